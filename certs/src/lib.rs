@@ -1,0 +1,1 @@
+//! Issues, rotates and reloads the serving certificate.

@@ -1,0 +1,1 @@
+//! The API server: watches, evictions, events and stored state.

@@ -1,0 +1,1 @@
+//! Policy files, strategies, the planner and the loop that carries a plan out.

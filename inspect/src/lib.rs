@@ -1,0 +1,1 @@
+//! Answers for people: cluster files in, explanations and reports out.

@@ -1,0 +1,1 @@
+//! Where kube-scheduler will put a pod.

@@ -1,0 +1,1 @@
+//! Whether a pod may be evicted or surged.
