@@ -1,1 +1,30 @@
-//! Reads the files that users write.
+//! Reads the YAML and JSON files that users write.
+//!
+//! ```text
+//! file ─ Source::read ─▶ text ─ documents ─▶ Node (a tree with line numbers) ─ parse ─▶ your type
+//! ```
+//!
+//! A scalar keeps its text until a type asks for it, so `"2"` is a number where one is wanted and
+//! `1.10` or `off` is a string where one is wanted. A key whose value is null counts as absent.
+
+mod de;
+mod duration;
+mod error;
+mod node;
+mod reload;
+mod source;
+mod tree;
+
+pub use duration::{GoDuration, InvalidDuration};
+pub use error::{Error, closest};
+pub use node::{Entry, Node, Value};
+pub use reload::{Reload, Reloader};
+pub use source::{Limits, Source};
+
+/// Reads a settings file that holds one document. An empty file is an empty mapping.
+pub fn load<T: serde::de::DeserializeOwned>(path: &std::path::Path) -> Result<T, Error> {
+    Source::read(path, Limits::SETTINGS)?.parse()
+}
+
+#[cfg(test)]
+mod tests;
