@@ -1,0 +1,97 @@
+//! The certificate that a listener presents, replaceable while it runs.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+
+use crate::files::{self, Slot};
+use crate::{Error, issue};
+
+/// A self-signed certificate lives only as long as its process, and nobody can verify it.
+const SELF_SIGNED_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is our only backend")]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+pub(crate) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
+    match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
+        Ok(found) if !found.is_empty() => Ok(found),
+        _ => Err(Error::NoCertificate),
+    }
+}
+
+/// A certificate chain with the key that belongs to it.
+pub(crate) struct Identity {
+    key: Arc<CertifiedKey>,
+    expires: Timestamp,
+}
+
+impl Identity {
+    pub(crate) fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, Error> {
+        let chain = certificates(chain)?;
+        let expires = chain
+            .first()
+            .and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok())
+            .and_then(|(_, leaf)| {
+                Timestamp::from_second(leaf.validity().not_after.timestamp()).ok()
+            })
+            .ok_or(Error::MalformedCertificate)?;
+        // The parser's own error may quote a line of the key.
+        let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| Error::NoKey)?;
+        let key = CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
+            rustls::Error::InconsistentKeys(_) => Error::KeyMismatch,
+            other => Error::Tls(other),
+        })?;
+        Ok(Self { key: Arc::new(key), expires })
+    }
+}
+
+/// The certificate for new connections. Clones share it, and open connections outlive a swap.
+#[derive(Clone, Default)]
+pub struct ServingCertificate(Slot<Identity>);
+
+impl ServingCertificate {
+    /// Reads a PEM chain and key, and follows the files for as long as the certificate is in use.
+    /// A broken or half-written pair leaves the last good one in force.
+    pub async fn from_files(chain: &Path, key: &Path) -> Result<Self, Error> {
+        files::follow([chain, key], |[chain, key]| Identity::from_pem(chain, key)).await.map(Self)
+    }
+
+    /// Makes a certificate for `localhost` that exists only in memory.
+    pub fn self_signed() -> Result<Self, Error> {
+        let issued = issue::issue(&["localhost".into()], Timestamp::now(), SELF_SIGNED_LIFETIME)?;
+        let certificate = Self::default();
+        certificate.set(Identity::from_pem(issued.certificate.as_bytes(), issued.key.as_bytes())?);
+        Ok(certificate)
+    }
+
+    /// When the certificate runs out, or `None` until there is one.
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.0.read().as_ref().map(|identity| identity.expires)
+    }
+
+    pub(crate) fn set(&self, identity: Identity) {
+        *self.0.write() = Some(identity);
+    }
+}
+
+impl ResolvesServerCert for ServingCertificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.read().as_ref().map(|identity| identity.key.clone())
+    }
+}
+
+impl std::fmt::Debug for ServingCertificate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ServingCertificate").field("expires", &self.expires()).finish()
+    }
+}
