@@ -35,6 +35,10 @@ pub fn termination() -> anyhow::Result<impl Future<Output = ()> + Send + 'static
 
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     // This fails only when a provider is installed already.
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange; it is the only backend built"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let result = runtime.block_on(command);
