@@ -23,4 +23,16 @@ pub enum Error {
     Tls(#[from] rustls::Error),
     #[error("cannot issue a certificate: {0}")]
     Issue(#[from] rcgen::Error),
+    #[error("the system has no random numbers to make a secret path from")]
+    Random,
+    #[error("cannot {action}: {cause}")]
+    Api { action: String, cause: Box<kube::Error> },
+    #[error("ValidatingWebhookConfiguration {0} does not exist, so no eviction is guarded")]
+    Unregistered(String),
+    #[error("ValidatingWebhookConfiguration {0} has no webhook with a Service or a URL")]
+    NoEndpoint(String),
+    #[error(
+        "Secret {secret} has format {version}, which this version cannot read: upgrade, or delete it"
+    )]
+    NewerFormat { secret: String, version: u32 },
 }

@@ -1,4 +1,4 @@
-//! TLS for both programs: the listener, and the certificate that it serves.
+//! TLS for both programs: the listener, the certificate that it serves, and who may call.
 
 mod clients;
 mod error;
@@ -6,8 +6,10 @@ mod files;
 mod identity;
 mod issue;
 mod listener;
+mod managed;
 
 pub use clients::ClientCheck;
 pub use error::Error;
 pub use identity::ServingCertificate;
 pub use listener::TlsListener;
+pub use managed::{Credentials, Lifetime, Settings};

@@ -1,0 +1,157 @@
+//! The loop that keeps the Secret, this replica and the webhook configuration in step.
+//!
+//! Every replica runs it. All writes are conditional, so they need no leader.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{ApiResource, DynamicObject, Patch};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client};
+use tokio::time::timeout;
+
+use super::registration::Registration;
+use super::rotation::{Keyring, Observed};
+use super::secret::Vault;
+use super::{Credentials, Lifetime, Settings, failed, patch_params};
+use crate::Error;
+
+/// Watches make repairs prompt; this pass moves rotation on, and covers for a dead watch.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// Keeps a fight with another controller over the same fields from becoming a busy loop.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const PASS_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(super) struct Keeper {
+    client: Client,
+    namespace: String,
+    name: String,
+    lifetime: Lifetime,
+    vault: Vault,
+    credentials: Credentials,
+}
+
+impl Keeper {
+    pub fn new(client: Client, settings: Settings, credentials: Credentials) -> Self {
+        let Settings { namespace, webhook_configuration: name, lifetime, owner, .. } = settings;
+        let vault = Vault::new(client.clone(), &namespace, &secret_name(&name), owner);
+        Self { client, namespace, name, lifetime, vault, credentials }
+    }
+
+    pub async fn run(self) {
+        let mut changes = pin!(self.changes().ready_chunks(64));
+        let interval = (self.lifetime.overlap() / 8).min(LONGEST_PAUSE);
+        let mut reported = None;
+        loop {
+            let problem = match timeout(PASS_TIMEOUT, self.pass()).await {
+                Ok(Ok(())) => None,
+                Ok(Err(error)) if is_lost_race(&error) => None,
+                Ok(Err(error)) => Some(error.to_string()),
+                Err(_) => Some("the API server did not answer in time".to_owned()),
+            };
+            if let Some(error) = problem.as_ref().filter(|_| problem != reported) {
+                tracing::warn!(error, "cannot maintain the webhook's credentials");
+            }
+            let is_settled = problem.is_none() && self.credentials.is_ready();
+            reported = problem;
+            tokio::time::sleep(SHORTEST_PAUSE).await;
+            let pause = if is_settled { interval } else { interval.min(RETRY_PAUSE) };
+            let _ = timeout(pause, changes.next()).await;
+        }
+    }
+
+    fn changes(&self) -> impl Stream<Item = ()> + use<> {
+        let watch = |api: Api<DynamicObject>, name: &str| {
+            let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+            // A pass reports the same faults, with more context.
+            watcher(api, config).default_backoff().map(drop)
+        };
+        let webhooks = ApiResource::erase::<ValidatingWebhookConfiguration>(&());
+        let secrets = ApiResource::erase::<Secret>(&());
+        let secrets = Api::namespaced_with(self.client.clone(), &self.namespace, &secrets);
+        stream::select(
+            watch(Api::all_with(self.client.clone(), &webhooks), &self.name),
+            watch(secrets, &secret_name(&self.name)),
+        )
+    }
+
+    /// The configuration is read before the Secret and patched on the version that was read, so a
+    /// slow replica can never undo what a faster one wrote from a newer keyring.
+    async fn pass(&self) -> Result<(), Error> {
+        let api = Api::<ValidatingWebhookConfiguration>::all(self.client.clone());
+        let object = api.get_opt(&self.name).await;
+        let object = object.map_err(failed("get ValidatingWebhookConfiguration", &self.name))?;
+        let stored = self.vault.read().await?;
+        if let Some(keyring) = stored.as_ref().and_then(|stored| stored.keyring.as_ref()) {
+            self.credentials.adopt(keyring)?;
+            if object.is_none() {
+                // After a break-glass removal, the guard still has surges to finish.
+                self.credentials.set_ready();
+            }
+        }
+        let object = object.ok_or_else(|| Error::Unregistered(self.name.clone()))?;
+        let registration =
+            Registration { object, writes_bundle: self.credentials.issues_certificate };
+        let hosts = registration.hosts();
+        if hosts.is_empty() {
+            return Err(Error::NoEndpoint(self.name.clone()));
+        }
+
+        let stored = match stored {
+            Some(stored) => stored,
+            None => self.vault.create().await?,
+        };
+        let now = Timestamp::now();
+        let keyring = match &stored.keyring {
+            Some(keyring) => {
+                let matches_keyring = registration.repair(keyring).is_none();
+                let observed = Observed { hosts: &hosts, matches_keyring };
+                keyring.advance(&observed, now, self.lifetime)?.unwrap_or_else(|| keyring.clone())
+            }
+            None => Keyring::new(&hosts, now, self.lifetime)?,
+        };
+        if stored.keyring.as_ref() != Some(&keyring) {
+            self.vault.replace(&stored, &keyring).await?;
+            let phase = keyring.change.as_ref().map(|change| tracing::field::debug(change.phase));
+            tracing::info!(phase, expires = %keyring.current.expires, "stored the webhook's credentials");
+        }
+        self.credentials.adopt(&keyring)?;
+
+        if let Some(patch) = registration.repair(&keyring) {
+            let patched = api.patch(&self.name, &patch_params(), &Patch::Strategic(patch)).await;
+            patched
+                .map_err(|error| without_tokens(error, &keyring))
+                .map_err(failed("patch ValidatingWebhookConfiguration", &self.name))?;
+            tracing::info!(
+                name = self.name,
+                "wrote the credentials into the webhook configuration"
+            );
+        }
+        self.credentials.set_ready();
+        Ok(())
+    }
+}
+
+fn secret_name(webhook_configuration: &str) -> String {
+    format!("{webhook_configuration}-credentials")
+}
+
+/// The winner's write arrives through a watch, and starts the next pass.
+fn is_lost_race(error: &Error) -> bool {
+    matches!(error, Error::Api { cause, .. } if matches!(&**cause, kube::Error::Api(s) if s.code == 409))
+}
+
+/// A validation error or a policy engine's refusal may quote the path.
+fn without_tokens(error: kube::Error, keyring: &Keyring) -> kube::Error {
+    let kube::Error::Api(mut status) = error else { return error };
+    status.details = None;
+    for generation in keyring.generations() {
+        status.message = status.message.replace(&generation.token, "REDACTED");
+    }
+    kube::Error::Api(status)
+}
