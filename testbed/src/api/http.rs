@@ -1,0 +1,103 @@
+//! Plain requests, with no retries.
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Request};
+use kube::client::Body;
+use serde_json::Value;
+
+use crate::PATIENCE;
+use crate::host::{Certificate, block_on};
+
+#[derive(Clone)]
+pub(crate) struct Http(pub(super) kube::Client);
+
+/// A server's answer.
+#[derive(Clone, Debug)]
+pub struct Reply {
+    /// 0 when no answer came.
+    pub status: u16,
+    pub headers: HeaderMap,
+    /// A string if the answer was not JSON.
+    pub body: Value,
+}
+
+impl Http {
+    pub(crate) fn new(url: &str, certificate: Option<&Certificate>) -> Self {
+        let mut config = kube::Config::new(url.parse().expect("a URL"));
+        config.root_cert = Some(certificate.map(Certificate::ca_der).into_iter().collect());
+        config.default_retry = false;
+        Self(block_on(async { kube::Client::try_from(config) }).expect("a client"))
+    }
+
+    pub(crate) fn post(&self, path: &str, body: &Value) -> Reply {
+        self.send(request("POST", path, Some(body)))
+    }
+
+    pub(super) fn send(&self, request: Request<Body>) -> Reply {
+        let http = self.clone();
+        block_on(async move { http.exchange(request).await })
+    }
+
+    pub(super) async fn exchange(&self, request: Request<Body>) -> Reply {
+        let exchange = async {
+            let (head, body) = self.0.send(request).await?.into_parts();
+            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+        };
+        let unanswered =
+            |cause: String| Reply { status: 0, headers: HeaderMap::new(), body: cause.into() };
+        match tokio::time::timeout(PATIENCE, exchange).await {
+            Ok(Ok((head, bytes))) => Reply {
+                status: head.status.as_u16(),
+                headers: head.headers,
+                body: serde_json::from_slice(&bytes)
+                    .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()),
+            },
+            Ok(Err(error)) => unanswered(format!("{error:?}")),
+            Err(elapsed) => unanswered(elapsed.to_string()),
+        }
+    }
+}
+
+pub(super) fn request(method: &str, path: &str, body: Option<&Value>) -> Request<Body> {
+    let content_type = match (method, body) {
+        ("PATCH", Some(Value::Array(_))) => "application/json-patch+json",
+        ("PATCH", _) => "application/merge-patch+json",
+        _ => "application/json",
+    };
+    let body = body.map_or(Body::empty(), |body| body.to_string().into_bytes().into());
+    Request::builder()
+        .method(method)
+        .uri(path)
+        .header(CONTENT_TYPE, content_type)
+        .body(body)
+        .expect("a valid request")
+}
+
+impl Reply {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    /// The body, once the request is known to have succeeded.
+    #[track_caller]
+    pub fn success(self) -> Value {
+        assert!(self.is_success(), "the request failed with status {}: {}", self.status, self.body);
+        self.body
+    }
+
+    /// The message of a `Status`.
+    pub fn message(&self) -> &str {
+        self.body["message"].as_str().or(self.body.as_str()).unwrap_or_default()
+    }
+
+    /// The reason of a refusal's first cause, such as `MinReplicas` or `DisruptionBudget`, or "".
+    pub fn cause(&self) -> &str {
+        self.body["details"]["causes"][0]["reason"].as_str().unwrap_or_default()
+    }
+
+    /// The `Warning` headers.
+    pub fn warnings(&self) -> Vec<String> {
+        let warnings = self.headers.get_all("warning").iter();
+        warnings.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()).collect()
+    }
+}

@@ -1,0 +1,169 @@
+//! A test's hold on one control plane.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::{Value, json};
+
+use crate::host::{Process, read_from, scratch_dir};
+use crate::plane::{Options, Plane, Workers};
+use crate::starter::Starter;
+use crate::{Api, Kubelet, ObjectExt, node, pod};
+
+/// An empty cluster that is this test's alone. It derefs to the [`Api`] of its administrator.
+pub struct Testbed {
+    plane: Option<Plane>,
+    audit_start: u64,
+    is_spoiled: AtomicBool,
+    starter: OnceLock<Starter>,
+}
+
+impl Testbed {
+    pub fn lease() -> Self {
+        Self::lease_with(Options::default())
+    }
+
+    pub fn lease_with(options: Options) -> Self {
+        let plane = Plane::lease(options);
+        let audit_start = std::fs::metadata(plane.audit_log()).map_or(0, |file| file.len());
+        Self {
+            plane: Some(plane),
+            audit_start,
+            is_spoiled: AtomicBool::new(false),
+            starter: OnceLock::new(),
+        }
+    }
+
+    pub fn kubelet(&self) -> &Kubelet {
+        &self.workers().kubelet
+    }
+
+    /// For its log. A test that stops it must let it continue.
+    pub fn scheduler(&self) -> &Process {
+        &self.workers().scheduler
+    }
+
+    /// For its log. A test that stops it must let it continue.
+    pub fn controller_manager(&self) -> &Process {
+        &self.workers().controller_manager
+    }
+
+    /// Starts another real kube-scheduler with these fields of a KubeSchedulerConfiguration, whose
+    /// `profiles` must name another `schedulerName`.
+    pub fn start_scheduler(&self, config: &Value) -> Process {
+        crate::plane::scheduler(self, Some(config), &[])
+    }
+
+    /// Applies a workload, lets the scheduler place it, and returns its pods once they are Ready.
+    #[track_caller]
+    pub fn start(&self, workload: impl Into<Value>) -> Vec<Value> {
+        let workload = self.apply(workload);
+        let count = workload["spec"]["replicas"]
+            .as_u64()
+            .or(workload["spec"]["parallelism"].as_u64())
+            .unwrap_or(1);
+        self.wait_ready(&workload, count as usize)
+    }
+
+    /// Applies a workload so that its first pods run on the given nodes, whether they fit or not,
+    /// and returns them in that order once they are Ready. Replacements go through the scheduler.
+    #[track_caller]
+    pub fn start_on(&self, workload: impl Into<Value>, nodes: &[&str]) -> Vec<Value> {
+        let mut pods = self.wait_ready(self.apply_on(workload, nodes), nodes.len());
+        let mut take = |node: &&str| {
+            pods.iter().position(|pod| pod.node() == *node).map(|index| pods.remove(index))
+        };
+        nodes
+            .iter()
+            .map(|node| take(node).unwrap_or_else(|| panic!("no pod started on {node}")))
+            .collect()
+    }
+
+    /// [`Self::start_on`] without the wait, for starting many workloads or unready ones.
+    #[track_caller]
+    pub fn apply_on(&self, workload: impl Into<Value>, nodes: &[&str]) -> Value {
+        let workload = workload.into();
+        self.starter.get_or_init(|| Starter::register(self)).expect(&workload, nodes);
+        self.apply(workload)
+    }
+
+    /// Returns once the scheduler has seen every earlier change to nodes and pods.
+    #[track_caller]
+    pub fn sync_scheduler(&self) {
+        let marker = self.apply(node("sync-scheduler").taint("sync:NoSchedule"));
+        let probe = pod("kube-public/sync-scheduler")
+            .tolerates("sync")
+            .node_selector(crate::HOSTNAME, marker.name());
+        let probe = self.apply(probe.pod_spec(json!({"terminationGracePeriodSeconds": 0})));
+        self.wait_object("pod", &probe, |pod| !pod.node().is_empty());
+        self.delete("pod", &probe);
+        self.delete("node", &marker);
+    }
+
+    /// Kills the API server and starts it again on the same port.
+    pub fn restart_api_server(&self) {
+        self.stop_api_server();
+        self.start_api_server();
+    }
+
+    pub fn stop_api_server(&self) {
+        // The controllers' reconnection delays would slow the next test.
+        self.is_spoiled.store(true, Ordering::Relaxed);
+        self.plane().stop_api_server();
+    }
+
+    pub fn start_api_server(&self) {
+        self.plane().start_api_server();
+    }
+
+    /// The API server's audit events of this test: evictions in full, and the writes of everybody
+    /// but the cluster's own programs. An event is logged a moment after its answer is sent.
+    pub fn audit_log(&self) -> Vec<Value> {
+        let text = read_from(&self.plane().audit_log(), self.audit_start);
+        text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    pub fn audited_evictions(&self) -> Vec<Value> {
+        self.audit_log()
+            .into_iter()
+            .filter(|event| event["objectRef"]["subresource"] == "eviction")
+            .collect()
+    }
+
+    /// Writes a scratch file.
+    pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = scratch_dir().join(name);
+        std::fs::write(&path, content).expect("a scratch file");
+        path
+    }
+
+    fn plane(&self) -> &Plane {
+        self.plane.as_ref().expect("the lease lasts until the drop")
+    }
+
+    fn workers(&self) -> &Workers {
+        self.plane().workers.as_ref().expect("this testbed has only an API server")
+    }
+}
+
+impl Deref for Testbed {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.plane().api
+    }
+}
+
+impl Drop for Testbed {
+    fn drop(&mut self) {
+        match self.plane.take() {
+            Some(plane) if std::thread::panicking() || *self.is_spoiled.get_mut() => {
+                plane.discard()
+            }
+            Some(plane) => plane.release(),
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What the testbed needs from the machine: programs, processes, ports, folders and certificates.
+
+mod certificate;
+mod ports;
+mod process;
+mod reaper;
+mod runtime;
+mod tools;
+
+pub use certificate::Certificate;
+pub use ports::free_port;
+pub(crate) use process::read_from;
+pub use process::{Output, Process, Signal, run};
+pub use reaper::scratch_dir;
+pub use runtime::block_on;
+pub(crate) use runtime::{Task, spawn};
+pub use tools::{Tool, Version};

@@ -1,0 +1,9 @@
+//! The programs, run end to end on a real control plane. One binary, so that tests share control planes.
+#![allow(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "test helpers fail by panicking"
+)]
+
+mod testbed;
