@@ -1,1 +1,71 @@
 //! The cluster as compact plain data.
+//!
+//! ```text
+//! API JSON ── Decoder ──> Object ── Cluster::apply ──> Cluster ── what_if ──> WhatIf
+//! ```
+//!
+//! A [`Decoder`] reads only the fields that decisions use, and shares what replicas have in
+//! common. A [`Cluster`] holds the result and keeps its indexes current on every change.
+
+mod affinity;
+mod cluster;
+mod controller;
+mod decode;
+mod intern;
+mod kind;
+mod labels;
+mod meta;
+mod node;
+mod object;
+mod pod;
+mod pod_spec;
+mod quantity;
+mod resources;
+mod selector;
+mod selector_text;
+mod storage;
+mod taint;
+mod wire;
+mod workload;
+
+pub use affinity::{
+    AffinityTerm, Inclusion, NodeAffinity, NodeSelector, NodeTerm, PodAffinity, PodRules,
+    PreferredNodeTerm, SpreadConstraint, Unsatisfiable, WeightedTerm,
+};
+pub use cluster::{
+    AffinityHolders, Cluster, Domain, ImageSpread, Load, Mark, NodeId, NodeRef, PodId, PodRef,
+    Table, Topology, WhatIf,
+};
+pub use controller::{Controller, ControllerStatus, IntOrPercent, Rollout, Template};
+pub use decode::{DecodeError, Decoder, Page, essentials};
+pub use jiff::Timestamp;
+pub use kind::Kind;
+pub use labels::Labels;
+pub use meta::{Meta, Owner, Uid};
+pub use node::{Image, Node};
+pub use object::{Budget, Namespace, Object, PriorityClass, Service};
+pub use pod::{
+    Condition, ContainerRole, ContainerState, ContainerStatus, Phase, Pod, PodStatus, Qos,
+    StatusDetail,
+};
+pub use pod_spec::{Container, Demand, Disk, HostPort, PodSpec, Volume};
+pub use quantity::{Quantity, QuantityError};
+pub use resources::Resources;
+pub use selector::{Operator, Requirement, Selector, SelectorError};
+pub use storage::{
+    AccessMode, Claim, CsiDriver, CsiNode, CsiVolume, PersistentVolume, StorageCapacity,
+    StorageClass, VolumeAttachment,
+};
+pub use taint::{Effect, Taint, Toleration};
+pub use workload::Workload;
+
+/// A short string that is cheap to clone: a name, a label key or a value.
+pub type Name = smol_str::SmolStr;
+
+/// Label keys that Kubernetes itself gives a meaning.
+pub mod well_known {
+    pub const HOSTNAME: &str = "kubernetes.io/hostname";
+    pub const ZONE: &str = "topology.kubernetes.io/zone";
+    pub const TEMPLATE_HASH: &str = "pod-template-hash";
+    pub const REVISION_HASH: &str = "controller-revision-hash";
+}

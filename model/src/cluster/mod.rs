@@ -1,0 +1,236 @@
+//! The objects of one cluster, indexed and updated in place.
+
+mod namespace_index;
+mod nodes;
+mod pods;
+mod table;
+mod topology;
+mod what_if;
+mod workloads;
+
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+pub use nodes::{ImageSpread, Load, NodeId, NodeRef};
+pub use pods::{AffinityHolders, PodId, PodRef};
+pub use table::Table;
+pub use topology::{Domain, Topology};
+pub use what_if::{Mark, WhatIf};
+
+use crate::{
+    Budget, Claim, CsiDriver, CsiNode, Kind, Name, Namespace, Node, Object, PersistentVolume, Pod,
+    PriorityClass, Service, StorageCapacity, StorageClass, VolumeAttachment,
+};
+
+#[derive(Debug, Default)]
+pub struct Cluster {
+    /// The API server's minor version, 34 for 1.34, if known. Some scores depend on it.
+    pub minor_version: Option<u32>,
+    unreadable: BTreeSet<Kind>,
+    nodes: nodes::Nodes,
+    pods: pods::Pods,
+    controllers: workloads::Controllers,
+    namespaces: Table<Namespace>,
+    budgets: Table<Budget>,
+    services: Table<Service>,
+    priority_classes: Table<PriorityClass>,
+    claims: Table<Claim>,
+    volumes: Table<Box<PersistentVolume>>,
+    storage_classes: Table<StorageClass>,
+    csi_nodes: Table<CsiNode>,
+    csi_drivers: Table<CsiDriver>,
+    storage_capacities: Table<StorageCapacity>,
+    attachments: Table<VolumeAttachment>,
+    attachments_by_node: table::Lists<Name, Name>,
+}
+
+impl Cluster {
+    /// Adds an object, or replaces the one of the same kind and name.
+    pub fn apply(&mut self, object: Object) {
+        let (namespace, name) = &object.key();
+        match object {
+            Object::Pod(pod) => drop(self.put_pod(pod)),
+            Object::Node(node) => drop(self.put_node(node)),
+            Object::Controller(controller) => self.controllers.put(controller),
+            Object::Namespace(value) => drop(self.namespaces.insert(namespace, name, value)),
+            Object::Budget(value) => drop(self.budgets.insert(namespace, name, value)),
+            Object::Service(_, value) => drop(self.services.insert(namespace, name, value)),
+            Object::PriorityClass(_, value) => {
+                drop(self.priority_classes.insert(namespace, name, value))
+            }
+            Object::Claim(_, value) => drop(self.claims.insert(namespace, name, value)),
+            Object::PersistentVolume(_, value) => drop(self.volumes.insert(namespace, name, value)),
+            Object::StorageClass(_, value) => {
+                drop(self.storage_classes.insert(namespace, name, value))
+            }
+            Object::CsiNode(_, value) => drop(self.csi_nodes.insert(namespace, name, value)),
+            Object::CsiDriver(_, value) => drop(self.csi_drivers.insert(namespace, name, value)),
+            Object::StorageCapacity(_, value) => {
+                drop(self.storage_capacities.insert(namespace, name, value))
+            }
+            Object::VolumeAttachment(_, value) => {
+                self.remove_attachment(name);
+                self.attachments_by_node.add(value.node.clone(), name.clone());
+                self.attachments.insert(namespace, name, value);
+            }
+        }
+    }
+
+    /// `namespace` is empty for a cluster-scoped object.
+    pub fn remove(&mut self, kind: Kind, namespace: &str, name: &str) {
+        match kind {
+            Kind::Pod => drop(self.take_pod(namespace, name)),
+            Kind::Node => drop(self.nodes.replace(&name.into(), None)),
+            Kind::Deployment
+            | Kind::ReplicaSet
+            | Kind::StatefulSet
+            | Kind::ReplicationController
+            | Kind::Job => self.controllers.remove(kind, namespace, name),
+            Kind::Namespace => drop(self.namespaces.remove(namespace, name)),
+            Kind::PodDisruptionBudget => drop(self.budgets.remove(namespace, name)),
+            Kind::Service => drop(self.services.remove(namespace, name)),
+            Kind::PriorityClass => drop(self.priority_classes.remove(namespace, name)),
+            Kind::PersistentVolumeClaim => drop(self.claims.remove(namespace, name)),
+            Kind::PersistentVolume => drop(self.volumes.remove(namespace, name)),
+            Kind::StorageClass => drop(self.storage_classes.remove(namespace, name)),
+            Kind::CsiNode => drop(self.csi_nodes.remove(namespace, name)),
+            Kind::CsiDriver => drop(self.csi_drivers.remove(namespace, name)),
+            Kind::CsiStorageCapacity => drop(self.storage_capacities.remove(namespace, name)),
+            Kind::VolumeAttachment => self.remove_attachment(name),
+        }
+    }
+
+    /// Makes a complete list the cluster's objects of that kind, dropping those that it lacks.
+    pub fn replace_all(&mut self, kind: Kind, objects: Vec<Object>) {
+        let mut vanished: HashSet<(Name, Name)> = self.keys(kind).into_iter().collect();
+        for object in objects {
+            vanished.remove(&object.key());
+            self.apply(object);
+        }
+        for (namespace, name) in vanished {
+            self.remove(kind, &namespace, &name);
+        }
+        self.set_readable(kind, true);
+    }
+
+    /// The namespace and name of every object of a kind.
+    pub fn keys(&self, kind: Kind) -> Vec<(Name, Name)> {
+        match kind {
+            Kind::Pod => self.pods.ids.keys(),
+            Kind::Node => self.nodes().map(|node| (Name::default(), node.name().clone())).collect(),
+            Kind::Deployment
+            | Kind::ReplicaSet
+            | Kind::StatefulSet
+            | Kind::ReplicationController
+            | Kind::Job => self.controllers.tables.get(&kind).map(Table::keys).unwrap_or_default(),
+            Kind::Namespace => self.namespaces.keys(),
+            Kind::PodDisruptionBudget => self.budgets.keys(),
+            Kind::Service => self.services.keys(),
+            Kind::PriorityClass => self.priority_classes.keys(),
+            Kind::PersistentVolumeClaim => self.claims.keys(),
+            Kind::PersistentVolume => self.volumes.keys(),
+            Kind::StorageClass => self.storage_classes.keys(),
+            Kind::CsiNode => self.csi_nodes.keys(),
+            Kind::CsiDriver => self.csi_drivers.keys(),
+            Kind::CsiStorageCapacity => self.storage_capacities.keys(),
+            Kind::VolumeAttachment => self.attachments.keys(),
+        }
+    }
+
+    /// False for a kind that may not be read or that the input lacks: having none of its objects
+    /// then proves nothing.
+    pub fn is_readable(&self, kind: Kind) -> bool {
+        !self.unreadable.contains(&kind)
+    }
+
+    pub fn set_readable(&mut self, kind: Kind, readable: bool) {
+        if readable {
+            self.unreadable.remove(&kind);
+        } else {
+            self.unreadable.insert(kind);
+        }
+    }
+
+    pub fn unreadable_kinds(&self) -> impl Iterator<Item = Kind> {
+        self.unreadable.iter().copied()
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Namespace> {
+        self.namespaces.named(name)
+    }
+
+    /// The budgets that select the pod, in no particular order.
+    pub fn budgets_for<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Budget> {
+        let budgets = self.budgets.in_namespace(&pod.meta.namespace).map(|(_, budget)| budget);
+        budgets.filter(|budget| {
+            budget.selector.as_ref().is_some_and(|own| own.matches(&pod.meta.labels))
+        })
+    }
+
+    /// The Services that select the pod, with their names, in no particular order.
+    pub fn services_for<'a>(
+        &'a self,
+        pod: &'a Pod,
+    ) -> impl Iterator<Item = (&'a Name, &'a Service)> {
+        self.services.in_namespace(&pod.meta.namespace).filter(|(_, service)| {
+            !service.selector.is_empty() && service.selector.is_subset_of(&pod.meta.labels)
+        })
+    }
+
+    pub fn priority_classes(&self) -> &Table<PriorityClass> {
+        &self.priority_classes
+    }
+
+    pub fn claims(&self) -> &Table<Claim> {
+        &self.claims
+    }
+
+    pub fn volumes(&self) -> &Table<Box<PersistentVolume>> {
+        &self.volumes
+    }
+
+    pub fn storage_classes(&self) -> &Table<StorageClass> {
+        &self.storage_classes
+    }
+
+    pub fn csi_nodes(&self) -> &Table<CsiNode> {
+        &self.csi_nodes
+    }
+
+    pub fn csi_drivers(&self) -> &Table<CsiDriver> {
+        &self.csi_drivers
+    }
+
+    pub fn storage_capacities(&self) -> &Table<StorageCapacity> {
+        &self.storage_capacities
+    }
+
+    pub fn attachment_count(&self, node: &Name) -> usize {
+        self.attachments_by_node.get(node).len()
+    }
+
+    pub fn attachments_on<'a>(
+        &'a self,
+        node: &Name,
+    ) -> impl Iterator<Item = &'a VolumeAttachment> + use<'a> {
+        self.attachments_by_node.get(node).iter().filter_map(|name| self.attachments.named(name))
+    }
+
+    fn put_node(&mut self, node: Node) -> Option<Node> {
+        self.nodes.replace(&node.meta.name.clone(), Some(node))
+    }
+
+    fn remove_attachment(&mut self, name: &str) {
+        if let Some(attachment) = self.attachments.remove("", name) {
+            self.attachments_by_node.remove(&attachment.node, &name.into());
+        }
+    }
+}
+
+impl FromIterator<Object> for Cluster {
+    fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
+        let mut cluster = Cluster::default();
+        objects.into_iter().for_each(|object| cluster.apply(object));
+        cluster
+    }
+}

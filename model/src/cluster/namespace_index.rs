@@ -1,0 +1,103 @@
+//! The indexes over one namespace's pods.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    PodId,
+    table::{Lists, remove_one},
+};
+use crate::{AffinityTerm, Labels, Name, Operator, Pod, PodAffinity, Requirement, Selector};
+
+#[derive(Debug, Default)]
+pub(super) struct NamespaceIndex {
+    /// Replicas have equal labels, so a selector is tried once for all of them.
+    by_labels: Lists<Labels, PodId>,
+    /// The label sets that hold a key and value.
+    by_pair: Lists<(Name, Name), Labels>,
+    /// By the name of their controller. Ordered, since a Deployment's name starts its ReplicaSets'.
+    by_controller: BTreeMap<Name, Vec<PodId>>,
+    local_affinity: Lists<Arc<PodAffinity>, PodId>,
+}
+
+fn local_affinity(pod: &Pod) -> Option<&Arc<PodAffinity>> {
+    pod.spec.pod_affinity.as_ref().filter(|affinity| affinity.terms().all(AffinityTerm::is_local))
+}
+
+impl NamespaceIndex {
+    pub fn add(&mut self, id: PodId, pod: &Pod) {
+        let labels = &pod.meta.labels;
+        if self.by_labels.add(labels.clone(), id) {
+            for pair in labels.0.iter() {
+                self.by_pair.add(pair.clone(), labels.clone());
+            }
+        }
+        if let Some(owner) = pod.meta.controller() {
+            self.by_controller.entry(owner.name.clone()).or_default().push(id);
+        }
+        if let Some(affinity) = local_affinity(pod) {
+            self.local_affinity.add(Arc::clone(affinity), id);
+        }
+    }
+
+    pub fn remove(&mut self, id: PodId, pod: &Pod) {
+        let labels = &pod.meta.labels;
+        if self.by_labels.remove(labels, &id) {
+            for pair in labels.0.iter() {
+                self.by_pair.remove(pair, labels);
+            }
+        }
+        if let Some(owner) = pod.meta.controller()
+            && let Some(ids) = self.by_controller.get_mut(&owner.name)
+        {
+            remove_one(ids, &id);
+            if ids.is_empty() {
+                self.by_controller.remove(&owner.name);
+            }
+        }
+        if let Some(affinity) = local_affinity(pod) {
+            self.local_affinity.remove(affinity, &id);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_labels.0.is_empty()
+    }
+
+    /// The pods that match, in groups of equal labels.
+    pub fn matching(&self, selector: &Selector) -> Vec<&[PodId]> {
+        let narrowest = (selector.requirements.iter())
+            .filter(|requirement| requirement.operator == Operator::In)
+            .map(|requirement| self.label_sets_meeting(requirement))
+            .min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
+        let pods_if_matching =
+            |labels| selector.matches(labels).then(|| self.by_labels.get(labels));
+        match narrowest {
+            Some(lists) => lists.into_iter().flatten().filter_map(pods_if_matching).collect(),
+            None => self.by_labels.0.keys().filter_map(pods_if_matching).collect(),
+        }
+    }
+
+    fn label_sets_meeting(&self, requirement: &Requirement) -> Vec<&[Labels]> {
+        let mut values: Vec<&Name> = requirement.values.iter().collect();
+        values.sort_unstable();
+        values.dedup();
+        let pairs = values.into_iter().map(|value| (requirement.key.clone(), value.clone()));
+        pairs.map(|pair| self.by_pair.get(&pair)).collect()
+    }
+
+    pub fn controlled_by(&self, name: &str) -> &[PodId] {
+        self.by_controller.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The controller names of the form `<stem>-<hash>`.
+    pub fn controllers_named_after(&self, stem: &str) -> impl Iterator<Item = &Name> {
+        // '.' follows '-', so the range holds exactly the names with that prefix.
+        let range = Name::from(format!("{stem}-"))..Name::from(format!("{stem}."));
+        let names = self.by_controller.range(range).map(|(name, _)| name);
+        names.filter(move |name| name.rsplit_once('-').is_some_and(|(start, _)| start == stem))
+    }
+
+    pub fn local_affinity(&self) -> impl Iterator<Item = (&PodAffinity, &[PodId])> {
+        self.local_affinity.0.iter().map(|(affinity, pods)| (affinity.as_ref(), pods.as_slice()))
+    }
+}

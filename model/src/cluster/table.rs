@@ -1,0 +1,103 @@
+//! Plain containers that the cluster is built from.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+use crate::Name;
+
+/// Objects of one kind by namespace and name, in no particular order. Cluster-scoped objects are
+/// in the namespace `""`.
+#[derive(Clone, Debug)]
+pub struct Table<T>(HashMap<Name, HashMap<Name, T>>);
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Table(HashMap::default())
+    }
+}
+
+impl<T> Table<T> {
+    pub fn get(&self, namespace: &str, name: &str) -> Option<&T> {
+        self.0.get(namespace)?.get(name)
+    }
+
+    /// A cluster-scoped object.
+    pub fn named(&self, name: &str) -> Option<&T> {
+        self.get("", name)
+    }
+
+    pub fn in_namespace<'a>(
+        &'a self,
+        namespace: &str,
+    ) -> impl Iterator<Item = (&'a Name, &'a T)> + use<'a, T> {
+        self.0.get(namespace).into_iter().flatten()
+    }
+
+    /// Every object, with its name.
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, &T)> {
+        self.0.values().flatten()
+    }
+
+    pub(super) fn keys(&self) -> Vec<(Name, Name)> {
+        let keys = self.0.iter().flat_map(|(namespace, objects)| {
+            objects.keys().map(move |name| (namespace.clone(), name.clone()))
+        });
+        keys.collect()
+    }
+
+    pub(super) fn insert(&mut self, namespace: &Name, name: &Name, value: T) -> Option<T> {
+        self.0.entry(namespace.clone()).or_default().insert(name.clone(), value)
+    }
+
+    pub(super) fn remove(&mut self, namespace: &str, name: &str) -> Option<T> {
+        let objects = self.0.get_mut(namespace)?;
+        let removed = objects.remove(name);
+        if objects.is_empty() {
+            self.0.remove(namespace);
+        }
+        removed
+    }
+}
+
+/// An index from keys to lists, which drops a key with its last value.
+#[derive(Clone, Debug)]
+pub(super) struct Lists<K, V>(pub HashMap<K, Vec<V>>);
+
+impl<K, V> Default for Lists<K, V> {
+    fn default() -> Self {
+        Lists(HashMap::default())
+    }
+}
+
+impl<K: Eq + Hash, V: PartialEq> Lists<K, V> {
+    pub fn get(&self, key: &K) -> &[V] {
+        self.0.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    /// Returns whether the key is new.
+    pub fn add(&mut self, key: K, value: V) -> bool {
+        let values = self.0.entry(key).or_default();
+        values.push(value);
+        values.len() == 1
+    }
+
+    /// Returns whether that was the key's last value.
+    pub fn remove(&mut self, key: &K, value: &V) -> bool {
+        let emptied = self.0.get_mut(key).is_some_and(|values| {
+            remove_one(values, value);
+            values.is_empty()
+        });
+        if emptied {
+            self.0.remove(key);
+        }
+        emptied
+    }
+}
+
+/// Does not keep the order.
+pub(super) fn remove_one<V: PartialEq>(values: &mut Vec<V>, value: &V) {
+    if let Some(at) = values.iter().rposition(|candidate| candidate == value) {
+        values.swap_remove(at);
+    }
+}

@@ -1,0 +1,89 @@
+//! Label and annotation maps.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::Name;
+
+/// An immutable string map, sorted by key and cheap to clone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Labels(pub(crate) Arc<[(Name, Name)]>);
+
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&Name> {
+        // Maps are short, and comparing lengths first makes a scan faster than a search.
+        self.0.iter().find(|(candidate, _)| candidate == key).map(|(_, value)| value)
+    }
+
+    pub fn contains(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, &Name)> {
+        self.0.iter().map(|(key, value)| (key, value))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether every pair here is in `other` too, as a `nodeSelector` demands.
+    pub fn is_subset_of(&self, other: &Labels) -> bool {
+        self.iter().all(|(key, value)| other.get(key) == Some(value))
+    }
+
+    #[must_use]
+    pub fn with(&self, key: &str, value: &str) -> Labels {
+        self.0.iter().cloned().chain([(key.into(), value.into())]).collect()
+    }
+
+    #[must_use]
+    pub fn without(&self, key: &str) -> Labels {
+        self.0.iter().filter(|(candidate, _)| candidate != key).cloned().collect()
+    }
+}
+
+/// Of two pairs with one key, the later wins.
+impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let sorted: BTreeMap<Name, Name> =
+            pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        Labels(Vec::from_iter(sorted).into())
+    }
+}
+
+impl Serialize for Labels {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Labels {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(KeepKeys(|_| true))
+    }
+}
+
+/// Reads a string map, and skips the values of unwanted keys without copying them.
+pub(crate) struct KeepKeys(pub fn(&str) -> bool);
+
+impl<'de> de::Visitor<'de> for KeepKeys {
+    type Value = Labels;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map of strings")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Labels, A::Error> {
+        let mut pairs: Vec<(Name, Name)> = Vec::new();
+        while let Some(key) = map.next_key::<Name>()? {
+            if (self.0)(&key) {
+                pairs.push((key, map.next_value()?));
+            } else {
+                map.next_value::<de::IgnoredAny>()?;
+            }
+        }
+        Ok(pairs.into_iter().collect())
+    }
+}

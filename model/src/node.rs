@@ -1,0 +1,25 @@
+//! Nodes.
+
+use std::sync::Arc;
+
+use crate::{Meta, Name, Resources, Taint};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Node {
+    pub meta: Meta,
+    /// Cordoned.
+    pub unschedulable: bool,
+    pub taints: Vec<Taint>,
+    /// With the pod limit under `pods`.
+    pub allocatable: Resources,
+    /// The Ready condition is true, or missing.
+    pub ready: bool,
+    /// One entry for each name of each image that the node holds.
+    pub images: Vec<Arc<Image>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Image {
+    pub name: Name,
+    pub size: i64,
+}

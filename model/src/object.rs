@@ -1,0 +1,90 @@
+//! A decoded object of any kind, and the kinds too small for a file of their own.
+
+use crate::{
+    Claim, Controller, CsiDriver, CsiNode, Kind, Labels, Meta, Name, Node, PersistentVolume, Pod,
+    Selector, StorageCapacity, StorageClass, VolumeAttachment,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Namespace {
+    pub meta: Meta,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Service {
+    /// Empty for a Service that selects no pods.
+    pub selector: Labels,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PriorityClass {
+    pub value: i32,
+    pub never_preempts: bool,
+    pub is_default: bool,
+}
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Budget {
+    pub meta: Meta,
+    pub selector: Option<Selector>,
+    /// Its `unhealthyPodEvictionPolicy` is `AlwaysAllow`.
+    pub always_allows_unhealthy: bool,
+    pub observed_generation: i64,
+    pub disruptions_allowed: i32,
+    pub current_healthy: i32,
+    pub desired_healthy: i32,
+}
+
+/// Kinds whose value keeps no [`Meta`] carry it alongside, until the cluster files them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Object {
+    Pod(Pod),
+    Node(Node),
+    Namespace(Namespace),
+    Controller(Box<Controller>),
+    Budget(Budget),
+    Service(Meta, Service),
+    PriorityClass(Meta, PriorityClass),
+    Claim(Meta, Claim),
+    PersistentVolume(Meta, Box<PersistentVolume>),
+    StorageClass(Meta, StorageClass),
+    CsiNode(Meta, CsiNode),
+    CsiDriver(Meta, CsiDriver),
+    StorageCapacity(Meta, StorageCapacity),
+    VolumeAttachment(Meta, VolumeAttachment),
+}
+
+impl Object {
+    pub fn kind(&self) -> Kind {
+        self.parts().0
+    }
+
+    pub fn meta(&self) -> &Meta {
+        self.parts().1
+    }
+
+    /// The namespace and name.
+    pub fn key(&self) -> (Name, Name) {
+        (self.meta().namespace.clone(), self.meta().name.clone())
+    }
+
+    fn parts(&self) -> (Kind, &Meta) {
+        match self {
+            Object::Pod(pod) => (Kind::Pod, &pod.meta),
+            Object::Node(node) => (Kind::Node, &node.meta),
+            Object::Namespace(namespace) => (Kind::Namespace, &namespace.meta),
+            Object::Controller(controller) => (controller.kind, &controller.meta),
+            Object::Budget(budget) => (Kind::PodDisruptionBudget, &budget.meta),
+            Object::Service(meta, _) => (Kind::Service, meta),
+            Object::PriorityClass(meta, _) => (Kind::PriorityClass, meta),
+            Object::Claim(meta, _) => (Kind::PersistentVolumeClaim, meta),
+            Object::PersistentVolume(meta, _) => (Kind::PersistentVolume, meta),
+            Object::StorageClass(meta, _) => (Kind::StorageClass, meta),
+            Object::CsiNode(meta, _) => (Kind::CsiNode, meta),
+            Object::CsiDriver(meta, _) => (Kind::CsiDriver, meta),
+            Object::StorageCapacity(meta, _) => (Kind::CsiStorageCapacity, meta),
+            Object::VolumeAttachment(meta, _) => (Kind::VolumeAttachment, meta),
+        }
+    }
+}

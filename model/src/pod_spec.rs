@@ -1,0 +1,188 @@
+//! The part of a pod's spec that decides where it can run.
+
+use std::{fmt, sync::Arc};
+
+use crate::{
+    Claim, ContainerRole, Labels, Name, Node, NodeAffinity, PodAffinity, Resources,
+    SpreadConstraint, Taint, Toleration,
+};
+
+/// What the scheduler's scores assume of a container that requests no CPU or no memory.
+const ASSUMED: [(&str, i64); 2] = [(Resources::CPU, 100), (Resources::MEMORY, 200 << 20)];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodSpec {
+    pub scheduler_name: Name,
+    pub priority: Option<i32>,
+    pub priority_class: Name,
+    pub never_preempts: bool,
+    pub runtime_class: Name,
+    pub has_scheduling_gates: bool,
+    pub has_resource_claims: bool,
+    pub node_selector: Labels,
+    pub node_affinity: NodeAffinity,
+    /// On a pod, label keys are already folded into the selectors; on a template they are not.
+    pub pod_affinity: Option<Arc<PodAffinity>>,
+    /// As for `pod_affinity`.
+    pub spread: Vec<SpreadConstraint>,
+    pub tolerations: Vec<Toleration>,
+    pub host_ports: Vec<HostPort>,
+    pub volumes: Vec<Volume>,
+    /// Init containers first, in order.
+    pub containers: Vec<Container>,
+    /// `spec.resources.requests`, with explicit zeros.
+    pub pod_requests: Vec<(Name, i64)>,
+    pub overhead: Resources,
+    /// Derived: [`PodSpec::demand_of`] its containers.
+    pub demand: Demand,
+}
+
+impl PodSpec {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
+    /// The first taint that keeps the pod off the node.
+    pub fn barring_taint<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
+        node.taints.iter().find(|taint| taint.is_hard() && !self.tolerates(taint))
+    }
+
+    /// Whether the node meets both the node selector and the required node affinity.
+    pub fn selects(&self, node: &Node) -> bool {
+        self.node_selector.is_subset_of(&node.meta.labels) && self.node_affinity.allows(node)
+    }
+
+    /// Turns a template's spec into that of a pod with these labels.
+    pub fn resolve_label_keys(&mut self, labels: &Labels) {
+        if let Some(affinity) = &mut self.pod_affinity {
+            Arc::make_mut(affinity).resolve_label_keys(labels);
+        }
+        for constraint in &mut self.spread {
+            constraint.resolve_label_keys(labels);
+        }
+    }
+
+    /// What the pod would take from a node if it had these containers.
+    pub fn demand_of(&self, containers: &[Container]) -> Demand {
+        let requests = self.total(containers, &[]);
+        // With pod-level requests, an amount is assumed only for what is requested nowhere.
+        let assumed: Vec<_> = ASSUMED
+            .into_iter()
+            .filter(|(resource, _)| self.pod_requests.is_empty() || requests.get(resource) == 0)
+            .collect();
+        let scored = self.total(containers, &assumed);
+        Demand { requests, scored_cpu: scored.cpu, scored_memory: scored.memory }
+    }
+
+    fn total(&self, containers: &[Container], assumed: &[(&str, i64)]) -> Resources {
+        let mut running = Resources::default();
+        let mut init_peak = Resources::default();
+        for container in containers {
+            let stated = container.requests.iter().map(|(name, amount)| (name.as_str(), *amount));
+            let mut own: Resources = assumed.iter().copied().chain(stated).collect();
+            if container.role == ContainerRole::Init {
+                // Only sidecars have been added so far, and they run beside it.
+                own.add(&running);
+                init_peak.raise_to(&own);
+            } else {
+                running.add(&own);
+            }
+        }
+        running.raise_to(&init_peak);
+        for (resource, amount) in &self.pod_requests {
+            running.set(resource, *amount);
+        }
+        running.add(&self.overhead);
+        running
+    }
+}
+
+/// What a pod takes from its node, or the sum of that over a node's pods.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Demand {
+    /// Effective requests: init containers, sidecars, pod-level requests and overhead included.
+    pub requests: Resources,
+    /// As the resource score counts it, where a container with no request counts as 100m.
+    pub scored_cpu: i64,
+    /// Likewise, with 200 MiB.
+    pub scored_memory: i64,
+}
+
+impl Demand {
+    pub fn add(&mut self, other: &Demand) {
+        self.requests.add(&other.requests);
+        self.scored_cpu = self.scored_cpu.wrapping_add(other.scored_cpu);
+        self.scored_memory = self.scored_memory.wrapping_add(other.scored_memory);
+    }
+
+    pub fn subtract(&mut self, other: &Demand) {
+        self.requests.subtract(&other.requests);
+        self.scored_cpu = self.scored_cpu.wrapping_sub(other.scored_cpu);
+        self.scored_memory = self.scored_memory.wrapping_sub(other.scored_memory);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Container {
+    pub name: Name,
+    pub image: Name,
+    pub role: ContainerRole,
+    /// Sorted, with explicit zeros: a request of 0 is scored as 0, a missing one is not.
+    pub requests: Vec<(Name, i64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct HostPort {
+    pub port: i32,
+    pub protocol: Name,
+    /// `None` for every address.
+    pub ip: Option<Name>,
+}
+
+impl HostPort {
+    pub fn clashes_with(&self, other: &HostPort) -> bool {
+        self.port == other.port
+            && self.protocol == other.protocol
+            && (self.ip.is_none() || other.ip.is_none() || self.ip == other.ip)
+    }
+}
+
+impl fmt::Display for HostPort {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.port, self.protocol)
+    }
+}
+
+/// The volumes that bear on placement or eviction. Secrets, ConfigMaps and the like are left out.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Volume {
+    Claim(Name),
+    /// A generic ephemeral volume: each pod gets a fresh claim, named `<pod>-<name>`.
+    Ephemeral {
+        name: Name,
+        claim: Box<Claim>,
+    },
+    /// `emptyDir` or `hostPath`.
+    Local,
+    Disk(Disk),
+}
+
+/// A disk that the pod names inline, and that two pods on a node may not both write.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Disk {
+    /// The volume source and the disk's name within it.
+    pub id: Name,
+    /// Ceph monitors, of which two RBD disks must share one to be the same.
+    pub monitors: Vec<Name>,
+    /// Mounted read-only, from a source that lets readers share.
+    pub shareable: bool,
+}
+
+impl Disk {
+    pub fn clashes_with(&self, other: &Disk) -> bool {
+        self.id == other.id
+            && !(self.shareable && other.shareable)
+            && (self.monitors.is_empty()
+                || self.monitors.iter().any(|m| other.monitors.contains(m)))
+    }
+}

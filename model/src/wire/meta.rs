@@ -1,0 +1,69 @@
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{Kind, Labels, Meta, Name, Owner, Timestamp, Uid, intern::Pools, labels::KeepKeys};
+
+/// Annotations that a decision reads. Others can be large, and can hold secrets.
+const KEPT_ANNOTATIONS: &[&str] = &[
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "controller.kubernetes.io/pod-deletion-cost",
+    "deployment.kubernetes.io/revision",
+    "karpenter.sh/do-not-disrupt",
+    "karpenter.sh/do-not-evict",
+    "kubernetes.io/config.mirror",
+    "kubernetes.io/config.source",
+    "kubernetes.io/limit-ranger",
+    "pv.kubernetes.io/bind-completed",
+    "storageclass.kubernetes.io/is-default-class",
+    "volume.beta.kubernetes.io/storage-class",
+    "volume.kubernetes.io/selected-node",
+    "vpaObservedContainers",
+    "vpaUpdates",
+];
+const KEPT_PREFIXES: &[&str] = &["evictwise.io/", "descheduler.alpha.kubernetes.io/"];
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Metadata {
+    name: Name,
+    namespace: Option<Name>,
+    uid: Option<Uid>,
+    #[serde(default, skip_serializing)]
+    resource_version: Name,
+    generation: Option<i64>,
+    labels: Option<Labels>,
+    #[serde(
+        default,
+        deserialize_with = "kept_annotations",
+        skip_serializing_if = "Labels::is_empty"
+    )]
+    annotations: Labels,
+    #[serde(default)]
+    owner_references: Vec<Owner>,
+    creation_timestamp: Option<Timestamp>,
+    deletion_timestamp: Option<Timestamp>,
+}
+
+impl Metadata {
+    pub fn convert(self, kind: Kind, pools: &mut Pools) -> Meta {
+        let namespace = super::non_empty(self.namespace).unwrap_or(Name::new_static("default"));
+        Meta {
+            namespace: if kind.is_namespaced() { namespace } else { Name::default() },
+            name: self.name,
+            uid: self.uid.unwrap_or_default(),
+            resource_version: self.resource_version,
+            generation: self.generation.unwrap_or_default(),
+            labels: pools.labels(self.labels.unwrap_or_default()),
+            annotations: pools.labels(self.annotations),
+            owners: pools.owners.share(self.owner_references),
+            created: self.creation_timestamp,
+            terminating: self.deletion_timestamp.is_some(),
+        }
+    }
+}
+
+fn kept_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
+    deserializer.deserialize_map(KeepKeys(|key| {
+        KEPT_ANNOTATIONS.contains(&key)
+            || KEPT_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+    }))
+}

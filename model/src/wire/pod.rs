@@ -1,0 +1,155 @@
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ApiObject, Quantities, Requirements, amounts, is, meta::Metadata, non_empty, pod_spec::Spec,
+};
+use crate::{
+    ContainerRole, ContainerState, Demand, Kind, Name, Object, Phase, PodSpec, PodStatus, Qos,
+    StatusDetail, Timestamp, intern::Pools,
+};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Pod {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: Phase,
+    reason: Option<Name>,
+    qos_class: Qos,
+    start_time: Option<Timestamp>,
+    nominated_node_name: Option<Name>,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+    ephemeral_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: Name,
+    status: Name,
+    reason: Option<Name>,
+    last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: Name,
+    restart_count: i32,
+    state: State,
+    resources: Option<Requirements>,
+    allocated_resources: Option<Quantities>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct State {
+    waiting: Option<Stopped>,
+    terminated: Option<Stopped>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Stopped {
+    reason: Name,
+    exit_code: i32,
+}
+
+impl ApiObject for Pod {
+    fn convert(self, kind: Kind, pools: &mut Pools) -> Object {
+        let meta = self.metadata.convert(kind, pools);
+        let node_name = self.spec.node_name();
+        let spec = self.spec.convert(Some(&meta.labels), pools);
+        let status = self.status.convert(&spec, pools);
+        Object::Pod(crate::Pod { meta, node_name, spec, status })
+    }
+}
+
+impl Status {
+    fn convert(self, spec: &PodSpec, pools: &mut Pools) -> PodStatus {
+        let resizing = self.demand_while_resizing(spec);
+        let ready =
+            self.conditions.iter().any(|each| each.r#type == "Ready" && each.status == "True");
+        let times = self.conditions.iter().map(|condition| condition.last_transition_time);
+        let transitions =
+            times.map(|time| time.map_or(PodStatus::NEVER, Timestamp::as_second)).collect();
+        let conditions = self.conditions.into_iter().map(|condition| crate::Condition {
+            kind: condition.r#type,
+            status: condition.status,
+            reason: condition.reason.unwrap_or_default(),
+        });
+        let containers = [
+            (ContainerRole::Regular, self.container_statuses),
+            (ContainerRole::Init, self.init_container_statuses),
+            (ContainerRole::Ephemeral, self.ephemeral_container_statuses),
+        ]
+        .into_iter()
+        .flat_map(|(role, statuses)| statuses.into_iter().map(move |status| status.convert(role)));
+        let detail = StatusDetail {
+            reason: self.reason.unwrap_or_default(),
+            nominated_node: non_empty(self.nominated_node_name),
+            conditions: conditions.collect(),
+            containers: containers.collect(),
+            resizing,
+        };
+        PodStatus {
+            phase: self.phase,
+            ready,
+            qos: self.qos_class,
+            started: self.start_time,
+            detail: pools.details.share(detail),
+            transitions,
+        }
+    }
+
+    /// A container holds the most of what it asks for, was allocated and runs with.
+    fn demand_while_resizing(&self, spec: &PodSpec) -> Option<Demand> {
+        let statuses = || self.container_statuses.iter().chain(&self.init_container_statuses);
+        statuses().find(|status| status.resources.is_some())?;
+        let infeasible = self.conditions.iter().any(|condition| {
+            condition.r#type == "PodResizePending" && is(&condition.reason, "Infeasible")
+        });
+        let mut containers = spec.containers.clone();
+        for container in containers.iter_mut().filter(|each| each.role != ContainerRole::Init) {
+            let Some(status) = statuses().find(|status| status.name == container.name) else {
+                continue;
+            };
+            let Some(running) = &status.resources else { continue };
+            if infeasible {
+                container.requests.clear();
+            }
+            let held = running.requests.iter().chain(&status.allocated_resources).flatten();
+            for (resource, amount) in
+                amounts(held.map(|(name, quantity)| (name.clone(), *quantity)))
+            {
+                match container.requests.iter_mut().find(|(name, _)| *name == resource) {
+                    Some((_, request)) => *request = amount.max(*request),
+                    None => container.requests.push((resource, amount)),
+                }
+            }
+        }
+        (containers != spec.containers).then(|| spec.demand_of(&containers))
+    }
+}
+
+impl ContainerStatus {
+    fn convert(self, role: ContainerRole) -> crate::ContainerStatus {
+        let state = match (self.state.waiting, self.state.terminated) {
+            (_, Some(Stopped { reason, exit_code })) => {
+                ContainerState::Terminated { reason, exit_code }
+            }
+            (Some(Stopped { reason, .. }), None) => ContainerState::Waiting { reason },
+            (None, None) => ContainerState::Running,
+        };
+        crate::ContainerStatus { role, restarts: self.restart_count, state }
+    }
+}

@@ -1,0 +1,224 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Named, Present, Quantities, Requirements, amounts, is, non_empty, or_default,
+    storage::ClaimSpec,
+};
+use crate::{
+    ContainerRole, Disk, HostPort, Labels, Name, NodeAffinity, PodAffinity, PodRules, PodSpec,
+    SpreadConstraint, Toleration, intern::Pools,
+};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Spec {
+    node_name: Option<Name>,
+    scheduler_name: Option<Name>,
+    priority: Option<i32>,
+    priority_class_name: Option<Name>,
+    preemption_policy: Option<Name>,
+    runtime_class_name: Option<Name>,
+    host_network: Option<bool>,
+    scheduling_gates: Vec<Named>,
+    resource_claims: Vec<Named>,
+    node_selector: Option<Labels>,
+    affinity: Option<Affinity>,
+    topology_spread_constraints: Vec<SpreadConstraint>,
+    tolerations: Vec<Toleration>,
+    volumes: Vec<Volume>,
+    init_containers: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
+    containers: Vec<Container>,
+    resources: Option<Requirements>,
+    overhead: Option<Quantities>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: Option<NodeAffinity>,
+    pod_affinity: Option<PodRules>,
+    pod_anti_affinity: Option<PodRules>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: Name,
+    image: Name,
+    restart_policy: Option<Name>,
+    resources: Requirements,
+    ports: Vec<Port>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    container_port: i32,
+    host_port: Option<i32>,
+    protocol: Option<Name>,
+    #[serde(rename = "hostIP")]
+    host_ip: Option<Name>,
+}
+
+impl Spec {
+    pub fn node_name(&self) -> Option<Name> {
+        non_empty(self.node_name.clone())
+    }
+
+    /// Applies the defaults that a pod gets and a template does not. `pod_labels` is `None` for a
+    /// template, whose label keys stay unresolved.
+    pub fn convert(self, pod_labels: Option<&Labels>, pools: &mut Pools) -> Arc<PodSpec> {
+        let Affinity { node_affinity, pod_affinity, pod_anti_affinity } =
+            self.affinity.unwrap_or_default();
+        let pod_affinity = PodAffinity {
+            affinity: pod_affinity.unwrap_or_default(),
+            anti_affinity: pod_anti_affinity.unwrap_or_default(),
+        };
+        let has_terms = pod_affinity.terms().next().is_some();
+        let pod_requests = self.resources.and_then(|resources| resources.requests);
+        let mut spec = PodSpec {
+            scheduler_name: non_empty(self.scheduler_name)
+                .unwrap_or(Name::new_static("default-scheduler")),
+            priority: self.priority,
+            priority_class: self.priority_class_name.unwrap_or_default(),
+            never_preempts: is(&self.preemption_policy, "Never"),
+            runtime_class: self.runtime_class_name.unwrap_or_default(),
+            has_scheduling_gates: !self.scheduling_gates.is_empty(),
+            has_resource_claims: !self.resource_claims.is_empty(),
+            node_selector: self.node_selector.unwrap_or_default(),
+            node_affinity: node_affinity.unwrap_or_default(),
+            pod_affinity: has_terms.then(|| Arc::new(pod_affinity)),
+            spread: self.topology_spread_constraints,
+            tolerations: self.tolerations,
+            volumes: self.volumes.into_iter().filter_map(Volume::convert).collect(),
+            pod_requests: amounts(pod_requests.unwrap_or_default()).collect(),
+            overhead: amounts(self.overhead.unwrap_or_default()).collect(),
+            ..PodSpec::default()
+        };
+        let host_network = self.host_network.unwrap_or_default();
+        spec.containers.reserve_exact(self.init_containers.len() + self.containers.len());
+        for container in self.init_containers {
+            let is_sidecar = is(&container.restart_policy, "Always");
+            let role = if is_sidecar { ContainerRole::Sidecar } else { ContainerRole::Init };
+            container.add_to(&mut spec, role, host_network);
+        }
+        for container in self.containers {
+            container.add_to(&mut spec, ContainerRole::Regular, host_network);
+        }
+        spec.demand = spec.demand_of(&spec.containers);
+        if let Some(labels) = pod_labels {
+            spec.resolve_label_keys(labels);
+        }
+        spec.pod_affinity = spec.pod_affinity.map(|affinity| pools.affinities.share(affinity));
+        pools.specs.share(spec)
+    }
+}
+
+impl Container {
+    fn add_to(self, spec: &mut PodSpec, role: ContainerRole, host_network: bool) {
+        if role != ContainerRole::Init {
+            spec.host_ports
+                .extend(self.ports.into_iter().filter_map(|port| port.on_host(host_network)));
+        }
+        // A missing request takes the value of the limit.
+        let mut requests = self.resources.limits.unwrap_or_default();
+        requests.extend(self.resources.requests.unwrap_or_default());
+        let requests = amounts(requests).collect();
+        spec.containers.push(crate::Container {
+            name: self.name,
+            image: self.image,
+            role,
+            requests,
+        });
+    }
+}
+
+impl Port {
+    fn on_host(self, host_network: bool) -> Option<HostPort> {
+        let stated = self.host_port.filter(|&port| port > 0);
+        Some(HostPort {
+            port: stated.or(host_network.then_some(self.container_port))?,
+            protocol: non_empty(self.protocol).unwrap_or(Name::new_static("TCP")),
+            ip: non_empty(self.host_ip).filter(|ip| ip != "0.0.0.0"),
+        })
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: Name,
+    persistent_volume_claim: Option<ClaimSource>,
+    ephemeral: Option<Box<Ephemeral>>,
+    empty_dir: Option<Present>,
+    host_path: Option<Present>,
+    aws_elastic_block_store: Option<Box<DiskSource>>,
+    gce_persistent_disk: Option<Box<DiskSource>>,
+    iscsi: Option<Box<DiskSource>>,
+    rbd: Option<Box<DiskSource>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: Name,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Ephemeral {
+    volume_claim_template: ClaimTemplate,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ClaimTemplate {
+    spec: ClaimSpec,
+}
+
+/// The fields that name a disk, across the four sources that can clash.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DiskSource {
+    #[serde(rename = "volumeID")]
+    volume_id: Option<Name>,
+    pd_name: Option<Name>,
+    iqn: Option<Name>,
+    pool: Option<Name>,
+    image: Option<Name>,
+    #[serde(deserialize_with = "or_default")]
+    monitors: Vec<Name>,
+    read_only: bool,
+}
+
+impl Volume {
+    fn convert(self) -> Option<crate::Volume> {
+        if let Some(source) = self.persistent_volume_claim {
+            return Some(crate::Volume::Claim(source.claim_name));
+        }
+        if let Some(ephemeral) = self.ephemeral {
+            let claim = Box::new(ephemeral.volume_claim_template.spec.convert());
+            return Some(crate::Volume::Ephemeral { name: self.name, claim });
+        }
+        if self.empty_dir.is_some() || self.host_path.is_some() {
+            return Some(crate::Volume::Local);
+        }
+        let sources = [
+            ("ebs", self.aws_elastic_block_store),
+            ("gce", self.gce_persistent_disk),
+            ("iscsi", self.iscsi),
+            ("rbd", self.rbd),
+        ];
+        let (source, disk) =
+            sources.into_iter().find_map(|(source, disk)| Some((source, disk?)))?;
+        let parts =
+            [Some(source.into()), disk.volume_id, disk.pd_name, disk.iqn, disk.pool, disk.image];
+        Some(crate::Volume::Disk(Disk {
+            id: parts.into_iter().flatten().collect::<Vec<_>>().join("/").into(),
+            monitors: disk.monitors,
+            shareable: disk.read_only && source != "ebs",
+        }))
+    }
+}

@@ -1,0 +1,75 @@
+//! The parts of a placement that a caller can switch off.
+
+use std::collections::BTreeSet;
+
+use evictwise_model::Name;
+use serde::{Deserialize, Serialize};
+
+/// One group of the scheduler's filters, or its scores. Parses and displays in camel case.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase")]
+pub enum Check {
+    /// The node selector and required node affinity.
+    NodeAffinity,
+    Taints,
+    Resources,
+    Unschedulable,
+    PodAffinity,
+    PodAntiAffinity,
+    Spread,
+    HostPorts,
+    Volumes,
+    Scores,
+}
+
+impl Check {
+    pub const ALL: &[Check] = <Self as strum::VariantArray>::VARIANTS;
+}
+
+/// Which checks a placement makes. By default, all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Checks {
+    pub off: BTreeSet<Check>,
+    pub resources: ResourceScope,
+}
+
+impl Checks {
+    pub fn is_on(&self, check: Check) -> bool {
+        !self.off.contains(&check)
+    }
+}
+
+/// The resources that the resource check looks at.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum ResourceScope {
+    #[default]
+    All,
+    Only(Vec<Name>),
+    Except(Vec<Name>),
+}
+
+impl ResourceScope {
+    pub fn includes(&self, resource: &str) -> bool {
+        match self {
+            ResourceScope::All => true,
+            ResourceScope::Only(names) => names.iter().any(|name| name == resource),
+            ResourceScope::Except(names) => names.iter().all(|name| name != resource),
+        }
+    }
+}
