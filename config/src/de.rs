@@ -43,7 +43,7 @@ impl<'de> de::Deserializer<'de> for &'de Node {
                 Some(value) => value.deserialize_any(visitor).map_err(Error::new),
                 None => visitor.visit_borrowed_str(text),
             },
-            Value::Text(text) => visitor.visit_borrowed_str(text),
+            Value::Text(text) | Value::Block(text) => visitor.visit_borrowed_str(text),
             Value::List(_) => self.deserialize_seq(visitor),
             Value::Map(_) => self.deserialize_map(visitor),
         }
@@ -176,8 +176,9 @@ impl<'de> de::MapAccess<'de> for Entries<'de> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Error> {
-        // A null is absent, but a misspelt key is reported whatever its value.
-        let known = |key: &str| self.fields.is_none_or(|fields| fields.contains(&key));
+        // A null field is absent. A misspelt key is reported whatever its value, and a map keeps
+        // its nulls, since dropping one from `matchLabels` would widen the selector.
+        let known = |key: &str| self.fields.is_some_and(|fields| fields.contains(&key));
         self.current = self.rest.find(|entry| !(entry.value.is_null() && known(&entry.key)));
         let Some(entry) = self.current else { return Ok(None) };
         let key = seed.deserialize(BorrowedStrDeserializer::<Error>::new(&entry.key));

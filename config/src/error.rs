@@ -33,7 +33,8 @@ impl Error {
         self
     }
 
-    fn unknown(what: &str, name: &str, known: &[&str]) -> Self {
+    /// "unknown key `x`", with the nearest known name or all of them.
+    pub fn unknown(what: &str, name: &str, known: &[&str]) -> Self {
         match closest(name, known.iter().copied()) {
             Some(near) => Self::new(format!("unknown {what} `{name}`; did you mean `{near}`?")),
             None if known.is_empty() => Self::new(format!("unknown {what} `{name}`")),

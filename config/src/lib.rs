@@ -5,11 +5,12 @@
 //! ```
 //!
 //! A scalar keeps its text until a type asks for it, so `"2"` is a number where one is wanted and
-//! `1.10` or `off` is a string where one is wanted. A key whose value is null counts as absent.
+//! `1.10` or `off` is a string where one is wanted. A field that is null counts as absent.
 
 mod de;
 mod duration;
 mod error;
+mod keys;
 mod node;
 mod reload;
 mod source;
@@ -17,6 +18,7 @@ mod tree;
 
 pub use duration::{GoDuration, InvalidDuration};
 pub use error::{Error, closest};
+pub use keys::keys_of;
 pub use node::{Entry, Node, Value};
 pub use reload::{Reload, Reloader};
 pub use source::{Limits, Source};

@@ -14,8 +14,10 @@ pub enum Value {
     Null,
     /// Unquoted text, which may stand for a number or a boolean.
     Plain(String),
-    /// Quoted or block text.
+    /// Quoted or folded text.
     Text(String),
+    /// Text after `|`, whose lines are lines of the file.
+    Block(String),
     List(Vec<Node>),
     Map(Vec<Entry>),
 }
@@ -58,7 +60,7 @@ impl Node {
 
     pub fn as_str(&self) -> Option<&str> {
         match &self.value {
-            Value::Plain(text) | Value::Text(text) => Some(text),
+            Value::Plain(text) | Value::Text(text) | Value::Block(text) => Some(text),
             _ => None,
         }
     }
@@ -74,7 +76,7 @@ impl Node {
             Value::Null => "nothing".to_owned(),
             Value::List(_) => "a list".to_owned(),
             Value::Map(_) => "a mapping".to_owned(),
-            Value::Plain(text) | Value::Text(text) => {
+            Value::Plain(text) | Value::Text(text) | Value::Block(text) => {
                 let start: String = text.chars().take(SHOWN).collect();
                 let more = if start.len() < text.len() { "…" } else { "" };
                 format!("`{}{more}`", start.escape_debug())
@@ -87,7 +89,7 @@ impl Node {
         match &self.value {
             Value::Null => serde_json::Value::Null,
             Value::Plain(text) => infer(text).unwrap_or_else(|| text.as_str().into()),
-            Value::Text(text) => text.as_str().into(),
+            Value::Text(text) | Value::Block(text) => text.as_str().into(),
             Value::List(items) => items.iter().map(Node::to_json).collect(),
             Value::Map(entries) => {
                 entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect()

@@ -2,7 +2,10 @@ use std::{fs::File, io::Read, path::Path};
 
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Node, Value, tree::TreeBuilder};
+use crate::{
+    Error, Node, Value,
+    tree::{Lines, TreeBuilder},
+};
 
 /// How much a file may hold before it is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +32,7 @@ pub struct Source {
     name: String,
     text: String,
     limits: Limits,
-    /// Lines of the file that come before `text`.
-    line_offset: usize,
+    lines: Lines,
 }
 
 impl Source {
@@ -58,20 +60,28 @@ impl Source {
                 .at_line(line)
                 .in_file(name));
         }
-        Ok(Self { name: name.to_owned(), text: text.into_owned(), limits, line_offset: 0 })
+        Ok(Self { name: name.to_owned(), text: text.into_owned(), limits, lines: Lines::After(0) })
     }
 
     /// Text that is already in memory, under the limits for settings.
     pub fn from_text(name: &str, text: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), text: text.into(), limits: Limits::SETTINGS, line_offset: 0 }
+        Self {
+            name: name.to_owned(),
+            text: text.into(),
+            limits: Limits::SETTINGS,
+            lines: Lines::After(0),
+        }
     }
 
     /// A file held as text inside this one, as in a ConfigMap. Its lines are counted as lines of
-    /// this file, which is exact for a `|` block.
+    /// this file.
     pub fn embedded(&self, node: &Node) -> Option<Self> {
         let text = node.as_str()?.to_owned();
-        let line_offset = node.line.saturating_sub(1);
-        Some(Self { name: self.name.clone(), text, limits: self.limits, line_offset })
+        let lines = match (&node.value, self.lines) {
+            (Value::Block(_), Lines::After(_)) => Lines::After(node.line.saturating_sub(1)),
+            _ => Lines::Within(node.line),
+        };
+        Some(Self { name: self.name.clone(), text, limits: self.limits, lines })
     }
 
     pub fn name(&self) -> &str {
@@ -118,7 +128,7 @@ impl Source {
         streamed_key: Option<&str>,
         visit: &mut dyn FnMut(Node) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        TreeBuilder::new(&self.text, self.limits, self.line_offset, streamed_key, visit)
+        TreeBuilder::new(&self.text, self.limits, self.lines, streamed_key, visit)
             .run()
             .map_err(|error| error.in_file(&self.name))
     }

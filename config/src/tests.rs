@@ -60,7 +60,7 @@ fn a_file_means_the_same_however_it_was_saved() {
 
 #[test]
 fn errors_name_the_file_line_and_key() {
-    let cases: [(&[u8], &str); 10] = [
+    let cases: [(&[u8], &str); 11] = [
         (
             b"enabled: true\nminReplica:",
             "f.yaml:2: unknown key `minReplica`; did you mean `minReplicas`?",
@@ -68,6 +68,7 @@ fn errors_name_the_file_line_and_key() {
         (b"\nminReplicas: 2.5", "f.yaml:2: minReplicas: expected a whole number, found `2.5`"),
         (b"minReplicas: -1", "f.yaml:1: minReplicas: expected a whole number from 0 to"),
         (b"holds:\n- 1m\n- 10", "f.yaml:3: holds[1]: \"10\" is not a duration"),
+        (b"labels:\n  canary:", "f.yaml:2: labels.canary: expected text, found nothing"),
         (b"mode: enforce", "f.yaml:1: mode: unknown value `enforce`; expected one of warn, off"),
         (b"mode: off\nmode: warn", "f.yaml:2: `mode` is given twice; first on line 1"),
         (b"mode: off\n---\nmode: warn", "f.yaml:3: expected one document"),

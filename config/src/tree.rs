@@ -6,10 +6,28 @@ use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput}
 
 use crate::{Entry, Error, Limits, Node, Value};
 
+/// How the lines of a text lie in its file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lines {
+    /// One for one, after this many others.
+    After(usize),
+    /// All in one string, which starts on this line.
+    Within(usize),
+}
+
+impl Lines {
+    fn in_file(self, line: usize) -> usize {
+        match self {
+            Self::After(others) => others + line,
+            Self::Within(start) => start,
+        }
+    }
+}
+
 pub(crate) struct TreeBuilder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     limits: Limits,
-    line_offset: usize,
+    lines: Lines,
     anchors: HashMap<usize, Node>,
     aliased_bytes: usize,
     /// The top-level list whose items go to `visit` one by one.
@@ -21,7 +39,7 @@ impl<'a> TreeBuilder<'a> {
     pub fn new(
         text: &'a str,
         limits: Limits,
-        line_offset: usize,
+        lines: Lines,
         streamed_key: Option<&'a str>,
         visit: &'a mut dyn FnMut(Node) -> Result<(), Error>,
     ) -> Self {
@@ -31,7 +49,7 @@ impl<'a> TreeBuilder<'a> {
         Self {
             parser,
             limits,
-            line_offset,
+            lines,
             anchors: HashMap::new(),
             aliased_bytes: 0,
             streamed_key,
@@ -56,10 +74,10 @@ impl<'a> TreeBuilder<'a> {
 
     fn next(&mut self) -> Result<(Event<'a>, usize), Error> {
         match self.parser.next() {
-            Some(Ok((event, span))) => Ok((event, span.start.line() + self.line_offset)),
+            Some(Ok((event, span))) => Ok((event, self.lines.in_file(span.start.line()))),
             Some(Err(error)) => {
                 Err(Error::new(format!("not valid YAML or JSON: {}", error.info()))
-                    .at_line(error.marker().line() + self.line_offset))
+                    .at_line(self.lines.in_file(error.marker().line())))
             }
             None => Err(Error::new("the file ends too early")),
         }
@@ -81,6 +99,7 @@ impl<'a> TreeBuilder<'a> {
                 _ => Value::Plain(text.into_owned()),
             },
             Event::Scalar(_, _, _, Some(tag)) if tag.is_yaml_core_schema_tag("null") => Value::Null,
+            Event::Scalar(text, ScalarStyle::Literal, ..) => Value::Block(text.into_owned()),
             Event::Scalar(text, ..) => Value::Text(text.into_owned()),
             Event::SequenceStart(..) => self.list(depth, streamed)?,
             Event::MappingStart(..) => self.map(depth)?,
