@@ -1,1 +1,4 @@
-//! Policy files, strategies, the planner and the loop that carries a plan out.
+//! The descheduler: a policy and a cluster in, a plan of useful moves out, and the loop that
+//! carries it out.
+
+pub mod policy;

@@ -1,0 +1,110 @@
+//! A descheduler policy as validated data, and the way from a user's file to it.
+//!
+//! Field names follow the keys of a `descheduler/v1alpha2` file.
+
+mod evictor;
+mod fit;
+mod read;
+mod selectors;
+mod shared;
+mod strategies;
+mod utilization;
+mod values;
+mod write;
+
+use std::collections::BTreeMap;
+
+use evictwise_config::Node;
+use evictwise_model::Selector;
+use serde::{Deserialize, Serialize};
+
+pub use evictor::*;
+pub use fit::*;
+pub use read::{CustomPlugins, Diagnostic, Invalid, Loaded, NoPlugins, PluginKind, Severity, read};
+pub use shared::*;
+pub use strategies::*;
+pub use utilization::*;
+pub use values::*;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    /// The nodes that strategies see.
+    pub node_selector: Option<Selector>,
+    pub limits: EvictionLimits,
+    pub grace_period_seconds: Option<u32>,
+    pub eviction_failure_event_notification: bool,
+    pub prometheus: Option<PrometheusProvider>,
+    pub profiles: Vec<Profile>,
+}
+
+/// Evictions in one cycle, across profiles. `None` is unlimited, and 0 forbids all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EvictionLimits {
+    pub per_node: Option<u32>,
+    pub per_namespace: Option<u32>,
+    pub total: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    pub name: String,
+    pub evictor: Evictor,
+    /// The enabled strategies: the `deschedule` list, then the `balance` list.
+    pub strategies: Vec<StrategyConfig>,
+    /// The `args` of custom checks that have a `pluginConfig` entry, by name.
+    pub check_args: BTreeMap<String, Node>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StrategyConfig {
+    pub shared: SharedArgs,
+    pub args: StrategyArgs,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct PrometheusProvider {
+    pub url: String,
+    /// Without it, the service account's token is sent.
+    pub auth_token: Option<AuthToken>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct AuthToken {
+    pub secret_reference: SecretReference,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SecretReference {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Policy {
+    /// The strategies in the order of a cycle: every profile's `deschedule` list, then every
+    /// profile's `balance` list.
+    pub fn steps(&self) -> impl Iterator<Item = (&Profile, &StrategyConfig)> {
+        let at = move |point| {
+            let all = self.profiles.iter().flat_map(|p| p.strategies.iter().map(move |s| (p, s)));
+            all.filter(move |(_, strategy)| strategy.args.point() == point)
+        };
+        at(ExtensionPoint::Deschedule).chain(at(ExtensionPoint::Balance))
+    }
+}
+
+/// A rule that spans several keys of one mapping is broken.
+#[derive(Debug)]
+struct Conflict {
+    /// The key to point at.
+    key: &'static str,
+    message: String,
+}
+
+fn require(holds: bool, key: &'static str, message: impl Into<String>) -> Result<(), Conflict> {
+    if holds { Ok(()) } else { Err(Conflict { key, message: message.into() }) }
+}
+
+#[cfg(test)]
+mod tests;
