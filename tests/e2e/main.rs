@@ -6,4 +6,5 @@
     reason = "test helpers fail by panicking"
 )]
 
+mod policy_files;
 mod testbed;
