@@ -1,1 +1,26 @@
-//! The API server: watches, evictions, events and stored state.
+//! Everything that talks to the API server.
+//!
+//! [`ApiServer`] is the connection: it loads the model once, reads single objects and evicts.
+//! A [`Mirror`] keeps a model current from watches, a [`Store`] keeps small records in Leases, and
+//! [`Events`] publishes in the background.
+
+mod error;
+mod events;
+mod evict;
+mod list;
+mod load;
+mod mirror;
+mod owner;
+mod read;
+mod request;
+mod server;
+mod store;
+
+pub use error::{Error, Permission, Verb, rbac_rules};
+pub use events::{Event, Events, Subject};
+pub use evict::{Evicted, Eviction};
+pub use load::{LoadObserver, Loaded, Reading};
+pub use mirror::{Change, Mirror, MirrorStatus};
+pub use request::{Request, Resource};
+pub use server::{ApiServer, Connection};
+pub use store::{Record, Store, Stored, Written};

@@ -1,0 +1,53 @@
+//! Lists, a page at a time.
+
+use std::time::Duration;
+
+use evictwise_model::{DecodeError, Decoder, Kind, Page};
+use parking_lot::Mutex;
+
+use crate::{ApiServer, Error, Request, Verb};
+
+const PAGE_SIZE: usize = 500;
+/// Beyond the API server's own limit, so that its answer is the one reported.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(70);
+
+/// The pages of one consistent list.
+pub(crate) struct Pages {
+    kind: Kind,
+    request: Request,
+    /// None after the last page.
+    continue_token: Option<String>,
+}
+
+impl Pages {
+    pub fn of(kind: Kind) -> Self {
+        Pages::selected(kind, "", "")
+    }
+
+    pub fn selected(kind: Kind, namespace: &str, labels: &str) -> Self {
+        let request = Request::new(Verb::List, kind)
+            .within(namespace)
+            .query("labelSelector", labels)
+            .query("limit", PAGE_SIZE)
+            .timeout(PAGE_TIMEOUT);
+        Pages { kind, request, continue_token: Some(String::new()) }
+    }
+
+    /// The next page and its JSON. After an error the same page can be asked for again.
+    pub async fn next(
+        &mut self,
+        server: &ApiServer,
+        decoder: &Mutex<Decoder>,
+    ) -> Result<Option<(Page, Vec<u8>)>, Error> {
+        let Some(token) = &self.continue_token else { return Ok(None) };
+        let json = server.send(&self.request.clone().query("continue", token)).await?;
+        let page = decoder.lock().decode_page(self.kind, &json);
+        let page = page.map_err(|cause| self.request.malformed(cause))?;
+        self.continue_token = Some(page.continue_token.clone()).filter(|token| !token.is_empty());
+        Ok(Some((page, json)))
+    }
+}
+
+pub(crate) fn report_skipped(error: &DecodeError) {
+    tracing::warn!(%error, cause = %error.source, "leaving an object out");
+}

@@ -1,0 +1,172 @@
+//! Reading the whole cluster once.
+
+use std::time::Duration;
+
+use evictwise_model::{Cluster, DecodeError, Decoder, Kind};
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{
+    ApiServer, Error, Permission,
+    list::{Pages, report_skipped},
+};
+
+/// How often one kind's list may fail for a passing cause.
+const ATTEMPTS: u32 = 5;
+
+/// Which kinds to read. The others are marked unreadable in the model.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub kinds: Vec<Kind>,
+    /// The kinds without which there is no result. Any other may be forbidden.
+    pub required: Vec<Kind>,
+}
+
+/// Every kind, of which nodes and pods are required.
+impl Default for Reading {
+    fn default() -> Self {
+        Reading { kinds: Kind::ALL.to_vec(), required: vec![Kind::Node, Kind::Pod] }
+    }
+}
+
+impl Reading {
+    /// A model in which nothing is readable yet.
+    pub(crate) fn blank() -> Cluster {
+        let mut cluster = Cluster::default();
+        Kind::ALL.iter().for_each(|&kind| cluster.set_readable(kind, false));
+        cluster
+    }
+}
+
+/// Follows a load as it goes. `()` ignores it.
+pub trait LoadObserver: Send {
+    /// So many objects of all kinds have been read.
+    fn progress(&mut self, _objects: usize) {}
+
+    /// Whether to call [`LoadObserver::item`], which costs another pass over each page.
+    fn wants_items(&self) -> bool {
+        false
+    }
+
+    /// An object as the API server sent it, which is without `apiVersion` and `kind`.
+    fn item(&mut self, _kind: Kind, _json: &str) {}
+
+    /// The items of this kind so far are void: its list expired or was denied halfway.
+    fn discard(&mut self, _kind: Kind) {}
+}
+
+impl LoadObserver for () {}
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub cluster: Cluster,
+    /// What it would take to read the kinds that were forbidden.
+    pub denied: Vec<Permission>,
+    /// Objects that could not be decoded, and are missing from the model.
+    pub skipped: Vec<DecodeError>,
+}
+
+struct Load<'a> {
+    server: &'a ApiServer,
+    decoder: Mutex<Decoder>,
+    state: Mutex<State<'a>>,
+}
+
+struct State<'a> {
+    loaded: Loaded,
+    objects: usize,
+    observer: &'a mut dyn LoadObserver,
+}
+
+impl ApiServer {
+    pub async fn load(
+        &self,
+        reading: &Reading,
+        observer: &mut dyn LoadObserver,
+    ) -> Result<Loaded, Error> {
+        let mut cluster = Reading::blank();
+        cluster.minor_version = self.minor_version().await?;
+        let loaded = Loaded { cluster, denied: Vec::new(), skipped: Vec::new() };
+        let load = Load {
+            server: self,
+            decoder: Mutex::default(),
+            state: Mutex::new(State { loaded, objects: 0, observer }),
+        };
+        let lists =
+            reading.kinds.iter().map(|&kind| load.kind(kind, reading.required.contains(&kind)));
+        try_join_all(lists).await?;
+        let mut loaded = load.state.into_inner().loaded;
+        loaded.denied.sort();
+        Ok(loaded)
+    }
+}
+
+impl Load<'_> {
+    async fn kind(&self, kind: Kind, is_required: bool) -> Result<(), Error> {
+        let mut pages = Pages::of(kind);
+        let mut attempt = 1;
+        while let Err(error) = self.rest_of(kind, &mut pages).await {
+            match error.code() {
+                Some(403 | 404) if !is_required => {
+                    let mut state = self.state.lock();
+                    state.discard(kind);
+                    state.loaded.denied.extend(error.missing_permission().cloned());
+                    return Ok(());
+                }
+                Some(410) if attempt < ATTEMPTS => {
+                    self.state.lock().discard(kind);
+                    pages = Pages::of(kind);
+                }
+                Some(429 | 500..) if attempt < ATTEMPTS => {}
+                _ => return Err(error),
+            }
+            tracing::warn!(%error, "listing again");
+            tokio::time::sleep(Duration::from_millis(250 << attempt)).await;
+            attempt += 1;
+        }
+        self.state.lock().loaded.cluster.set_readable(kind, true);
+        Ok(())
+    }
+
+    async fn rest_of(&self, kind: Kind, pages: &mut Pages) -> Result<(), Error> {
+        while let Some((page, json)) = pages.next(self.server, &self.decoder).await? {
+            let state = &mut *self.state.lock();
+            state.objects += page.items.len();
+            for item in page.items {
+                match item {
+                    Ok(object) => state.loaded.cluster.apply(object),
+                    Err(error) => {
+                        report_skipped(&error);
+                        state.loaded.skipped.push(error);
+                    }
+                }
+            }
+            if state.observer.wants_items() {
+                raw_items(&json).for_each(|item| state.observer.item(kind, item));
+            }
+            state.observer.progress(state.objects);
+        }
+        Ok(())
+    }
+}
+
+impl State<'_> {
+    fn discard(&mut self, kind: Kind) {
+        self.loaded.cluster.replace_all(kind, Vec::new());
+        self.loaded.cluster.set_readable(kind, false);
+        self.loaded.skipped.retain(|error| error.kind != kind);
+        self.observer.discard(kind);
+    }
+}
+
+/// The items of a page that is known to parse.
+fn raw_items(page: &[u8]) -> impl Iterator<Item = &str> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        #[serde(borrow)]
+        items: Vec<&'a RawValue>,
+    }
+    serde_json::from_slice(page).into_iter().flat_map(|list: List| list.items).map(RawValue::get)
+}

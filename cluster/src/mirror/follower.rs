@@ -1,0 +1,283 @@
+//! Keeps one kind current: a list, then one short watch after another.
+//!
+//! An event that arrives now proves nothing about now: it may have lain in a buffer while the
+//! process was paused. So freshness is dated from when a request was *sent*, once its reply shows
+//! that nothing older is outstanding:
+//!
+//! - a list has ended;
+//! - a watch brought a bookmark, which queues behind all earlier events;
+//! - a watch ran its full term and brought nothing;
+//! - a watch reached the resource version that a consistent read returned. This takes another
+//!   request, so it is tried only after a watch that gave no proof.
+//!
+//! Watches are short so that such proofs are frequent, and so that a dead connection shows.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use evictwise_model::{Kind, Name};
+use tokio::time::sleep;
+
+use super::{
+    Change, Health, Shared,
+    watch::{Event, Identified, Watch},
+};
+use crate::{
+    Error, Request, Verb,
+    list::{Pages, report_skipped},
+};
+
+const VITAL_TERM: Duration = Duration::from_secs(10);
+const OTHER_TERM: Duration = Duration::from_secs(60);
+/// A watch that is silent for this much longer than its term has hung.
+const GRACE: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const PAUSE_WHEN_UNAVAILABLE: Duration = Duration::from_secs(30);
+
+/// Whether replica counts rest on this kind.
+pub(super) fn is_vital(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(kind, Pod | Node | Deployment | ReplicaSet | StatefulSet | ReplicationController | Job)
+}
+
+struct Follower {
+    shared: Arc<Shared>,
+    kind: Kind,
+    /// Where the next watch starts. None when a list is due.
+    version: Option<Name>,
+    has_listed: bool,
+    lacks_proof: bool,
+    may_not_watch: bool,
+}
+
+pub(super) async fn run(shared: Arc<Shared>, kind: Kind) {
+    let mut follower = Follower {
+        shared,
+        kind,
+        version: None,
+        has_listed: false,
+        lacks_proof: false,
+        may_not_watch: false,
+    };
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let started = Instant::now();
+        let result = match follower.version.clone() {
+            Some(version) => follower.watch(version).await,
+            None => follower.list().await,
+        };
+        match result {
+            Ok(()) if started.elapsed() >= VITAL_TERM => pause = FIRST_PAUSE,
+            // A server that ends each watch at once must not be asked in a tight loop.
+            Ok(()) if follower.lacks_proof => sleep(FIRST_PAUSE).await,
+            Ok(()) => {}
+            Err(error) if matches!(error.code(), Some(403 | 404)) => {
+                let is_required = follower.give_up(&error).await;
+                sleep(if is_required { LONGEST_PAUSE } else { PAUSE_WHEN_UNAVAILABLE }).await;
+            }
+            Err(error) => {
+                follower.failed(&error);
+                sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+                pause = LONGEST_PAUSE.min(pause * 2);
+            }
+        }
+    }
+}
+
+impl Follower {
+    async fn list(&mut self) -> Result<(), Error> {
+        let Shared { server, cluster, decoder, changes, .. } = &*self.shared;
+        if self.may_not_watch {
+            // Or else the kind would flicker between readable and not.
+            Watch::open(server, &self.probe(Verb::Watch), self.kind).await?;
+            self.may_not_watch = false;
+        }
+        if self.kind == Kind::Node {
+            // An upgrade restarts the API server, which leads here.
+            let minor_version = server.minor_version().await?;
+            cluster.write().await.minor_version = minor_version;
+        }
+
+        // Nobody reads the model before it is synced, so the first list needs no second copy.
+        let goes_straight_in = !self.has_listed && !self.health(|health| health.is_settled());
+        if goes_straight_in {
+            self.clear().await;
+        }
+        let asked = Instant::now();
+        let (mut pages, mut objects) = (Pages::of(self.kind), Vec::new());
+        let (mut version, mut skipped) = (Name::default(), 0);
+        while let Some((page, _)) = pages.next(server, decoder).await? {
+            version = page.resource_version.into();
+            skipped += page.items.iter().filter(|item| item.is_err()).count() as u64;
+            objects
+                .extend(page.items.into_iter().flat_map(|item| item.inspect_err(report_skipped)));
+            if goes_straight_in {
+                let mut cluster = cluster.write().await;
+                objects.drain(..).for_each(|object| cluster.apply(object));
+            }
+        }
+        if goes_straight_in {
+            cluster.write().await.set_readable(self.kind, true);
+        } else {
+            cluster.write().await.replace_all(self.kind, objects);
+        }
+
+        self.health(|health| {
+            health.relists += u64::from(self.has_listed);
+            health.skipped += skipped;
+        });
+        self.proved(asked);
+        changes.send(Change::Relisted(self.kind)).ok();
+        (self.version, self.has_listed, self.lacks_proof) = (Some(version), true, false);
+        Ok(())
+    }
+
+    async fn watch(&mut self, from: Name) -> Result<(), Error> {
+        let shared = Arc::clone(&self.shared);
+        let mut target = None;
+        if std::mem::replace(&mut self.lacks_proof, true) {
+            let asked = Instant::now();
+            let list: Identified = shared.server.json(&self.probe(Verb::List)).await?;
+            target = number(&list.metadata.resource_version).map(|latest| (latest, asked));
+            if target.is_some_and(|(latest, _)| Some(latest) < number(&from)) {
+                tracing::warn!(kind = %self.kind, "the cluster's storage went back in time");
+                self.version = None;
+                return Ok(());
+            }
+        }
+
+        let term = if is_vital(self.kind) { VITAL_TERM } else { OTHER_TERM };
+        let request = Request::new(Verb::Watch, self.kind)
+            .query("resourceVersion", &from)
+            .query("allowWatchBookmarks", true)
+            .query("timeoutSeconds", term.as_secs())
+            .timeout(term + GRACE);
+        let asked = Instant::now();
+        let mut watch = Watch::open(&shared.server, &request, self.kind).await?;
+        let mut is_empty = true;
+        while let Some((event, version)) = watch.next(&shared.decoder).await? {
+            is_empty = false;
+            let reached = target.take_if(|(latest, _)| Some(*latest) <= number(&version));
+            let proof = match event {
+                Event::Bookmark => Some(asked),
+                _ => reached.map(|(_, probed)| probed),
+            };
+            self.apply(event).await;
+            self.version = Some(version);
+            if let Some(instant) = proof {
+                self.proved(instant);
+                self.lacks_proof = false;
+            }
+        }
+        if is_empty && asked.elapsed() >= term {
+            self.proved(asked);
+            self.lacks_proof = false;
+        }
+        Ok(())
+    }
+
+    async fn apply(&self, event: Event) {
+        let Shared { cluster, changes, .. } = &*self.shared;
+        let (namespace, name) = match event {
+            Event::Bookmark => return,
+            Event::Put(object) => {
+                let mut cluster = cluster.write().await;
+                let happened = Change::between(&cluster, &object);
+                cluster.apply(*object);
+                happened.into_iter().for_each(|change| drop(changes.send(change)));
+                return;
+            }
+            Event::Deleted { namespace, name } => (namespace, name),
+            // Its last readable state would be a lie, such as a pod that stays Ready for ever.
+            Event::Undecodable(error) => {
+                report_skipped(&error);
+                self.health(|health| health.skipped += 1);
+                (error.namespace, error.name)
+            }
+        };
+        cluster.write().await.remove(self.kind, &namespace, &name);
+        if self.kind == Kind::Pod {
+            changes.send(Change::PodGone { namespace, name }).ok();
+        }
+    }
+
+    /// Asks for one name, which is cheap however many objects there are.
+    fn probe(&self, verb: Verb) -> Request {
+        Request::new(verb, self.kind)
+            .within(if self.kind.is_namespaced() { "default" } else { "" })
+            .query("fieldSelector", "metadata.name=evictwise-probe")
+            .timeout(GRACE)
+    }
+
+    fn proved(&self, instant: Instant) {
+        let had_problem = self.health(|health| {
+            health.current_as_of = health.current_as_of.max(Some(instant));
+            (health.is_unavailable, health.denied) = (false, None);
+            health.problem.take().is_some()
+        });
+        if had_problem {
+            tracing::info!(kind = %self.kind, "watching again");
+        }
+    }
+
+    fn failed(&mut self, error: &Error) {
+        if error.is_expired() {
+            tracing::debug!(kind = %self.kind, "listing again");
+            self.version = None;
+            return;
+        }
+        let problem = error.to_string();
+        let is_news = self.shared.health.borrow().values().all(|health| {
+            // A lost connection fails every kind alike: once is enough.
+            health.problem.as_ref() != Some(&problem)
+        });
+        if is_news {
+            tracing::warn!(%error, "a watch failed and will be retried");
+        }
+        self.health(|health| health.problem = Some(problem));
+    }
+
+    /// Marks the kind unreadable, and returns whether it is required.
+    async fn give_up(&mut self, error: &Error) -> bool {
+        let denied = error.missing_permission().cloned();
+        self.may_not_watch = denied.as_ref().is_some_and(|denied| denied.verb == Verb::Watch);
+        self.version = None;
+        // A required kind keeps its objects: a reader may have just seen the mirror as synced.
+        let is_required = self.health(|health| health.is_required);
+        if !is_required {
+            self.clear().await;
+        }
+        let was_unavailable = self.health(|health| {
+            health.current_as_of = None;
+            health.denied = denied.map(|denied| crate::Permission { namespace: None, ..denied });
+            health.problem = Some(error.to_string());
+            std::mem::replace(&mut health.is_unavailable, true)
+        });
+        match (was_unavailable, is_required) {
+            (false, true) => tracing::error!(%error, "a required kind cannot be read"),
+            (false, false) => tracing::info!(%error, "going on without a kind"),
+            (true, _) => {}
+        }
+        is_required
+    }
+
+    async fn clear(&self) {
+        let mut cluster = self.shared.cluster.write().await;
+        cluster.replace_all(self.kind, Vec::new());
+        cluster.set_readable(self.kind, false);
+    }
+
+    fn health<R: Default>(&self, change: impl FnOnce(&mut Health) -> R) -> R {
+        let mut result = R::default();
+        self.shared.health.send_modify(|all| result = change(all.entry(self.kind).or_default()));
+        result
+    }
+}
+
+/// Resource versions of one resource are increasing integers.
+fn number(version: &str) -> Option<u128> {
+    version.parse().ok()
+}

@@ -1,0 +1,77 @@
+//! Live reads, which no cache answers.
+
+use evictwise_model::{Controller, Decoder, Kind, Node, Object, Pod};
+use parking_lot::Mutex;
+
+use crate::{
+    ApiServer, Error, Request, Verb,
+    list::{Pages, report_skipped},
+};
+
+impl ApiServer {
+    /// None if there is no such object. `namespace` is empty for a cluster-scoped kind.
+    pub async fn get(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Object>, Error> {
+        match self.send(&Request::new(Verb::Get, kind).within(namespace).named(name)).await {
+            Ok(json) => Ok(Some(Decoder::default().decode(kind, &String::from_utf8_lossy(&json))?)),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn pod(&self, namespace: &str, name: &str) -> Result<Option<Pod>, Error> {
+        Ok(self.get(Kind::Pod, namespace, name).await?.and_then(as_pod))
+    }
+
+    pub async fn node(&self, name: &str) -> Result<Option<Node>, Error> {
+        Ok(match self.get(Kind::Node, "", name).await? {
+            Some(Object::Node(node)) => Some(node),
+            _ => None,
+        })
+    }
+
+    pub async fn controller(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Controller>, Error> {
+        Ok(match self.get(kind, namespace, name).await? {
+            Some(Object::Controller(controller)) => Some(*controller),
+            _ => None,
+        })
+    }
+
+    /// The objects that a label selector such as `app=web` selects. Either it or the namespace can
+    /// be empty, for all.
+    pub async fn list(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<Object>, Error> {
+        let (mut pages, decoder) = (Pages::selected(kind, namespace, labels), Mutex::default());
+        let mut objects = Vec::new();
+        while let Some((page, _)) = pages.next(self, &decoder).await? {
+            objects
+                .extend(page.items.into_iter().flat_map(|item| item.inspect_err(report_skipped)));
+        }
+        Ok(objects)
+    }
+
+    /// As [`ApiServer::list`].
+    pub async fn pods(&self, namespace: &str, labels: &str) -> Result<Vec<Pod>, Error> {
+        Ok(self.list(Kind::Pod, namespace, labels).await?.into_iter().filter_map(as_pod).collect())
+    }
+}
+
+fn as_pod(object: Object) -> Option<Pod> {
+    match object {
+        Object::Pod(pod) => Some(pod),
+        _ => None,
+    }
+}

@@ -1,0 +1,175 @@
+//! The connection to the API server.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use http::{HeaderValue, header};
+use http_body_util::BodyExt;
+use kube::{
+    Client, Config,
+    client::Body,
+    config::{KubeConfigOptions, Kubeconfig},
+    core::Status,
+};
+use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
+
+use crate::{Error, Request, owner::Identity};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const USER_AGENT: &str = concat!("evictwise/", env!("CARGO_PKG_VERSION"));
+
+/// Where to find the cluster. With no file named, that is `$KUBECONFIG`, `~/.kube/config` or the
+/// pod's own service account.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+impl Connection {
+    async fn config(&self) -> Result<Config, Error> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let kubeconfig = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        // A kubeconfig that was asked for never gives way to another cluster.
+        let is_asked_for = self.kubeconfig.is_some()
+            || self.context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+        let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        match kubeconfig {
+            Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &options).await,
+            Err(_) if is_in_pod && !is_asked_for => {
+                return Config::incluster().map_err(|cause| Error::Configuration {
+                    origin: "the pod's service account".to_owned(),
+                    cause: cause.to_string().into(),
+                });
+            }
+            Err(cause) => Err(cause),
+        }
+        .map_err(|cause| self.unusable(cause))
+    }
+
+    fn unusable(&self, cause: impl ToString) -> Error {
+        let origin = match &self.kubeconfig {
+            Some(path) => format!("kubeconfig {}", path.display()),
+            None => "the default kubeconfig".to_owned(),
+        };
+        Error::Configuration { origin, cause: cause.to_string().into() }
+    }
+}
+
+/// Cheap to clone. It never repeats a request by itself: a 429 can be a verdict.
+#[derive(Clone)]
+pub struct ApiServer {
+    client: Client,
+    url: Arc<str>,
+    pub(crate) identity: Arc<OnceCell<Identity>>,
+}
+
+impl ApiServer {
+    /// Reads the credentials. Nothing is sent yet.
+    pub async fn connect(connection: &Connection) -> Result<Self, Error> {
+        let mut config = connection.config().await?;
+        config.default_retry = false;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        config.headers.push((header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
+        let url = config.cluster_url.to_string().trim_end_matches('/').into();
+        let client = Client::try_from(config).map_err(|cause| connection.unusable(cause))?;
+        Ok(ApiServer { client, url, identity: Arc::default() })
+    }
+
+    /// For kube's typed interface. Calls through it have no time limit.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// 34 for 1.34. None if the server gives no number.
+    pub async fn minor_version(&self) -> Result<Option<u32>, Error> {
+        let action = || "read the server's version".to_owned();
+        match tokio::time::timeout(Request::TIMEOUT, self.client.apiserver_version()).await {
+            // Some providers append a plus sign.
+            Ok(Ok(version)) => Ok(version.minor.trim_end_matches('+').parse().ok()),
+            Ok(Err(kube::Error::Api(status))) if status.code == 403 => Ok(None),
+            Ok(Err(kube::Error::Api(status))) => Err(Error::Rejected { action: action(), status }),
+            Ok(Err(cause)) => Err(self.unreachable(cause)),
+            Err(_) => Err(Error::TimedOut { action: action(), limit: Request::TIMEOUT }),
+        }
+    }
+
+    /// Sends a request, and returns the body of a successful reply.
+    pub async fn send(&self, request: &Request) -> Result<Vec<u8>, Error> {
+        request.in_time(async { self.read_to_end(self.open(request).await?).await }).await
+    }
+
+    /// As [`ApiServer::send`], with the reply parsed.
+    pub async fn json<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Error> {
+        serde_json::from_slice(&self.send(request).await?).map_err(|cause| request.malformed(cause))
+    }
+
+    /// The body of a successful reply, as it arrives. The caller limits the time.
+    pub(crate) async fn open(&self, request: &Request) -> Result<Body, Error> {
+        let http = request.to_http().map_err(|cause| self.unreachable(cause))?;
+        let reply = self.client.send(http.map(Body::from)).await;
+        let (head, body) = reply.map_err(|cause| self.unreachable(cause))?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let body = self.read_to_end(body).await?;
+        let status = serde_json::from_slice(&body)
+            .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""));
+        Err(request.rejected(status.with_code(head.status.as_u16())))
+    }
+
+    pub(crate) fn unreachable(
+        &self,
+        cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Error {
+        Error::Unreachable { server: self.url.to_string(), cause: cause.into() }
+    }
+
+    async fn read_to_end(&self, mut body: Body) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        while let Some(frame) = body.frame().await {
+            if let Some(data) = frame.map_err(|cause| self.unreachable(cause))?.data_ref() {
+                bytes.extend_from_slice(data);
+            }
+        }
+        Ok(bytes)
+    }
+}
+
+impl Request {
+    pub(crate) async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        tokio::time::timeout(self.timeout, work).await.unwrap_or_else(|_| {
+            Err(Error::TimedOut { action: self.permission.to_string(), limit: self.timeout })
+        })
+    }
+
+    pub(crate) fn rejected(&self, status: Status) -> Error {
+        match status.code {
+            403 => Error::Forbidden {
+                permission: self.permission.clone().into(),
+                message: status.message,
+            },
+            _ => Error::Rejected { action: self.permission.to_string(), status: Box::new(status) },
+        }
+    }
+
+    pub(crate) fn malformed(&self, cause: serde_json::Error) -> Error {
+        Error::Malformed { action: self.permission.to_string(), cause }
+    }
+}
