@@ -2,3 +2,4 @@
 //! carries it out.
 
 pub mod policy;
+pub mod usage;
