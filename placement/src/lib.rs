@@ -1,5 +1,33 @@
 //! Where kube-scheduler will put a pod.
+//!
+//! A [`Predictor`] builds the replacement that a controller will create, and runs the scheduler's
+//! filters and scores for it against the cluster as the scheduler will then see it. It only reads
+//! the cluster: what differs at that moment is laid over it in a view.
 
+mod attempt;
 mod check;
+mod claims;
+mod doubt;
+mod filter;
+mod prediction;
+mod predictor;
+mod preemption;
+mod profile;
+mod queue;
+mod rejection;
+mod replacement;
+mod round;
+mod sampling;
+mod score;
+mod spread;
+mod tally;
+mod view;
 
 pub use check::{Check, Checks, ResourceScope};
+pub use doubt::Doubt;
+pub use prediction::{Landing, Prediction};
+pub use predictor::Predictor;
+pub use profile::{DefaultSpread, FitScoring, Plugin, Profile, SchedulerConfig};
+pub use rejection::Rejection;
+pub use replacement::{Replacement, Timing};
+pub use round::{PluginScores, Round};

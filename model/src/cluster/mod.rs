@@ -56,17 +56,17 @@ impl Cluster {
             Object::Budget(value) => drop(self.budgets.insert(namespace, name, value)),
             Object::Service(_, value) => drop(self.services.insert(namespace, name, value)),
             Object::PriorityClass(_, value) => {
-                drop(self.priority_classes.insert(namespace, name, value))
+                self.priority_classes.insert(namespace, name, value);
             }
             Object::Claim(_, value) => drop(self.claims.insert(namespace, name, value)),
             Object::PersistentVolume(_, value) => drop(self.volumes.insert(namespace, name, value)),
             Object::StorageClass(_, value) => {
-                drop(self.storage_classes.insert(namespace, name, value))
+                self.storage_classes.insert(namespace, name, value);
             }
             Object::CsiNode(_, value) => drop(self.csi_nodes.insert(namespace, name, value)),
             Object::CsiDriver(_, value) => drop(self.csi_drivers.insert(namespace, name, value)),
             Object::StorageCapacity(_, value) => {
-                drop(self.storage_capacities.insert(namespace, name, value))
+                self.storage_capacities.insert(namespace, name, value);
             }
             Object::VolumeAttachment(_, value) => {
                 self.remove_attachment(name);

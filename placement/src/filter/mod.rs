@@ -1,0 +1,62 @@
+//! The scheduler's filters.
+//!
+//! Each one works out once what it needs to know of the pod and the other pods, and returns a
+//! cheap test of one node, or nothing if it cannot reject any.
+
+mod node_affinity;
+mod pod_affinity;
+mod ports;
+mod resources;
+mod spread;
+mod taints;
+mod volume_binding;
+mod volume_limits;
+mod volume_restrictions;
+mod volume_zone;
+
+use evictwise_model::NodeRef;
+
+use crate::{Check, Plugin, Rejection, attempt::Attempt};
+
+type Filter<'a> = Box<dyn Fn(NodeRef<'_>) -> Option<Rejection> + 'a>;
+type Prepare = for<'a> fn(Attempt<'a>) -> Option<Filter<'a>>;
+
+/// In the scheduler's order, which decides the reason given for a node that fails several.
+const FILTERS: [(Plugin, Check, Prepare); 13] = [
+    (Plugin::NodeUnschedulable, Check::Unschedulable, taints::cordon),
+    (Plugin::TaintToleration, Check::Taints, taints::prepare),
+    (Plugin::NodeAffinity, Check::NodeAffinity, node_affinity::prepare),
+    (Plugin::NodePorts, Check::HostPorts, ports::prepare),
+    (Plugin::NodeResourcesFit, Check::Resources, resources::prepare),
+    (Plugin::VolumeRestrictions, Check::Volumes, volume_restrictions::prepare),
+    (Plugin::NodeVolumeLimits, Check::Volumes, volume_limits::prepare),
+    (Plugin::VolumeBinding, Check::Volumes, volume_binding::prepare),
+    (Plugin::VolumeZone, Check::Volumes, volume_zone::prepare),
+    (Plugin::PodTopologySpread, Check::Spread, spread::prepare),
+    (Plugin::InterPodAffinity, Check::PodAffinity, pod_affinity::own_affinity),
+    (Plugin::InterPodAffinity, Check::PodAntiAffinity, pod_affinity::own_anti_affinity),
+    (Plugin::InterPodAffinity, Check::PodAntiAffinity, pod_affinity::others_anti_affinity),
+];
+
+pub(crate) struct Filters<'a>(Vec<Filter<'a>>);
+
+impl<'a> Filters<'a> {
+    pub fn prepare(attempt: Attempt<'a>) -> Self {
+        let enabled = FILTERS.iter().filter(|(plugin, check, _)| {
+            attempt.checks.is_on(*check) && !attempt.profile.disabled_filters.contains(plugin)
+        });
+        Filters(enabled.filter_map(|(_, _, prepare)| prepare(attempt)).collect())
+    }
+
+    pub fn reject(&self, node: NodeRef) -> Option<Rejection> {
+        self.0.iter().find_map(|filter| filter(node))
+    }
+}
+
+fn filter<'a>(test: impl Fn(NodeRef<'_>) -> Option<Rejection> + 'a) -> Option<Filter<'a>> {
+    Some(Box::new(test))
+}
+
+fn reject_all<'a>(rejection: Rejection) -> Option<Filter<'a>> {
+    filter(move |_| Some(rejection.clone()))
+}

@@ -1,0 +1,51 @@
+//! PodTopologySpread, as a filter.
+
+use evictwise_model::{SpreadConstraint, Topology, Unsatisfiable};
+
+use super::{Filter, filter};
+use crate::{Rejection, attempt::Attempt, spread::Spread};
+
+pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
+    let spread = Spread::of(attempt, Unsatisfiable::DoNotSchedule)?;
+    let full: Vec<Vec<bool>> = (spread.constraints.iter())
+        .map(|(constraint, topology)| full_domains(attempt, &spread, constraint, topology))
+        .collect();
+    filter(move |node| {
+        spread.constraints.iter().zip(&full).find_map(|((constraint, topology), full)| {
+            let key = || constraint.topology_key.clone();
+            match topology.domain_of(node.id) {
+                None => Some(Rejection::MissingSpreadLabel { key: key() }),
+                Some(domain) => full[domain.index()].then(|| Rejection::Skew { key: key() }),
+            }
+        })
+    })
+}
+
+/// For each domain, whether one more pod there would exceed the skew.
+fn full_domains(
+    attempt: Attempt,
+    spread: &Spread,
+    constraint: &SpreadConstraint,
+    topology: &Topology,
+) -> Vec<bool> {
+    let counts = spread.counts(constraint, topology);
+    let mut eligible = vec![false; counts.len()];
+    for node in attempt.cluster().nodes() {
+        if let Some(domain) = topology.domain_of(node.id) {
+            let known = &mut eligible[domain.index()];
+            *known = *known || spread.is_eligible(constraint, node);
+        }
+    }
+    let eligible_counts =
+        || counts.iter().zip(&eligible).filter(|(_, eligible)| **eligible).map(|(count, _)| *count);
+    let wanted_domains = usize::try_from(constraint.min_domains.unwrap_or(1)).unwrap_or_default();
+    let lowest = eligible_counts()
+        .min()
+        .filter(|_| eligible_counts().count() >= wanted_domains)
+        .unwrap_or(0);
+    let labels = &attempt.pod.meta.labels;
+    let itself = i64::from(
+        constraint.label_selector.as_ref().is_some_and(|selector| selector.matches(labels)),
+    );
+    counts.iter().map(|count| count + itself - lowest > i64::from(constraint.max_skew)).collect()
+}

@@ -1,0 +1,99 @@
+//! NodeVolumeLimits: how many volumes of one CSI driver a node can attach.
+
+use evictwise_model::{Claim, Cluster, Name, NodeRef, Pod};
+use foldhash::HashSet;
+
+use super::{Filter, filter};
+use crate::{Rejection, attempt::Attempt, claims::known_mounts, view::View};
+
+/// From this version on, a volume that is still attached counts though no pod uses it.
+const COUNTS_ATTACHMENTS_SINCE: u32 = 32;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Attachable<'a> {
+    driver: &'a Name,
+    identity: Identity<'a>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Identity<'a> {
+    Handle(&'a Name),
+    /// A claim that has no volume yet, by namespace and name.
+    Unbound(&'a Name, Name),
+}
+
+pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
+    let Attempt { view, pod, .. } = attempt;
+    let wanted: HashSet<Attachable> = known_mounts(view.cluster, pod)
+        .filter_map(|mount| {
+            let provisioner = mount.class.map(|(_, class)| &class.provisioner);
+            attachable(view.cluster, pod, mount.name.clone(), mount.claim?, provisioner)
+        })
+        .collect();
+    if wanted.is_empty() {
+        return None;
+    }
+    let counts_attachments = attempt.minor_version() >= COUNTS_ATTACHMENTS_SINCE;
+    filter(move |node| {
+        let limits = &view.cluster.csi_nodes().named(node.name())?.limits;
+        let at_most =
+            node.load.volume_mounts + view.cluster.attachment_count(node.name()) + wanted.len();
+        let (driver, _) = limits.iter().find(|(driver, limit)| {
+            let limit = *limit as usize;
+            at_most > limit && exceeds(view, node, &wanted, driver, limit, counts_attachments)
+        })?;
+        Some(Rejection::VolumeLimit { driver: driver.clone() })
+    })
+}
+
+fn exceeds(
+    view: &View,
+    node: NodeRef,
+    wanted: &HashSet<Attachable>,
+    driver: &Name,
+    limit: usize,
+    counts_attachments: bool,
+) -> bool {
+    let cluster = view.cluster;
+    let of_pods = view.pods_on(node.id).flat_map(|placed| volumes_of(cluster, placed.pod));
+    let mut used: HashSet<Attachable> = of_pods.filter(|volume| volume.driver == driver).collect();
+    let new =
+        wanted.iter().filter(|volume| volume.driver == driver && !used.contains(volume)).count();
+    if counts_attachments {
+        let attached =
+            cluster.attachments_on(node.name()).filter(|attachment| attachment.driver == *driver);
+        used.extend(
+            attached.filter_map(|attachment| of_volume(cluster, attachment.volume_name.as_ref()?)),
+        );
+    }
+    new > 0 && used.len() + new > limit
+}
+
+fn volumes_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = Attachable<'a>> {
+    pod.claim_names().filter_map(|name| {
+        let claim = cluster.claims().get(&pod.meta.namespace, &name)?;
+        let class = claim.class.as_ref().and_then(|class| cluster.storage_classes().named(class));
+        attachable(cluster, pod, name, claim, class.map(|class| &class.provisioner))
+    })
+}
+
+fn attachable<'a>(
+    cluster: &'a Cluster,
+    pod: &'a Pod,
+    name: Name,
+    claim: &Claim,
+    provisioner: Option<&'a Name>,
+) -> Option<Attachable<'a>> {
+    match &claim.volume_name {
+        Some(volume) if cluster.volumes().named(volume).is_some() => of_volume(cluster, volume),
+        _ => Some(Attachable {
+            driver: provisioner?,
+            identity: Identity::Unbound(&pod.meta.namespace, name),
+        }),
+    }
+}
+
+fn of_volume<'a>(cluster: &'a Cluster, name: &str) -> Option<Attachable<'a>> {
+    let csi = cluster.volumes().named(name)?.csi.as_ref()?;
+    Some(Attachable { driver: &csi.driver, identity: Identity::Handle(&csi.handle) })
+}

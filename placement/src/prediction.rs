@@ -1,0 +1,132 @@
+//! Where a replacement will land, and how sure that is.
+
+use evictwise_model::{Cluster, Name, NodeId};
+
+use crate::{Doubt, Replacement, Round, sampling};
+
+/// How many nodes a description names.
+const NAMED_NODES: usize = 3;
+
+/// Converts into a short word for metric labels.
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum Landing {
+    Node(NodeId),
+    /// Any one of these, at random.
+    Tie(Vec<NodeId>),
+    /// The scheduler scores a sample of the nodes that fit. These have the top score of all, but
+    /// may not be in it: see [`Prediction::possible_nodes`].
+    Sampled(Vec<NodeId>),
+    /// No node has room, so pods of lower priority are pushed off one of these.
+    Preempts(Vec<NodeId>),
+    /// It stays Pending.
+    Nowhere,
+    /// Nothing will create a replacement.
+    NotReplaced,
+}
+
+impl Landing {
+    pub(crate) fn among(nodes: Vec<NodeId>) -> Landing {
+        match nodes.as_slice() {
+            [] => Landing::Nowhere,
+            [only] => Landing::Node(*only),
+            _ => Landing::Tie(nodes),
+        }
+    }
+
+    pub fn nodes(&self) -> &[NodeId] {
+        match self {
+            Landing::Node(node) => std::slice::from_ref(node),
+            Landing::Tie(nodes) | Landing::Sampled(nodes) | Landing::Preempts(nodes) => nodes,
+            Landing::Nowhere | Landing::NotReplaced => &[],
+        }
+    }
+
+    /// The names of [`Landing::nodes`], sorted.
+    pub fn node_names<'a>(&self, cluster: &'a Cluster) -> Vec<&'a Name> {
+        let mut names: Vec<_> =
+            self.nodes().iter().filter_map(|id| Some(cluster.node(*id)?.name())).collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// A short phrase: `n2`, `one of n2, n3`, `nowhere`.
+    pub fn describe(&self, cluster: &Cluster) -> String {
+        let names = self.node_names(cluster);
+        let named: Vec<&str> = names.iter().take(NAMED_NODES).map(|name| name.as_str()).collect();
+        let nodes = match (named.join(", "), names.len()) {
+            (list, 0 | 1) => list,
+            (list, ..=NAMED_NODES) => format!("one of {list}"),
+            (list, count) => format!("one of {list} and {} more", count - NAMED_NODES),
+        };
+        match self {
+            Landing::Node(_) | Landing::Tie(_) => nodes,
+            Landing::Sampled(_) => format!("the best of a sample, at best {nodes}"),
+            Landing::Preempts(_) => format!("{nodes}, by preemption"),
+            Landing::Nowhere => "nowhere".to_owned(),
+            Landing::NotReplaced => "not replaced".to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prediction {
+    pub(crate) estimate: Landing,
+    pub(crate) doubt: Option<Doubt>,
+    pub(crate) returns_for_certain: bool,
+    /// The scheduler's pass that decides: the second, if the first has to wait.
+    pub round: Round,
+    /// Nothing fits until the old pod has gone.
+    pub waits_for_exit: bool,
+    /// `None` for [`Landing::NotReplaced`].
+    pub replacement: Option<Replacement>,
+}
+
+impl Prediction {
+    /// Where it lands, or why that is unknown.
+    pub fn landing(&self) -> Result<&Landing, &Doubt> {
+        self.doubt.as_ref().map_or(Ok(&self.estimate), Err)
+    }
+
+    /// Where it lands if the doubt, if any, turns out not to matter: a stock scheduler, an
+    /// unchanged pod, and volumes that reach every node.
+    pub fn estimate(&self) -> &Landing {
+        &self.estimate
+    }
+
+    /// It comes back to the old pod's node however fast the old pod exits.
+    pub fn returns_for_certain(&self) -> bool {
+        self.returns_for_certain
+    }
+
+    /// Whether the scores decide, rather than the filters alone.
+    pub fn rests_on_scores(&self) -> bool {
+        self.round.feasible.len() > 1
+    }
+
+    /// Every node that the estimate allows, which for a sample is more than the best ones.
+    pub fn possible_nodes(&self) -> Vec<NodeId> {
+        match (&self.estimate, self.round.sample_size) {
+            (Landing::Sampled(_), Some(size)) => sampling::possible_winners(&self.round, size),
+            (landing, _) => landing.nodes().to_vec(),
+        }
+    }
+
+    /// The estimate's nodes with their chances, which sum to about 1, the best nodes first. Under
+    /// sampling they assume that every sample is equally likely.
+    pub fn chances(&self) -> Vec<(NodeId, f64)> {
+        match (&self.estimate, self.round.sample_size) {
+            (Landing::Sampled(_), Some(size)) => sampling::chances(&self.round, size),
+            (landing, _) => landing
+                .nodes()
+                .iter()
+                .map(|node| (*node, 1.0 / landing.nodes().len() as f64))
+                .collect(),
+        }
+    }
+
+    /// A short phrase, as [`Landing::describe`], or `unknown: …`.
+    pub fn describe(&self, cluster: &Cluster) -> String {
+        self.landing()
+            .map_or_else(|doubt| format!("unknown: {doubt}"), |landing| landing.describe(cluster))
+    }
+}

@@ -1,0 +1,209 @@
+//! Follows a replacement through the scheduler.
+
+use std::sync::LazyLock;
+
+use evictwise_model::{Cluster, Kind, NodeId, Pod, well_known::TEMPLATE_HASH};
+
+use crate::{
+    Checks, Doubt, Landing, Prediction, Profile, Rejection, Replacement, Round, SchedulerConfig,
+    Timing, attempt::Attempt, claims::mounts, preemption, queue, view::View,
+};
+
+static STOCK_PROFILE: LazyLock<Profile> = LazyLock::new(Profile::default);
+static ALL_CHECKS: LazyLock<Checks> = LazyLock::new(Checks::default);
+
+#[derive(Clone, Copy)]
+pub struct Predictor<'a> {
+    cluster: &'a Cluster,
+    config: &'a SchedulerConfig,
+    checks: &'a Checks,
+}
+
+/// One pass of the scheduler and what comes of it.
+struct Pass {
+    round: Round,
+    landing: Landing,
+    /// No pending pod can get in between and change the scores.
+    is_uncontended: bool,
+}
+
+impl Pass {
+    fn is_sure_of(&self, node: NodeId) -> bool {
+        self.landing == Landing::Node(node)
+            && (self.is_uncontended || self.round.feasible.len() == 1)
+    }
+}
+
+impl<'a> Predictor<'a> {
+    pub fn new(cluster: &'a Cluster, config: &'a SchedulerConfig) -> Self {
+        Predictor { cluster, config, checks: &ALL_CHECKS }
+    }
+
+    /// Predicts as if the scheduler made only these checks. Without scores, all nodes that fit tie.
+    #[must_use]
+    pub fn with_checks(self, checks: &'a Checks) -> Self {
+        Predictor { checks, ..self }
+    }
+
+    /// Where the replacement lands if the pod is evicted now. The pod may be a fresher copy than
+    /// the cluster's.
+    pub fn evict(&self, old: &Pod) -> Prediction {
+        self.follow(old, Replacement::of(self.cluster, old))
+    }
+
+    /// Where the replacement lands if the pod is released from its ReplicaSet and keeps running.
+    pub fn surge(&self, old: &Pod) -> Prediction {
+        let replacement = Replacement::of(self.cluster, old);
+        self.follow(old, replacement.map(|new| Replacement { timing: Timing::WhileRunning, ..new }))
+    }
+
+    /// Where the scheduler would put this very pod. If the cluster has it, it is left out.
+    pub fn schedule(&self, pod: &Pod) -> Prediction {
+        let unbound = Pod { node_name: None, ..pod.clone() };
+        self.follow(pod, Some(Replacement { pod: unbound, timing: Timing::AfterExit, doubt: None }))
+    }
+
+    fn follow(&self, old: &Pod, replacement: Option<Replacement>) -> Prediction {
+        let Some(new) = &replacement else {
+            return Prediction {
+                estimate: Landing::NotReplaced,
+                doubt: None,
+                returns_for_certain: false,
+                round: Round::default(),
+                waits_for_exit: false,
+                replacement,
+            };
+        };
+        let home = self.cluster.node_of(old).map(|node| node.id);
+        let comes_home = |pass: &Pass| home.is_some_and(|home| pass.is_sure_of(home));
+        let after_exit = || self.pass(old, &new.pod, Timing::AfterExit);
+
+        let mut pass = self.pass(old, &new.pod, new.timing);
+        let (mut returns, mut waits_for_exit) = (comes_home(&pass), false);
+        match new.timing {
+            Timing::WhileTerminating | Timing::Racing if pass.landing == Landing::Nowhere => {
+                pass = after_exit();
+                (returns, waits_for_exit) = (comes_home(&pass), pass.landing != Landing::Nowhere);
+            }
+            // A quick exit can let the scheduler see the old pod gone, so both must agree.
+            Timing::WhileTerminating => returns = returns && comes_home(&after_exit()),
+            Timing::Racing => {
+                let later = after_exit();
+                returns = returns && comes_home(&later);
+                pass.landing = either(pass.landing, &later.landing);
+            }
+            Timing::AfterExit | Timing::WhileRunning => {}
+        }
+        let doubt = (new.doubt.clone().into_iter().chain(self.doubts(&new.pod)))
+            .find(|doubt| pass.round.feasible.len() > 1 || !doubt.only_affects_scores());
+        Prediction {
+            estimate: pass.landing,
+            returns_for_certain: returns && doubt.is_none(),
+            doubt,
+            round: pass.round,
+            waits_for_exit,
+            replacement,
+        }
+    }
+
+    fn pass(&self, old: &Pod, pod: &Pod, timing: Timing) -> Pass {
+        if let Some(name) = &pod.node_name {
+            return self.bypass_scheduler(name);
+        }
+        let released;
+        let mut view = View::new(self.cluster);
+        let mut freed = None;
+        if let Some(stored) = self.cluster.pod_named(&old.meta.namespace, &old.meta.name) {
+            match timing {
+                Timing::WhileTerminating | Timing::Racing => view.terminate(stored.id),
+                Timing::AfterExit => {
+                    view.remove(stored.id);
+                    freed = stored.occupies();
+                }
+                Timing::WhileRunning => {
+                    let mut relabelled = stored.pod.clone();
+                    relabelled.meta.labels = relabelled.meta.labels.without(TEMPLATE_HASH);
+                    released = relabelled;
+                    view.remove(stored.id);
+                    stored.occupies().into_iter().for_each(|node| view.add(&released, node));
+                }
+            }
+        }
+        let is_uncontended = queue::place_ahead(&mut view, self.config, pod, freed);
+        let profile = self.config.profile(&pod.spec.scheduler_name).unwrap_or(&STOCK_PROFILE);
+        let attempt = Attempt { view: &view, pod, profile, checks: self.checks };
+        let round = attempt.run();
+        let landing = if round.feasible.is_empty() {
+            let candidates = preemption::candidates(attempt, &round);
+            if candidates.is_empty() { Landing::Nowhere } else { Landing::Preempts(candidates) }
+        } else if round.sample_size.is_some() {
+            Landing::Sampled(round.best())
+        } else {
+            Landing::among(round.best())
+        };
+        Pass { round, landing, is_uncontended }
+    }
+
+    fn bypass_scheduler(&self, node_name: &str) -> Pass {
+        let mut round = Round::default();
+        for node in self.cluster.nodes() {
+            if node.name() == node_name {
+                (round.feasible, round.totals) = (vec![node.id], vec![0]);
+            } else {
+                round.rejected.push((node.id, Rejection::NodeName));
+            }
+        }
+        Pass { landing: Landing::among(round.feasible.clone()), round, is_uncontended: true }
+    }
+
+    /// What keeps the scheduler's choice for this pod from being known, the gravest first.
+    fn doubts(&self, pod: &Pod) -> Vec<Doubt> {
+        if pod.node_name.is_some() {
+            return Vec::new();
+        }
+        let (cluster, spec) = (self.cluster, &pod.spec);
+        let mut doubts = Vec::from_iter(match self.config.profile(&spec.scheduler_name) {
+            Some(profile) => profile.doubt.clone(),
+            None => Some(Doubt::OtherScheduler(spec.scheduler_name.clone())),
+        });
+        doubts.extend(spec.has_scheduling_gates.then_some(Doubt::SchedulingGates));
+        doubts.extend(spec.has_resource_claims.then_some(Doubt::ResourceClaims));
+        doubts.extend(mounts(cluster, pod).filter_map(|mount| mount.doubt(cluster)));
+
+        let selects_namespaces = || {
+            let others =
+                cluster.affinity_towards(&pod.meta.namespace).map(|holders| holders.affinity);
+            let mut terms =
+                others.chain(spec.pod_affinity.as_deref()).flat_map(|affinity| affinity.terms());
+            terms.any(|term| {
+                term.namespace_selector.as_ref().is_some_and(|selector| !selector.is_empty())
+            })
+        };
+        let matters = |kind: &Kind| match kind {
+            Kind::Node | Kind::Pod => true,
+            Kind::Namespace => selects_namespaces(),
+            Kind::Service => spec.spread.is_empty(),
+            Kind::CsiNode => mounts(cluster, pod)
+                .any(|mount| mount.volume.is_none_or(|volume| volume.csi.is_some())),
+            Kind::CsiDriver | Kind::CsiStorageCapacity => {
+                mounts(cluster, pod).any(|mount| mount.waits_for_consumer())
+            }
+            _ => false,
+        };
+        doubts.extend(cluster.unreadable_kinds().filter(matters).map(Doubt::Unreadable));
+        doubts.sort_by_key(Doubt::only_affects_scores);
+        doubts
+    }
+}
+
+/// The landing when either of two passes may be the one that counts.
+fn either(first: Landing, second: &Landing) -> Landing {
+    let mut nodes = [first.nodes(), second.nodes()].concat();
+    nodes.sort_unstable();
+    nodes.dedup();
+    match first {
+        Landing::Sampled(_) => Landing::Sampled(nodes),
+        Landing::Preempts(_) => Landing::Preempts(nodes),
+        _ => Landing::among(nodes),
+    }
+}

@@ -1,0 +1,247 @@
+//! The pod that a controller will create in place of an evicted one.
+
+use std::sync::Arc;
+
+use evictwise_model::{
+    Cluster, Controller, Kind, Labels, Meta, Name, Pod, PodSpec, Rollout, Volume,
+    well_known::REVISION_HASH,
+};
+
+use crate::Doubt;
+
+/// Tolerations that admission adds to every pod that lacks them.
+const ADDED_TOLERATIONS: [&str; 2] =
+    ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+
+/// Labels that a StatefulSet adds to its template's.
+const IDENTITY_LABELS: [&str; 2] =
+    ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"];
+
+/// The state of the old pod when its replacement is first scheduled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    WhileTerminating,
+    AfterExit,
+    /// Either of those, depending on how fast the old pod exits.
+    Racing,
+    WhileRunning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Replacement {
+    /// It has no status and no UID, and a node only if it bypasses the scheduler. A StatefulSet's
+    /// has the old pod's name; any other has that name with a `+`, which no real pod can have.
+    pub pod: Pod,
+    pub timing: Timing,
+    pub doubt: Option<Doubt>,
+}
+
+impl Replacement {
+    /// `None` if nothing will replace the pod.
+    pub fn of(cluster: &Cluster, old: &Pod) -> Option<Replacement> {
+        let owner = old.meta.controller().filter(|_| !old.is_mirror())?;
+        let controller = cluster.controller_of(old);
+        let kind = owner.builtin();
+        let mut new = Replacement {
+            pod: copy_of(old, kind == Some(Kind::StatefulSet)),
+            timing: match kind {
+                Some(Kind::ReplicaSet | Kind::ReplicationController) => Timing::WhileTerminating,
+                Some(Kind::StatefulSet) => Timing::AfterExit,
+                _ if controller.is_some_and(|job| job.replaces_after_exit) => Timing::AfterExit,
+                _ => Timing::Racing,
+            },
+            doubt: None,
+        };
+        match (kind, controller) {
+            // A Deployment owns a pod only after a surge has made its replacement.
+            (Some(Kind::Deployment), _) => return None,
+            (_, Some(controller)) if !wants_replacement(controller, old) => return None,
+            (_, Some(controller)) => new.follow(cluster, controller, old),
+            (Some(kind), None) => new.doubt = Some(Doubt::Unreadable(kind)),
+            (None, None) if old.is_daemon() => new.pod.node_name.clone_from(&old.node_name),
+            (None, None) => new.doubt = Some(Doubt::OtherController(owner.kind.clone())),
+        }
+        if ["vpaUpdates", "vpaObservedContainers"]
+            .iter()
+            .any(|key| old.meta.annotations.contains(key))
+        {
+            new.doubt = Some(Doubt::Mutator("the Vertical Pod Autoscaler".into()));
+        }
+        Some(new)
+    }
+
+    fn follow(&mut self, cluster: &Cluster, controller: &Controller, old: &Pod) {
+        let template = &controller.template;
+        self.pod.node_name.clone_from(&template.node_name);
+        if has_changed(controller, old) {
+            self.build_from_template(cluster, controller, old);
+        } else if old.meta.generation > 1 {
+            undo_resize(&mut self.pod, &template.spec);
+        }
+        if template.spec.has_scheduling_gates {
+            self.doubt = Some(Doubt::SchedulingGates);
+        } else if is_changing(cluster, controller, old) {
+            self.doubt = Some(Doubt::Changing);
+        }
+    }
+
+    /// What admission added to the old pod is the best guide to what it will add again.
+    fn build_from_template(&mut self, cluster: &Cluster, controller: &Controller, old: &Pod) {
+        let mut labels = controller.template.labels.clone();
+        let mut spec = PodSpec::clone(&controller.template.spec);
+        if controller.kind == Kind::StatefulSet {
+            let identity =
+                old.meta.labels.iter().filter(|(key, _)| IDENTITY_LABELS.contains(&key.as_str()));
+            labels = labels
+                .iter()
+                .chain(identity)
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect::<Labels>();
+            labels = labels.with(REVISION_HASH, &controller.status.update_revision);
+            let claims =
+                controller.claim_templates.iter().map(|claim| format!("{claim}-{}", old.meta.name));
+            spec.volumes.extend(claims.map(|claim| Volume::Claim(claim.into())));
+        }
+        let added = old
+            .spec
+            .tolerations
+            .iter()
+            .filter(|each| ADDED_TOLERATIONS.contains(&each.key.as_str()));
+        spec.tolerations.extend(added.cloned());
+        if spec.priority_class.is_empty() || spec.priority_class != old.spec.priority_class {
+            let mut classes = cluster.priority_classes().iter();
+            let class = classes.find(|(name, class)| match spec.priority_class.as_str() {
+                "" => class.is_default,
+                wanted => *name == wanted,
+            });
+            spec.priority = Some(class.map_or(0, |(_, class)| class.value));
+            spec.never_preempts = class.is_some_and(|(_, class)| class.never_preempts);
+        } else {
+            (spec.priority, spec.never_preempts) = (old.spec.priority, old.spec.never_preempts);
+        }
+        let has_sidecars = old.spec.containers.len() > spec.containers.len();
+        let mutators = [
+            (!spec.runtime_class.is_empty(), "its RuntimeClass"),
+            (old.meta.annotations.contains("kubernetes.io/limit-ranger"), "a LimitRange"),
+            (has_sidecars, "a sidecar injector"),
+        ];
+        self.doubt = mutators
+            .into_iter()
+            .find(|(applies, _)| *applies)
+            .map(|(_, name)| Doubt::Mutator(name.into()));
+        spec.resolve_label_keys(&labels);
+        self.pod.meta.labels = labels;
+        self.pod.spec = Arc::new(spec);
+    }
+}
+
+fn copy_of(old: &Pod, keeps_name: bool) -> Pod {
+    let name: Name =
+        if keeps_name { old.meta.name.clone() } else { format!("{}+", old.meta.name).into() };
+    let meta = Meta {
+        name,
+        namespace: old.meta.namespace.clone(),
+        labels: old.meta.labels.clone(),
+        annotations: old.meta.annotations.clone(),
+        owners: Arc::clone(&old.meta.owners),
+        ..Meta::default()
+    };
+    Pod { meta, spec: Arc::clone(&old.spec), ..Pod::default() }
+}
+
+fn wants_replacement(controller: &Controller, old: &Pod) -> bool {
+    let beyond_last = controller.kind == Kind::StatefulSet
+        && controller.ordinal_of(&old.meta.name).is_some_and(|ordinal| {
+            ordinal
+                .checked_sub(controller.first_ordinal)
+                .is_none_or(|place| place >= controller.replicas)
+        });
+    controller.replicas > 0 && !controller.meta.terminating && !beyond_last
+}
+
+/// Whether the controller would now build a pod other than the old one.
+fn has_changed(controller: &Controller, old: &Pod) -> bool {
+    match controller.kind {
+        Kind::StatefulSet => {
+            let revision = old.meta.labels.get(REVISION_HASH);
+            let update = &controller.status.update_revision;
+            let held_back = matches!(controller.rollout, Rollout::Ordered { partition }
+                if controller.ordinal_of(&old.meta.name) < Some(partition.saturating_add(controller.first_ordinal)));
+            !held_back && !update.is_empty() && revision.is_some_and(|revision| revision != update)
+        }
+        // Nothing records which template a pod of these came from, and an owned ReplicaSet gets a
+        // successor rather than a new template.
+        Kind::ReplicaSet | Kind::ReplicationController => {
+            controller.meta.controller().is_none()
+                && controller.meta.generation > 1
+                && !could_come_from(controller, old)
+        }
+        _ => false,
+    }
+}
+
+/// Whether the pod is the template plus what admission adds.
+fn could_come_from(controller: &Controller, pod: &Pod) -> bool {
+    let mut template = PodSpec::clone(&controller.template.spec);
+    template.resolve_label_keys(&pod.meta.labels);
+    let live = &pod.spec;
+    let has_container = |wanted: &evictwise_model::Container| {
+        live.containers.iter().any(|own| {
+            (&own.name, &own.image) == (&wanted.name, &wanted.image)
+                && wanted.requests.iter().all(|request| own.requests.contains(request))
+        })
+    };
+    let is_stated = |toleration: &&evictwise_model::Toleration| {
+        !ADDED_TOLERATIONS.contains(&toleration.key.as_str())
+    };
+    controller.template.labels.is_subset_of(&pod.meta.labels)
+        && template.containers.iter().all(has_container)
+        && template
+            .tolerations
+            .iter()
+            .filter(is_stated)
+            .eq(live.tolerations.iter().filter(is_stated))
+        && (&template.node_selector, &template.node_affinity)
+            == (&live.node_selector, &live.node_affinity)
+        && (&template.pod_affinity, &template.spread) == (&live.pod_affinity, &live.spread)
+        && (&template.host_ports, &template.volumes) == (&live.host_ports, &live.volumes)
+        && template.scheduler_name == live.scheduler_name
+        && (template.priority_class.is_empty() || template.priority_class == live.priority_class)
+}
+
+/// An in-place resize is lost with the pod.
+fn undo_resize(pod: &mut Pod, template: &PodSpec) {
+    let mut containers = pod.spec.containers.clone();
+    for container in &mut containers {
+        let Some(original) = template.containers.iter().find(|each| each.name == container.name)
+        else {
+            continue;
+        };
+        for (resource, amount) in &mut container.requests {
+            *amount = original
+                .requests
+                .iter()
+                .find(|(name, _)| name == resource)
+                .map_or(*amount, |stated| stated.1);
+        }
+    }
+    if containers != pod.spec.containers {
+        let spec = Arc::make_mut(&mut pod.spec);
+        spec.demand = spec.demand_of(&containers);
+        spec.containers = containers;
+    }
+}
+
+/// Whether the pod may be replaced from another template, or not at all.
+fn is_changing(cluster: &Cluster, controller: &Controller, old: &Pod) -> bool {
+    let Some(workload) = cluster.workload_of(old) else { return false };
+    let top = cluster.workload(&workload);
+    let is_rolling = !top.is_some_and(|top| top.paused)
+        && cluster.replica_sets_of(&workload).filter(|set| set.replicas > 0).count() > 1;
+    let is_shrinking =
+        controller.kind != Kind::StatefulSet && controller.status.replicas > controller.replicas;
+    is_rolling
+        || is_shrinking
+        || controller.is_unobserved()
+        || top.is_some_and(Controller::is_unobserved)
+}

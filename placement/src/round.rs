@@ -1,0 +1,69 @@
+//! What one pass of the scheduler finds.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use evictwise_model::NodeId;
+
+use crate::{Plugin, Rejection};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Round {
+    /// The nodes that pass every filter.
+    pub feasible: Vec<NodeId>,
+    pub rejected: Vec<(NodeId, Rejection)>,
+    /// The plugins that scored. None does when fewer than two nodes are feasible.
+    pub scores: Vec<PluginScores>,
+    /// The sum of the scores of each feasible node.
+    pub totals: Vec<i64>,
+    /// How many feasible nodes the scheduler stops at, when there are more than that.
+    pub sample_size: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PluginScores {
+    pub plugin: Plugin,
+    /// For each feasible node, normalized and weighted.
+    pub scores: Vec<i64>,
+}
+
+impl Round {
+    pub(crate) fn new(
+        feasible: Vec<NodeId>,
+        rejected: Vec<(NodeId, Rejection)>,
+        scores: Vec<PluginScores>,
+        sample_size: usize,
+    ) -> Self {
+        let mut totals = vec![0; feasible.len()];
+        for plugin in &scores {
+            totals.iter_mut().zip(&plugin.scores).for_each(|(total, score)| *total += score);
+        }
+        let sample_size = (feasible.len() > sample_size).then_some(sample_size);
+        Round { feasible, rejected, scores, totals, sample_size }
+    }
+
+    /// The nodes with the top total. The scheduler picks one of them at random.
+    pub fn best(&self) -> Vec<NodeId> {
+        let top = self.totals.iter().max();
+        let scored = self.feasible.iter().zip(&self.totals);
+        scored.filter(|(_, total)| Some(*total) == top).map(|(node, _)| *node).collect()
+    }
+
+    pub fn total_of(&self, node: NodeId) -> Option<i64> {
+        self.totals.get(self.feasible.iter().position(|id| *id == node)?).copied()
+    }
+
+    pub fn rejection_of(&self, node: NodeId) -> Option<&Rejection> {
+        self.rejected.iter().find(|(id, _)| *id == node).map(|(_, rejection)| rejection)
+    }
+
+    /// The rejected nodes grouped by reason, the largest group first.
+    pub fn rejections(&self) -> Vec<(&Rejection, Vec<NodeId>)> {
+        let mut groups: BTreeMap<&Rejection, Vec<NodeId>> = BTreeMap::new();
+        for (node, rejection) in &self.rejected {
+            groups.entry(rejection).or_default().push(*node);
+        }
+        let mut groups = Vec::from_iter(groups);
+        groups.sort_by_key(|(_, nodes)| Reverse(nodes.len()));
+        groups
+    }
+}

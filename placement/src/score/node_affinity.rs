@@ -1,0 +1,15 @@
+//! NodeAffinity: the weight of the preferred terms that a node meets.
+
+use evictwise_model::NodeRef;
+
+use super::relative_to_highest;
+use crate::attempt::Attempt;
+
+pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
+    let (own, added) = (&attempt.pod.spec.node_affinity, &attempt.profile.added_affinity);
+    if own.preferred.is_empty() && added.preferred.is_empty() {
+        return None;
+    }
+    let weights = nodes.iter().map(|node| own.preference_for(node) + added.preference_for(node));
+    Some(relative_to_highest(weights.collect()))
+}

@@ -1,0 +1,164 @@
+//! The cluster as the scheduler will see it at some moment.
+
+use evictwise_model::{
+    AffinityTerm, Cluster, Load, NodeId, NodeRef, Pod, PodAffinity, PodId, PodRef, Selector,
+};
+
+/// A few differences laid over a cluster that others are reading too.
+#[derive(Clone)]
+pub(crate) struct View<'a> {
+    pub cluster: &'a Cluster,
+    terminating: Option<PodId>,
+    gone: Vec<PodId>,
+    added: Vec<(&'a Pod, NodeId)>,
+    /// The loads that `gone` and `added` change.
+    loads: Vec<(NodeId, Load)>,
+}
+
+/// A pod that the scheduler counts on a node.
+#[derive(Clone, Copy)]
+pub(crate) struct Placed<'a> {
+    /// `None` for one that the view adds.
+    pub id: Option<PodId>,
+    pub pod: &'a Pod,
+    pub node: NodeId,
+    pub terminating: bool,
+}
+
+/// Pods of one namespace with the same inter-pod affinity.
+pub(crate) struct Holders<'a> {
+    pub namespace: &'a str,
+    pub affinity: &'a PodAffinity,
+    pods: &'a [PodId],
+    added_on: Option<NodeId>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        View { cluster, terminating: None, gone: Vec::new(), added: Vec::new(), loads: Vec::new() }
+    }
+
+    pub fn terminate(&mut self, id: PodId) {
+        self.terminating = Some(id);
+    }
+
+    pub fn remove(&mut self, id: PodId) {
+        if self.is_gone(id) {
+            return;
+        }
+        self.gone.push(id);
+        if let Some(pod) = self.cluster.pod(id)
+            && let Some(load) = pod.occupies().and_then(|node| self.load_mut(node))
+        {
+            load.subtract(pod.pod);
+        }
+    }
+
+    pub fn add(&mut self, pod: &'a Pod, node: NodeId) {
+        self.added.push((pod, node));
+        if let Some(load) = self.load_mut(node) {
+            load.add(pod);
+        }
+    }
+
+    pub fn is_gone(&self, id: PodId) -> bool {
+        self.gone.contains(&id)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = NodeRef<'_>> {
+        self.cluster.nodes().map(|node| self.with_own_load(node))
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<NodeRef<'_>> {
+        self.cluster.node(id).map(|node| self.with_own_load(node))
+    }
+
+    /// Pods that wait for this or another scheduler.
+    pub fn pending(&self) -> impl Iterator<Item = PodRef<'a>> {
+        let pods = self.cluster.unscheduled_pods();
+        pods.filter(|pod| {
+            pod.is_active() && !self.is_gone(pod.id) && self.terminating != Some(pod.id)
+        })
+    }
+
+    pub fn pods_on(&self, node: NodeId) -> impl Iterator<Item = Placed<'a>> {
+        self.overlay(self.cluster.pods_on(node), move |_, on| on == node)
+    }
+
+    pub fn pods_in(&self, namespace: &str) -> impl Iterator<Item = Placed<'a>> {
+        self.overlay(self.cluster.pods_in(namespace), move |pod, _| pod.meta.namespace == namespace)
+    }
+
+    pub fn pods_matching(
+        &self,
+        namespace: &str,
+        selector: &Selector,
+    ) -> impl Iterator<Item = Placed<'a>> {
+        self.overlay(self.cluster.pods_matching(namespace, selector), move |pod, _| {
+            pod.meta.namespace == namespace && selector.matches(&pod.meta.labels)
+        })
+    }
+
+    pub fn pods_selected_by(
+        &self,
+        term: &'a AffinityTerm,
+        own_namespace: &'a str,
+    ) -> impl Iterator<Item = Placed<'a>> {
+        self.overlay(self.cluster.pods_selected_by(term, own_namespace), move |pod, _| {
+            self.cluster.term_selects(term, own_namespace, pod)
+        })
+    }
+
+    /// The pods whose inter-pod affinity could select a pod in this namespace.
+    pub fn affinity_towards(&self, namespace: &'a str) -> impl Iterator<Item = Holders<'a>> {
+        let stored = self.cluster.affinity_towards(namespace).map(|holders| Holders {
+            namespace: holders.namespace,
+            affinity: holders.affinity,
+            pods: holders.pods,
+            added_on: None,
+        });
+        stored.chain(self.added.iter().filter_map(|&(pod, node)| {
+            let affinity = pod.spec.pod_affinity.as_deref()?;
+            Some(Holders {
+                namespace: &pod.meta.namespace,
+                affinity,
+                pods: &[],
+                added_on: Some(node),
+            })
+        }))
+    }
+
+    /// The node of each holder.
+    pub fn nodes_of(&self, holders: &Holders<'a>) -> impl Iterator<Item = NodeId> {
+        let stored = self.cluster.resolve(holders.pods).filter_map(|pod| self.placed(pod));
+        stored.map(|placed| placed.node).chain(holders.added_on)
+    }
+
+    fn overlay(
+        &self,
+        stored: impl Iterator<Item = PodRef<'a>>,
+        includes: impl Fn(&Pod, NodeId) -> bool,
+    ) -> impl Iterator<Item = Placed<'a>> {
+        let added = self.added.iter().filter(move |(pod, node)| includes(pod, *node));
+        let added = added.map(|&(pod, node)| Placed { id: None, pod, node, terminating: false });
+        stored.filter_map(|pod| self.placed(pod)).chain(added)
+    }
+
+    fn placed(&self, pod: PodRef<'a>) -> Option<Placed<'a>> {
+        let node = pod.occupies().filter(|_| !self.is_gone(pod.id))?;
+        let terminating = pod.meta.terminating || self.terminating == Some(pod.id);
+        Some(Placed { id: Some(pod.id), pod: pod.pod, node, terminating })
+    }
+
+    fn with_own_load<'v>(&'v self, node: NodeRef<'v>) -> NodeRef<'v> {
+        let own = self.loads.iter().find(|(id, _)| *id == node.id);
+        own.map_or(node, |(_, load)| NodeRef { load, ..node })
+    }
+
+    fn load_mut(&mut self, node: NodeId) -> Option<&mut Load> {
+        if self.loads.iter().all(|(id, _)| *id != node) {
+            self.loads.push((node, self.cluster.node(node)?.load.clone()));
+        }
+        self.loads.iter_mut().find(|(id, _)| *id == node).map(|(_, load)| load)
+    }
+}
