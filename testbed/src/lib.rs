@@ -34,7 +34,8 @@ pub use api::{Api, Gauge, Named, ObjectExt, Reply};
 pub use bed::Testbed;
 pub use build::*;
 pub use host::{
-    Certificate, Output, Process, Signal, Tool, Version, block_on, free_port, run, scratch_dir,
+    Certificate, Output, Process, Relay, Signal, Tool, Version, block_on, free_port, run,
+    scratch_dir,
 };
 pub use kubelet::{Hold, Kubelet, named, of_app, on_node};
 pub use plane::Options;

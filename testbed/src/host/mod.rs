@@ -4,6 +4,7 @@ mod certificate;
 mod ports;
 mod process;
 mod reaper;
+mod relay;
 mod runtime;
 mod tools;
 
@@ -12,6 +13,7 @@ pub use ports::free_port;
 pub(crate) use process::read_from;
 pub use process::{Output, Process, Signal, run};
 pub use reaper::scratch_dir;
+pub use relay::Relay;
 pub use runtime::block_on;
 pub(crate) use runtime::{Task, spawn};
 pub use tools::{Tool, Version};
