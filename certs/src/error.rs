@@ -25,7 +25,9 @@ pub enum Error {
     Issue(#[from] rcgen::Error),
     #[error("the system has no random numbers to make a secret path from")]
     Random,
-    #[error("cannot {action}: {cause}")]
+    #[error(transparent)]
+    Cluster(#[from] evictwise_cluster::Error),
+    #[error("cannot {action}: {}", describe(cause))]
     Api { action: String, cause: Box<kube::Error> },
     #[error("ValidatingWebhookConfiguration {0} does not exist, so no eviction is guarded")]
     Unregistered(String),
@@ -35,4 +37,11 @@ pub enum Error {
         "Secret {secret} has format {version}, which this version cannot read: upgrade, or delete it"
     )]
     NewerFormat { secret: String, version: u32 },
+}
+
+fn describe(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => format!("{} (HTTP {})", status.message, status.code),
+        other => other.to_string(),
+    }
 }

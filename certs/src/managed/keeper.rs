@@ -5,6 +5,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use evictwise_cluster::ApiServer;
 use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
@@ -37,9 +38,10 @@ pub(super) struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(client: Client, settings: Settings, credentials: Credentials) -> Self {
-        let Settings { namespace, webhook_configuration: name, lifetime, owner, .. } = settings;
-        let vault = Vault::new(client.clone(), &namespace, &secret_name(&name), owner);
+    pub fn new(server: ApiServer, settings: Settings, credentials: Credentials) -> Self {
+        let Settings { namespace, webhook_configuration: name, lifetime, .. } = settings;
+        let client = server.client().clone();
+        let vault = Vault::new(server, &namespace, &secret_name(&name));
         Self { client, namespace, name, lifetime, vault, credentials }
     }
 
@@ -149,7 +151,6 @@ fn is_lost_race(error: &Error) -> bool {
 /// A validation error or a policy engine's refusal may quote the path.
 fn without_tokens(error: kube::Error, keyring: &Keyring) -> kube::Error {
     let kube::Error::Api(mut status) = error else { return error };
-    status.details = None;
     for generation in keyring.generations() {
         status.message = status.message.replace(&generation.token, "REDACTED");
     }

@@ -12,8 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::Client;
+use evictwise_cluster::ApiServer;
 use kube::api::PatchParams;
 use prometheus_client::metrics::counter::Counter;
 
@@ -30,8 +29,6 @@ pub struct Settings {
     pub namespace: String,
     pub webhook_configuration: String,
     pub lifetime: Lifetime,
-    /// The object whose removal also removes the Secret.
-    pub owner: Option<OwnerReference>,
     /// A certificate from elsewhere. With one, only the path is managed, and not the `caBundle`.
     pub certificate: Option<ServingCertificate>,
 }
@@ -47,14 +44,14 @@ pub struct Credentials {
 
 impl Credentials {
     /// Starts maintaining the credentials in a background task. Nobody is let in until they exist.
-    pub fn maintain(client: Client, settings: Settings) -> Self {
+    pub fn maintain(server: ApiServer, settings: Settings) -> Self {
         let credentials = Self {
             certificate: settings.certificate.clone().unwrap_or_default(),
             issues_certificate: settings.certificate.is_none(),
             gate: Gate::default(),
             ready: Arc::default(),
         };
-        tokio::spawn(Keeper::new(client, settings, credentials.clone()).run());
+        tokio::spawn(Keeper::new(server, settings, credentials.clone()).run());
         credentials
     }
 

@@ -1,10 +1,10 @@
 //! The keyring's home in a Secret.
 
+use evictwise_cluster::ApiServer;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -25,7 +25,8 @@ struct Versioned<T> {
 pub(super) struct Vault {
     api: Api<Secret>,
     name: String,
-    owner: Option<OwnerReference>,
+    namespace: String,
+    server: ApiServer,
 }
 
 pub(super) struct Stored {
@@ -35,8 +36,9 @@ pub(super) struct Stored {
 }
 
 impl Vault {
-    pub fn new(client: Client, namespace: &str, name: &str, owner: Option<OwnerReference>) -> Self {
-        Self { api: Api::namespaced(client, namespace), name: name.into(), owner }
+    pub fn new(server: ApiServer, namespace: &str, name: &str) -> Self {
+        let api = Api::namespaced(server.client().clone(), namespace);
+        Self { api, name: name.into(), namespace: namespace.into(), server }
     }
 
     pub async fn read(&self) -> Result<Option<Stored>, Error> {
@@ -48,10 +50,11 @@ impl Vault {
     /// Makes an empty Secret, or returns the one that another replica just made. Unlike a POST, a
     /// server-side apply names its object, so RBAC can limit `create` to this one Secret.
     pub async fn create(&self) -> Result<Stored, Error> {
+        let owner = self.server.owner_in(&self.namespace).await?;
         let empty = json!({
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": { "name": self.name, "ownerReferences": self.owner.as_slice() },
+            "metadata": { "name": self.name, "ownerReferences": owner.as_slice() },
         });
         let (params, patch) = (PatchParams::apply(FIELD_MANAGER), Patch::Apply(empty));
         let secret = self.api.patch(&self.name, &params, &patch).await;
