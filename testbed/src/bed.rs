@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::host::{Process, read_from, scratch_dir};
 use crate::plane::{Options, Plane, Workers};
 use crate::starter::Starter;
-use crate::{Api, Kubelet, ObjectExt, node, pod};
+use crate::{Api, Kubelet, ObjectExt, pod, wait_until};
 
 /// An empty cluster that is this test's alone. It derefs to the [`Api`] of its administrator.
 pub struct Testbed {
@@ -89,17 +89,26 @@ impl Testbed {
         self.apply(workload)
     }
 
-    /// Returns once the scheduler has seen every earlier change to nodes and pods.
+    /// Returns once the scheduler has seen every earlier change to nodes.
     #[track_caller]
     pub fn sync_scheduler(&self) {
-        let marker = self.apply(node("sync-scheduler").taint("sync:NoSchedule"));
-        let probe = pod("kube-public/sync-scheduler")
-            .tolerates("sync")
-            .node_selector(crate::HOSTNAME, marker.name());
-        let probe = self.apply(probe.pod_spec(json!({"terminationGracePeriodSeconds": 0})));
-        self.wait_object("pod", &probe, |pod| !pod.node().is_empty());
-        self.delete("pod", &probe);
-        self.delete("node", &marker);
+        let nodes = self.request("GET", "/api/v1/nodes?limit=1", None).success();
+        let (node, mark) =
+            (nodes["items"][0].name(), nodes["metadata"]["resourceVersion"].as_str());
+        let set_mark =
+            |mark| self.patch("node", node, json!({"metadata": {"labels": {"sync": mark}}}));
+        set_mark(mark);
+        // The probe fits nowhere, but only a node with the mark refuses it for its request.
+        let probe = pod("kube-public/sync").request("example.com/none", "1");
+        let probe = probe.pod_spec(
+            json!({"nodeSelector": {"sync": mark}, "tolerations": [{"operator": "Exists"}]}),
+        );
+        wait_until("the scheduler to see the nodes", || {
+            let tried = self.wait_object("pod", self.apply(&probe), Value::is_unschedulable);
+            self.delete("pod", &tried);
+            tried["status"]["conditions"].to_string().contains("example.com/none")
+        });
+        set_mark(None);
     }
 
     /// Kills the API server and starts it again on the same port.

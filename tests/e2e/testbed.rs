@@ -64,6 +64,16 @@ fn a_lease_starts_empty_whatever_the_last_one_left() {
 }
 
 #[test]
+fn a_claimed_volume_draws_its_pod() {
+    let bed = Testbed::lease();
+    bed.apply_all([node("a").zone("east"), node("b").zone("west").allocatable("cpu", "1")]);
+    bed.apply_all(volume("disk").reachable_from(ZONE, &["west"]).claimed_by("data"));
+    bed.sync_scheduler();
+    assert_eq!(bed.start(deployment("db", 1).cpu("1").mounts("data"))[0].node(), "b");
+    assert_eq!(bed.get("pv", "disk")["status"]["phase"], "Bound");
+}
+
+#[test]
 fn webhooks_take_the_evictions_of_chosen_users() {
     let bed = Testbed::lease();
     let (certificate, closed_port) = (Certificate::loopback(&["guard.system.svc"]), free_port());

@@ -22,8 +22,9 @@ pub(crate) use watch::Change;
 pub(crate) use self::http::Http;
 use self::resources::Resources;
 use self::users::Identity;
+use crate::build::BIND_COMPLETED;
 use crate::host::{Certificate, Version};
-use crate::wait_for;
+use crate::{Options, wait_for};
 
 /// A client of one control plane. Kinds are named as kubectl names them: `pod`, `deployments`, `pdb`.
 #[derive(Clone)]
@@ -38,6 +39,7 @@ struct Server {
     url: String,
     certificate: Certificate,
     version: Version,
+    has_controllers: bool,
     secret: String,
     resources: Resources,
 }
@@ -46,14 +48,21 @@ impl Api {
     pub(crate) fn new(
         port: u16,
         certificate: Certificate,
-        version: Version,
+        options: &Options,
         secret: String,
     ) -> Self {
         let url = format!("https://127.0.0.1:{port}");
         let http = Http::new(&url, Some(&certificate));
         let identity = Identity::with_token(users::token("admin", &secret));
-        let server =
-            Server { http, url, certificate, version, secret, resources: Resources::default() };
+        let server = Server {
+            http,
+            url,
+            certificate,
+            version: options.version,
+            has_controllers: !options.api_server_only,
+            secret,
+            resources: Resources::default(),
+        };
         Self { server: Arc::new(server), identity, kubeconfig: Arc::default() }
     }
 
@@ -72,10 +81,15 @@ impl Api {
     }
 
     /// Creates the object or replaces it, with its status if it has one, and its namespace if that
-    /// is missing.
+    /// is missing. A bound claim must come after its volume.
     #[track_caller]
     pub fn apply(&self, object: impl Into<Value>) -> Value {
         let object = object.into();
+        if self.server.has_controllers
+            && !object["metadata"]["annotations"][BIND_COMPLETED].is_null()
+        {
+            return self.bind(object);
+        }
         let mut reply = self.try_create(object.clone());
         if reply.status == 404 {
             self.add_namespace(object.namespace());
@@ -98,6 +112,19 @@ impl Api {
                 .success(),
             _ => stored,
         }
+    }
+
+    /// The volume controller would call a claim lost that it had not bound itself.
+    #[track_caller]
+    fn bind(&self, mut claim: Value) -> Value {
+        json_patch::merge(
+            &mut claim,
+            &json!({"metadata": {"annotations": {BIND_COMPLETED: null}}, "status": null}),
+        );
+        let claim = self.apply(claim);
+        let volume = claim["spec"]["volumeName"].as_str().expect("a bound claim names its volume");
+        self.patch("pv", volume, json!({"spec": {"claimRef": {"uid": claim.uid()}}}));
+        self.wait_object("pvc", &claim, |claim| claim["status"]["phase"] == "Bound")
     }
 
     #[track_caller]

@@ -12,6 +12,7 @@ mod workloads;
 pub use nodes::{HOSTNAME, ZONE, node};
 pub(crate) use offline::running_status;
 use serde_json::{Value, json};
+pub(crate) use storage::BIND_COMPLETED;
 pub use storage::{claim, storage_class, volume};
 pub use workloads::{
     budget, daemonset, deployment, job, loopback_service, pod, priority_class, replicaset, service,

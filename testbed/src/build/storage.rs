@@ -7,6 +7,7 @@ use super::{Object, namespaced, object};
 use crate::ObjectExt;
 
 const DRIVER: &str = "disk.example.com";
+pub(crate) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 
 /// A ReadWriteOnce PersistentVolume of 1 GiB from the CSI driver `disk.example.com`.
 pub fn volume(name: &str) -> Object {
@@ -49,7 +50,7 @@ impl Object {
     /// For a volume: the volume and a claim of this name, bound to each other.
     pub fn claimed_by(self, claim_name: &str) -> [Object; 2] {
         let claim = claim(claim_name)
-            .annotation("pv.kubernetes.io/bind-completed", "yes")
+            .annotation(BIND_COMPLETED, "yes")
             .set("/spec/volumeName", self.0.name())
             .set("/spec/accessModes", self.0["spec"]["accessModes"].clone())
             .class(self.0["spec"]["storageClassName"].as_str().unwrap_or_default())

@@ -88,7 +88,7 @@ impl Plane {
         };
         let mut command = flags.command(&options);
         let api_server = Mutex::new((Process::spawn(&mut command), command));
-        let api = Api::new(port, certificate, options.version, secret);
+        let api = Api::new(port, certificate, &options, secret);
         let mut plane = Self { api, options, folder, store, workers: None, api_server, etcd };
         plane.await_api_server();
         for namespace in ["default", "kube-system", "kube-public", "kube-node-lease"] {

@@ -8,13 +8,13 @@ use crate::host::Version;
 /// seconds of CPU, so keep to the defaults where possible.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
-    pub(super) version: Version,
+    pub(crate) version: Version,
     pub(super) api_server_args: Vec<String>,
     pub(super) controller_manager_args: Vec<String>,
     pub(super) other_controllers: Vec<String>,
     pub(super) scheduler_args: Vec<String>,
     pub(super) scheduler_config: Option<Value>,
-    pub(super) api_server_only: bool,
+    pub(crate) api_server_only: bool,
 }
 
 impl Options {
