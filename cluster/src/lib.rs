@@ -15,6 +15,7 @@ mod read;
 mod request;
 mod server;
 mod store;
+mod watch;
 
 pub use error::{Error, Permission, Verb, rbac_rules};
 pub use events::{Event, Events, Subject};
@@ -23,4 +24,4 @@ pub use load::{LoadObserver, Loaded, Reading};
 pub use mirror::{Change, Mirror, MirrorStatus};
 pub use request::{Request, Resource};
 pub use server::{ApiServer, Connection};
-pub use store::{Record, Store, Stored, Written};
+pub use store::{CachedStore, Record, Store, Stored, Written};

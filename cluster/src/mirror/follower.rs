@@ -20,19 +20,15 @@ use std::{
 use evictwise_model::{Kind, Name};
 use tokio::time::sleep;
 
-use super::{
-    Change, Health, Shared,
-    watch::{Event, Identified, Watch},
-};
+use super::{Change, Health, Shared};
 use crate::{
     Error, Request, Verb,
     list::{Pages, report_skipped},
+    watch::{Event, GRACE, Identified, Type, Watch, version_number},
 };
 
 const VITAL_TERM: Duration = Duration::from_secs(10);
 const OTHER_TERM: Duration = Duration::from_secs(60);
-/// A watch that is silent for this much longer than its term has hung.
-const GRACE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const PAUSE_WHEN_UNAVAILABLE: Duration = Duration::from_secs(30);
@@ -92,7 +88,7 @@ impl Follower {
         let Shared { server, cluster, decoder, changes, .. } = &*self.shared;
         if self.may_not_watch {
             // Or else the kind would flicker between readable and not.
-            Watch::open(server, &self.probe(Verb::Watch), self.kind).await?;
+            Watch::open(server, &self.probe(Verb::Watch)).await?;
             self.may_not_watch = false;
         }
         if self.kind == Kind::Node {
@@ -141,8 +137,8 @@ impl Follower {
         if std::mem::replace(&mut self.lacks_proof, true) {
             let asked = Instant::now();
             let list: Identified = shared.server.json(&self.probe(Verb::List)).await?;
-            target = number(&list.metadata.resource_version).map(|latest| (latest, asked));
-            if target.is_some_and(|(latest, _)| Some(latest) < number(&from)) {
+            target = version_number(&list.metadata.resource_version).map(|latest| (latest, asked));
+            if target.is_some_and(|(latest, _)| Some(latest) < version_number(&from)) {
                 tracing::warn!(kind = %self.kind, "the cluster's storage went back in time");
                 self.version = None;
                 return Ok(());
@@ -150,22 +146,18 @@ impl Follower {
         }
 
         let term = if is_vital(self.kind) { VITAL_TERM } else { OTHER_TERM };
-        let request = Request::new(Verb::Watch, self.kind)
-            .query("resourceVersion", &from)
-            .query("allowWatchBookmarks", true)
-            .query("timeoutSeconds", term.as_secs())
-            .timeout(term + GRACE);
+        let request = Request::new(Verb::Watch, self.kind).resuming(&from, term);
         let asked = Instant::now();
-        let mut watch = Watch::open(&shared.server, &request, self.kind).await?;
+        let mut watch = Watch::open(&shared.server, &request).await?;
         let mut is_empty = true;
-        while let Some((event, version)) = watch.next(&shared.decoder).await? {
+        while let Some(event) = watch.next().await? {
             is_empty = false;
-            let reached = target.take_if(|(latest, _)| Some(*latest) <= number(&version));
-            let proof = match event {
-                Event::Bookmark => Some(asked),
+            let version = self.apply(&event, &request).await?;
+            let reached = target.take_if(|(latest, _)| Some(*latest) <= version_number(&version));
+            let proof = match event.r#type {
+                Type::Bookmark => Some(asked),
                 _ => reached.map(|(_, probed)| probed),
             };
-            self.apply(event).await;
             self.version = Some(version);
             if let Some(instant) = proof {
                 self.proved(instant);
@@ -179,29 +171,36 @@ impl Follower {
         Ok(())
     }
 
-    async fn apply(&self, event: Event) {
-        let Shared { cluster, changes, .. } = &*self.shared;
-        let (namespace, name) = match event {
-            Event::Bookmark => return,
-            Event::Put(object) => {
-                let mut cluster = cluster.write().await;
-                let happened = Change::between(&cluster, &object);
-                cluster.apply(*object);
-                happened.into_iter().for_each(|change| drop(changes.send(change)));
-                return;
+    /// Returns the event's resource version.
+    async fn apply(&self, event: &Event<'_>, request: &Request) -> Result<Name, Error> {
+        let Shared { cluster, changes, decoder, .. } = &*self.shared;
+        if matches!(event.r#type, Type::Added | Type::Modified) {
+            let decoded = decoder.lock().decode(self.kind, event.object.get());
+            match decoded {
+                Ok(object) => {
+                    let version = object.meta().resource_version.clone();
+                    let mut cluster = cluster.write().await;
+                    let happened = Change::between(&cluster, &object);
+                    cluster.apply(object);
+                    happened.into_iter().for_each(|change| drop(changes.send(change)));
+                    return Ok(version);
+                }
+                // It is removed below: its last readable state could show it Ready for ever.
+                Err(error) => {
+                    report_skipped(&error);
+                    self.health(|health| health.skipped += 1);
+                }
             }
-            Event::Deleted { namespace, name } => (namespace, name),
-            // Its last readable state would be a lie, such as a pod that stays Ready for ever.
-            Event::Undecodable(error) => {
-                report_skipped(&error);
-                self.health(|health| health.skipped += 1);
-                (error.namespace, error.name)
-            }
-        };
-        cluster.write().await.remove(self.kind, &namespace, &name);
-        if self.kind == Kind::Pod {
-            changes.send(Change::PodGone { namespace, name }).ok();
         }
+        let Identified { metadata } = request.parse(event.object.get())?;
+        if event.r#type != Type::Bookmark {
+            let (namespace, name) = (metadata.namespace, metadata.name);
+            cluster.write().await.remove(self.kind, &namespace, &name);
+            if self.kind == Kind::Pod {
+                changes.send(Change::PodGone { namespace, name }).ok();
+            }
+        }
+        Ok(metadata.resource_version)
     }
 
     /// Asks for one name, which is cheap however many objects there are.
@@ -275,9 +274,4 @@ impl Follower {
         self.shared.health.send_modify(|all| result = change(all.entry(self.kind).or_default()));
         result
     }
-}
-
-/// Resource versions of one resource are increasing integers.
-fn number(version: &str) -> Option<u128> {
-    version.parse().ok()
 }

@@ -2,7 +2,6 @@
 
 mod change;
 mod follower;
-mod watch;
 
 use std::{
     collections::BTreeMap,
