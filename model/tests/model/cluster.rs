@@ -1,0 +1,152 @@
+use std::collections::BTreeMap;
+
+use evictwise_model::{Cluster, Kind, Labels, Object, Pod, PodRef, Selector, Workload};
+use proptest::{collection::vec, prelude::*};
+use serde_json::{Value, json};
+
+use crate::{
+    object, pod,
+    selector::{labels, selector},
+};
+
+fn owned(name: &str, api_version: &str, kind: &str, owner: &str) -> Value {
+    let owner = json!({"apiVersion": api_version, "kind": kind, "name": owner, "controller": true});
+    json!({"metadata": {"name": name, "labels": {"pod-template-hash": "h1"}, "ownerReferences": [owner]}})
+}
+
+fn names<'a>(pods: impl IntoIterator<Item = PodRef<'a>>) -> Vec<String> {
+    let mut names: Vec<_> = pods.into_iter().map(|pod| pod.meta.name.to_string()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn a_workload_is_found_through_its_replica_sets_or_their_names() {
+    let replica_sets = [
+        owned("adopted", "apps/v1", "Deployment", "web"),
+        owned("canary-h1", "argoproj.io/v1alpha1", "Rollout", "canary"),
+        json!({"metadata": {"name": "orphan-h1"}}),
+    ];
+    let pods = [
+        owned("by-owner", "apps/v1", "ReplicaSet", "adopted"),
+        owned("by-name", "apps/v1", "ReplicaSet", "web-h1"),
+        owned("released", "apps/v1", "Deployment", "web"),
+        owned("neighbour", "apps/v1", "ReplicaSet", "web-api-h1"),
+        owned("namesake", "apps.kruise.io/v1", "StatefulSet", "web"),
+        owned("rolled", "apps/v1", "ReplicaSet", "canary-h1"),
+        owned("orphaned", "apps/v1", "ReplicaSet", "orphan-h1"),
+    ];
+    let replica_sets = replica_sets.iter().map(|json| object(Kind::ReplicaSet, json));
+    let cluster: Cluster =
+        replica_sets.chain(pods.iter().map(|json| object(Kind::Pod, json))).collect();
+    let workload =
+        |name| cluster.workload_of(&cluster.pod_named("default", name).unwrap()).unwrap();
+
+    let web = Workload::new(Kind::Deployment, "default", "web");
+    assert_eq!(names(cluster.pods_of(&web)), ["by-name", "by-owner", "released"]);
+    assert_eq!(workload("neighbour").to_string(), "Deployment default/web-api");
+    assert_eq!(workload("rolled").to_string(), "Rollout default/canary");
+    assert_eq!(workload("orphaned").to_string(), "ReplicaSet default/orphan-h1");
+    assert_eq!(workload("namesake").builtin(), None);
+}
+
+#[test]
+fn a_relist_drops_what_has_vanished() {
+    let node =
+        |name| object(Kind::Node, &json!({"metadata": {"name": name, "labels": {"zone": name}}}));
+    let mut cluster = Cluster::from_iter([node("a"), node("b")]);
+    assert_eq!(cluster.topology(&"zone".into()).values(), ["a", "b"]);
+
+    cluster.replace_all(Kind::Node, vec![node("b"), node("c")]);
+
+    assert_eq!(cluster.topology(&"zone".into()).values(), ["b", "c"]);
+    assert!(cluster.node_named("a").is_none());
+    assert_eq!(cluster.node_count(), 2);
+}
+
+/// Puts a pod of that name, or removes it.
+type Change = (String, Option<Pod>);
+
+fn change() -> impl Strategy<Value = Change> {
+    let shape = (labels(), "(n[12])?", 0..500u32, "Running|Failed");
+    ("p[0-5]", proptest::option::weighted(0.7, shape)).prop_map(|(name, shape)| {
+        let pod = shape.map(|(labels, node, cpu, phase): (Labels, String, u32, String)| {
+            let containers = json!([{"resources": {"requests": {"cpu": format!("{cpu}m")}}}]);
+            pod(&json!({
+                "metadata": {"name": name, "labels": labels},
+                "spec": {"nodeName": node, "containers": containers},
+                "status": {"phase": phase},
+            }))
+        });
+        (name, pod)
+    })
+}
+
+/// Applies the changes to a cluster, and to a plain map to check it against.
+fn play(changes: Vec<Change>) -> (Cluster, BTreeMap<String, Pod>) {
+    let (mut cluster, mut expected) = (Cluster::default(), BTreeMap::new());
+    for (name, pod) in changes {
+        expected.remove(&name);
+        expected.extend(pod.clone().map(|pod| (name.clone(), pod)));
+        match pod {
+            Some(pod) => cluster.apply(Object::Pod(pod)),
+            None => cluster.remove(Kind::Pod, "default", &name),
+        }
+    }
+    // Last, since a watch can bring a node after its pods.
+    cluster.apply(object(Kind::Node, &json!({"metadata": {"name": "n1"}})));
+    (cluster, expected)
+}
+
+fn assert_indexes_agree(cluster: &Cluster, pods: &BTreeMap<String, Pod>, selector: &Selector) {
+    let those = |test: &dyn Fn(&Pod) -> bool| -> Vec<String> {
+        pods.iter().filter(|(_, pod)| test(pod)).map(|(name, _)| name.clone()).collect()
+    };
+    let on_n1 = |pod: &Pod| pod.node_name.as_deref() == Some("n1");
+    let n1 = cluster.node_named("n1").unwrap();
+    assert_eq!(
+        names(cluster.pods_matching("default", selector)),
+        those(&|pod| selector.matches(&pod.meta.labels))
+    );
+    assert_eq!(names(cluster.unscheduled_pods()), those(&|pod| pod.node_name.is_none()));
+    assert_eq!(names(cluster.pods_on(n1.id)), those(&on_n1));
+    let running = pods.values().filter(|pod| on_n1(pod) && !pod.is_finished());
+    assert_eq!(
+        n1.load.demand.requests.cpu,
+        running.map(|pod| pod.demand().requests.cpu).sum::<i64>()
+    );
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn indexes_agree_with_a_scan_after_any_changes(changes in vec(change(), 0..16), selector in selector()) {
+        let (cluster, pods) = play(changes);
+        assert_indexes_agree(&cluster, &pods, &selector);
+    }
+
+    #[test]
+    fn a_what_if_leaves_no_trace(real in vec(change(), 0..10), tentative in vec(change(), 1..10), selector in selector()) {
+        let (mut cluster, pods) = play(real);
+        let ids = |cluster: &Cluster| Vec::from_iter(cluster.pods().map(|pod| (pod.id, pod.pod.clone())));
+        let before = ids(&cluster);
+
+        let mut what_if = cluster.what_if();
+        for (name, pod) in tentative {
+            match (pod, what_if.pod_named("default", &name).map(|found| found.id)) {
+                (Some(pod), _) => drop(what_if.put_pod(pod)),
+                (None, Some(id)) => what_if.remove_pod(id),
+                (None, None) => {}
+            }
+        }
+        let n1 = what_if.node_named("n1").unwrap().id;
+        what_if.edit_node(n1, |node| node.unschedulable = true);
+        prop_assert!(what_if.node(n1).unwrap().unschedulable);
+        drop(what_if);
+
+        prop_assert_eq!(ids(&cluster), before);
+        prop_assert!(!cluster.node(n1).unwrap().unschedulable);
+        assert_indexes_agree(&cluster, &pods, &selector);
+    }
+}
