@@ -59,6 +59,7 @@ pub enum Rollout {
     /// A StatefulSet's `RollingUpdate`: pods below the partition keep their revision.
     Ordered {
         partition: u32,
+        max_unavailable: IntOrPercent,
     },
     /// Only new pods get it: `OnDelete`, and every kind that has no rollouts.
     OnDelete,

@@ -165,7 +165,7 @@ fn has_changed(controller: &Controller, old: &Pod) -> bool {
         Kind::StatefulSet => {
             let revision = old.meta.labels.get(REVISION_HASH);
             let update = &controller.status.update_revision;
-            let held_back = matches!(controller.rollout, Rollout::Ordered { partition }
+            let held_back = matches!(controller.rollout, Rollout::Ordered { partition, .. }
                 if controller.ordinal_of(&old.meta.name) < Some(partition.saturating_add(controller.first_ordinal)));
             !held_back && !update.is_empty() && revision.is_some_and(|revision| revision != update)
         }

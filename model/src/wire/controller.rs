@@ -145,9 +145,10 @@ impl Strategy {
                 max_surge: rolling.max_surge.unwrap_or(IntOrPercent::Percent(25)),
                 max_unavailable: rolling.max_unavailable.unwrap_or(IntOrPercent::Percent(25)),
             },
-            (Kind::StatefulSet, None | Some("RollingUpdate")) => {
-                Rollout::Ordered { partition: rolling.partition.unwrap_or_default() }
-            }
+            (Kind::StatefulSet, None | Some("RollingUpdate")) => Rollout::Ordered {
+                partition: rolling.partition.unwrap_or_default(),
+                max_unavailable: rolling.max_unavailable.unwrap_or(IntOrPercent::Count(1)),
+            },
             _ => Rollout::OnDelete,
         }
     }
