@@ -1,1 +1,40 @@
-//! Whether a pod may be evicted or surged.
+//! Whether a pod may be evicted.
+//!
+//! ```text
+//! Cluster + GuardConfig + Pod ── Case::new ──> Case ── decide(caller, history, forecast) ──> Verdict
+//! ```
+//!
+//! A [`Case`] is one pod with the [`Settings`] that apply to it. Its [`Verdict`] carries at most one
+//! [`Refusal`], from which the message, the Event, the metric label and the [`AuditRecord`] derive.
+//! Nothing here does I/O or reads a clock, so the guard, the descheduler and the command line all
+//! get the same answer, on a live cluster or a what-if.
+
+pub mod annotations;
+mod audit;
+mod availability;
+mod budget;
+mod caller;
+mod case;
+mod config;
+mod forecast;
+mod message;
+mod node_state;
+mod refusal;
+mod settings;
+mod verdict;
+
+pub use annotations::BadAnnotation;
+pub use audit::AuditRecord;
+pub use availability::Availability;
+pub use budget::BudgetBlock;
+pub use caller::{Caller, CallerKind};
+pub use case::{Case, History};
+pub use config::{GuardConfig, HoldTimes, Mode, NoNodeAction, Percent, SameNodeAction};
+pub use forecast::Forecast;
+pub use node_state::NodeState;
+pub use refusal::{Breach, Cause, Refusal, Release, Rule};
+pub use settings::Settings;
+pub use verdict::{Decision, Exemption, Outcome, Verdict, Waiver, WayOut};
+
+#[cfg(test)]
+mod tests;

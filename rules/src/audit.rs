@@ -1,0 +1,55 @@
+//! A verdict as one line of the audit stream.
+
+use evictwise_model::{Name, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{Decision, Rule, Verdict};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "record", rename = "verdict", rename_all = "camelCase")]
+pub struct AuditRecord {
+    pub time: Timestamp,
+    pub user: String,
+    pub namespace: Name,
+    pub pod: Name,
+    /// Such as `Deployment shop/web`.
+    pub workload: Option<String>,
+    pub node: Option<Name>,
+    pub verdict: Decision,
+    /// With the verdict `allowed`, the rule that was waived.
+    pub rule: Option<Rule>,
+    /// Where the replacement is predicted to land.
+    pub landing: Option<String>,
+    pub dry_run: bool,
+    pub reason: Option<String>,
+}
+
+impl AuditRecord {
+    /// The record of a real eviction, not a dry run.
+    pub fn new(time: Timestamp, user: &str, namespace: &str, pod: &str, verdict: &Verdict) -> Self {
+        Self {
+            time,
+            user: user.to_owned(),
+            namespace: namespace.into(),
+            pod: pod.into(),
+            workload: verdict.workload.as_ref().map(ToString::to_string),
+            node: verdict.node.clone(),
+            verdict: verdict.decision(),
+            rule: verdict.rule(),
+            landing: verdict.landing.clone(),
+            dry_run: false,
+            reason: verdict.reason(),
+        }
+    }
+
+    /// The part of it that goes to the API server's audit log.
+    pub fn annotations(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let annotations = [
+            ("verdict", Some(self.verdict.to_string())),
+            ("rule", self.rule.map(|rule| rule.to_string())),
+            ("workload", self.workload.clone()),
+            ("landing", self.landing.clone()),
+        ];
+        annotations.into_iter().filter_map(|(key, value)| Some((key, value?)))
+    }
+}

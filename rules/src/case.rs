@@ -1,0 +1,238 @@
+//! The rules, applied to one pod.
+
+use std::time::Duration;
+
+use evictwise_model::{Cluster, Controller, Pod, Uid, Workload};
+
+use crate::{
+    Availability, Breach, BudgetBlock, CallerKind, Cause, Exemption, Forecast, GuardConfig, Mode,
+    NoNodeAction, NodeState, Outcome, Refusal, Release, Rule, SameNodeAction, Settings, Verdict,
+    Waiver, WayOut,
+};
+
+/// A pod whose eviction is in question, with all that applies to it.
+#[derive(Clone, Debug)]
+pub struct Case<'a> {
+    pub cluster: &'a Cluster,
+    pub config: &'a GuardConfig,
+    /// It may be newer than the cluster's pod of the same name.
+    pub pod: &'a Pod,
+    pub workload: Option<Workload>,
+    /// The workload's own object. Put a newer one here if you have it.
+    pub owner: Option<&'a Controller>,
+    pub settings: Settings,
+    pub node_state: NodeState,
+}
+
+/// What earlier requests mean for this one. The default is none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct History<'a> {
+    /// Pods of the workload whose eviction was allowed, and which may still look Ready.
+    pub cleared: &'a [Uid],
+    /// How long ago each rule first refused this pod.
+    pub held: &'a [(Rule, Duration)],
+}
+
+impl<'a> Case<'a> {
+    pub fn new(cluster: &'a Cluster, config: &'a GuardConfig, pod: &'a Pod) -> Self {
+        let workload = cluster.workload_of(pod);
+        Self {
+            cluster,
+            config,
+            pod,
+            owner: workload.as_ref().and_then(|workload| cluster.workload(workload)),
+            settings: Settings::resolve(cluster, config, pod, workload.as_ref()),
+            node_state: NodeState::under(pod, cluster, config),
+            workload,
+        }
+    }
+
+    /// The whole verdict. `forecast` is called at most once, and only if the answer may need it.
+    pub fn decide(
+        &self,
+        caller: CallerKind,
+        history: History,
+        forecast: impl FnOnce() -> Forecast,
+    ) -> Verdict {
+        let mut verdict = self.apply_rules(caller, history, forecast);
+        let may_refuse = self.settings.mode == Mode::Enforce && caller != CallerKind::Exempt;
+        if may_refuse
+            && !verdict.is_refused()
+            && self.is_guarded()
+            && let Some(block) = BudgetBlock::of(self.cluster, self.pod)
+        {
+            let refusal = self.refusal(Cause::DisruptionBudget(block), None);
+            verdict.outcome = Outcome::Refused(Box::new(refusal));
+        }
+        verdict
+    }
+
+    /// The verdict of the guard's own rules, with no regard to disruption budgets.
+    pub fn apply_rules(
+        &self,
+        caller: CallerKind,
+        history: History,
+        forecast: impl FnOnce() -> Forecast,
+    ) -> Verdict {
+        let mut verdict =
+            Verdict { exemption: self.exemption(caller), ..self.verdict(Outcome::Allowed) };
+        if verdict.exemption.is_some() {
+            return verdict;
+        }
+        if let Some(cause) = self.min_replicas(history.cleared) {
+            self.hold(cause, caller, history, &mut verdict);
+        }
+        if verdict.is_refused() {
+            return verdict;
+        }
+
+        let Forecast { landing, objection } = forecast();
+        match objection {
+            _ if verdict.refusal().is_some() => {}
+            Some(cause @ Cause::SameNode { .. }) if self.wants_move(caller) => {
+                self.hold(cause, caller, history, &mut verdict);
+            }
+            Some(cause @ Cause::NoNode { .. }) => match self.settings.no_node {
+                NoNodeAction::Allow => {}
+                NoNodeAction::Warn => {
+                    verdict.outcome = Outcome::Warned(Box::new(self.refusal(cause, None)));
+                }
+                NoNodeAction::Deny => self.hold(cause, caller, history, &mut verdict),
+            },
+            _ => {}
+        }
+        verdict.landing = Some(landing);
+        verdict
+    }
+
+    /// Why the pod passes every rule, if it does.
+    pub fn exemption(&self, caller: CallerKind) -> Option<Exemption> {
+        self.lasting_exemption().or(match () {
+            () if self.is_unwanted() => Some(Exemption::Unwanted),
+            () if self.settings.mode == Mode::Off => Some(Exemption::ModeOff),
+            () if caller == CallerKind::Exempt => Some(Exemption::ExemptCaller),
+            () if !self.pod.is_ready() => Some(Exemption::NotReady),
+            () => None,
+        })
+    }
+
+    /// Whether the pod's eviction can matter to a verdict on a sibling, even if it is exempt itself.
+    pub fn is_guarded(&self) -> bool {
+        self.lasting_exemption().is_none() && self.settings.configured_mode != Mode::Off
+    }
+
+    /// The workload's Ready pods. All counts are zero for a pod that has no workload.
+    pub fn availability(&self, cleared: &[Uid]) -> Availability {
+        self.workload.as_ref().map_or_else(Availability::default, |workload| {
+            Availability::count(self.cluster, workload, self.owner, self.pod, cleared)
+        })
+    }
+
+    /// The MinReplicas rule alone, without exemptions, modes or ways out.
+    pub fn min_replicas(&self, cleared: &[Uid]) -> Option<Cause> {
+        let availability = self.availability(cleared);
+        let limits = [
+            Breach::MinReadyPercent(self.settings.min_ready_percent),
+            Breach::MinReplicas(self.settings.min_replicas),
+        ];
+        let needed = |limit: &Breach| limit.must_remain(availability.desired);
+        let breach = limits.into_iter().max_by_key(needed)?;
+        (availability.remaining < needed(&breach))
+            .then_some(Cause::MinReplicas { availability, breach })
+    }
+
+    /// Whether coming back to the same node would defeat the eviction's purpose.
+    pub fn wants_move(&self, caller: CallerKind) -> bool {
+        self.settings.same_node == SameNodeAction::Deny
+            && self.node_state == NodeState::Staying
+            && !caller.wants_restart()
+    }
+
+    /// Whether this caller's refusals count towards the end of a hold.
+    pub fn is_holding(&self, caller: CallerKind) -> bool {
+        !caller.is_rebalancer() || self.node_state == NodeState::Doomed
+    }
+
+    /// The verdict of a guard that cannot find out what it needs.
+    pub fn undecided(&self, caller: CallerKind, why: &str) -> Verdict {
+        // A pod's state may have changed since it was last seen, but not what kind of pod it is.
+        let mode = match self.node_state {
+            _ if !self.settings.covered || caller == CallerKind::Exempt => Mode::Off,
+            NodeState::Doomed => self.settings.mode.min(Mode::Warn),
+            NodeState::Staying | NodeState::Leaving => self.settings.mode,
+        };
+        let refusal = self.refusal(Cause::Unavailable { why: why.to_owned() }, None);
+        self.verdict(Outcome::in_mode(mode, refusal))
+    }
+
+    pub fn verdict(&self, outcome: Outcome) -> Verdict {
+        Verdict {
+            outcome,
+            workload: self.workload.clone(),
+            pod_uid: Some(self.pod.meta.uid.clone()),
+            node: self.pod.node_name.clone(),
+            bad_annotations: self.settings.bad_annotations.clone(),
+            ..Verdict::default()
+        }
+    }
+
+    pub fn refusal(&self, cause: Cause, lapses_in: Option<Duration>) -> Refusal {
+        let node = self.pod.node_name.clone().filter(|_| self.config.ignore_annotations);
+        Refusal {
+            namespace: self.pod.meta.namespace.clone(),
+            pod: self.pod.meta.name.clone(),
+            workload: self.workload.clone(),
+            cause,
+            release: node.map_or(Release::OnPod, Release::OnNode),
+            lapses_in,
+        }
+    }
+
+    fn lasting_exemption(&self) -> Option<Exemption> {
+        match self.pod {
+            pod if pod.is_finished() => Some(Exemption::Finished),
+            pod if pod.meta.terminating => Some(Exemption::Terminating),
+            pod if pod.is_mirror() => Some(Exemption::Mirror),
+            pod if pod.is_daemon() => Some(Exemption::Daemon),
+            _ if self.workload.is_none() => Some(Exemption::Ownerless),
+            _ if !self.settings.covered => Some(Exemption::KindNotCovered),
+            _ => None,
+        }
+    }
+
+    fn is_unwanted(&self) -> bool {
+        match (self.owner, &self.workload) {
+            (Some(owner), _) => owner.replicas == 0 || owner.meta.terminating,
+            (None, Some(workload)) => self.cluster.desired_replicas(workload) == Some(0),
+            (None, None) => false,
+        }
+    }
+
+    /// Refuses, unless the rule has held the pod for as long as it may.
+    fn hold(&self, cause: Cause, caller: CallerKind, history: History, verdict: &mut Verdict) {
+        let rule = cause.rule();
+        let held = history.held.iter().find(|(each, _)| *each == rule);
+        let held = held.map_or(Duration::ZERO, |(_, held)| *held);
+        match self.way_out(rule, caller) {
+            Some((limit, way_out)) if held >= limit => {
+                verdict.waivers.push(Waiver { rule, way_out })
+            }
+            way_out => {
+                let refusal = self.refusal(cause, way_out.map(|(limit, _)| limit - held));
+                verdict.outcome = Outcome::in_mode(self.settings.mode, refusal);
+            }
+        }
+    }
+
+    /// The first limit that a hold would reach.
+    fn way_out(&self, rule: Rule, caller: CallerKind) -> Option<(Duration, WayOut)> {
+        let (times, waits) = (&self.config.holds, !caller.is_rebalancer());
+        let limits = [
+            (self.node_state == NodeState::Doomed)
+                .then_some((times.doomed_node.0, WayOut::DoomedNode)),
+            (waits && rule == Rule::SameNode).then_some((times.same_node.0, WayOut::Persistence)),
+            self.settings.max_hold.filter(|_| waits).map(|limit| (limit, WayOut::MaxHold)),
+        ];
+        limits.into_iter().flatten().min_by_key(|(limit, _)| *limit)
+    }
+}

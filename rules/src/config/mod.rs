@@ -1,0 +1,103 @@
+//! The guard's configuration file.
+
+mod overrides;
+mod pattern;
+mod values;
+
+use std::path::Path;
+
+use evictwise_config::GoDuration;
+pub(crate) use overrides::{Override, Patch};
+pub(crate) use pattern::{Patterns, glob_matches};
+use serde::Deserialize;
+pub use values::{Mode, NoNodeAction, Percent, SameNodeAction};
+
+use crate::Settings;
+
+/// The default value is the configuration of a guard that is given no file.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct GuardConfig {
+    api_version: ApiVersion,
+    kind: FileKind,
+    pub(crate) defaults: Patch,
+    pub(crate) overrides: Vec<Override>,
+    pub(crate) ignore_annotations: bool,
+    pub(crate) exempt: Identities,
+    pub(crate) callers: Callers,
+    pub(crate) nodes: Nodes,
+    pub holds: HoldTimes,
+}
+
+impl GuardConfig {
+    pub fn load(path: &Path) -> Result<Self, evictwise_config::Error> {
+        evictwise_config::load(path)
+    }
+
+    /// The strongest mode that a pod can be in, of which only the namespace's name is known.
+    pub fn strongest_mode_in(&self, namespace: &str) -> Mode {
+        let default = self.defaults.mode.unwrap_or(Settings::default().mode);
+        self.overrides.iter().fold(default, |mode, each| each.strongest_mode_in(namespace, mode))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+enum ApiVersion {
+    #[default]
+    #[serde(rename = "evictwise.io/v1alpha1")]
+    V1Alpha1,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+enum FileKind {
+    #[default]
+    GuardConfiguration,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Identities {
+    pub users: Patterns,
+    pub groups: Patterns,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Callers {
+    pub restarters: Identities,
+    pub restart_strategies: Patterns,
+    pub rebalancers: Identities,
+    /// Otherwise the lists add to the built-in ones.
+    pub replace_built_in: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Nodes {
+    pub leaving_taints: Patterns,
+    pub doomed_taints: Patterns,
+    /// Otherwise the lists add to the built-in ones.
+    pub replace_built_in: bool,
+}
+
+/// How long refusals last, each counted from the first.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct HoldTimes {
+    /// SameNode, for a caller that is not a known rebalancer.
+    pub same_node: GoDuration,
+    /// Any rule, on a node that is about to disappear.
+    pub doomed_node: GoDuration,
+    /// A hold starts over when nobody has asked for the pod for this long.
+    pub forget_after: GoDuration,
+}
+
+impl Default for HoldTimes {
+    fn default() -> Self {
+        Self {
+            same_node: GoDuration::from_secs(600),
+            doomed_node: GoDuration::from_secs(30),
+            forget_after: GoDuration::from_secs(600),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The values that a setting takes, read the same way from the file and from an annotation.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
+
+/// How far the guard goes, from the weakest to the strongest.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    Serialize,
+    Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Mode {
+    /// Applies no rule.
+    Off,
+    /// Reports what it would refuse, and refuses nothing.
+    Warn,
+    Enforce,
+}
+
+/// What to do when the replacement would come back to the same node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum SameNodeAction {
+    Allow,
+    Deny,
+}
+
+/// What to do when the replacement would fit nowhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum NoNodeAction {
+    Allow,
+    Warn,
+    Deny,
+}
+
+/// A whole number from 0 to 100, written with or without `%`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Percent(u8);
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected a whole percentage from 0 to 100, found {0:?}")]
+pub struct InvalidPercent(String);
+
+impl Percent {
+    pub fn get(self) -> u8 {
+        self.0
+    }
+
+    /// This share of `total`, rounded up.
+    pub fn of(self, total: u32) -> u32 {
+        let share = (u64::from(total) * u64::from(self.0)).div_ceil(100);
+        u32::try_from(share).unwrap_or(total)
+    }
+}
+
+impl FromStr for Percent {
+    type Err = InvalidPercent;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = text.trim();
+        match number.strip_suffix('%').unwrap_or(number).trim_end().parse() {
+            Ok(percent @ 0..=100) => Ok(Self(percent)),
+            _ => Err(InvalidPercent(text.to_owned())),
+        }
+    }
+}
+
+impl TryFrom<String> for Percent {
+    type Error = InvalidPercent;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}

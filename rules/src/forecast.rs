@@ -1,0 +1,48 @@
+//! What the rules take from a prediction.
+
+use evictwise_model::{Cluster, Pod};
+use evictwise_placement::{Landing, Prediction, Round};
+
+use crate::Cause;
+
+/// How many groups of nodes a message names.
+const NAMED_GROUPS: usize = 3;
+
+/// Unlike a [`Prediction`], it is small, and keeps its meaning when the cluster changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Forecast {
+    /// Such as `n2`, `one of n2, n3` or `nowhere`.
+    pub landing: String,
+    /// SameNode or NoNode, and only where it is certain.
+    pub objection: Option<Cause>,
+}
+
+impl Forecast {
+    pub fn new(cluster: &Cluster, pod: &Pod, prediction: &Prediction) -> Self {
+        let round = &prediction.round;
+        let objection = match (prediction.landing(), &pod.node_name) {
+            (_, Some(node)) if prediction.returns_for_certain() => {
+                Some(Cause::SameNode { node: node.clone(), why: explain(round, "other ") })
+            }
+            (Ok(Landing::Nowhere), _) => Some(Cause::NoNode { why: explain(round, "") }),
+            _ => None,
+        };
+        Self { landing: prediction.describe(cluster), objection }
+    }
+}
+
+/// The reason for each group of nodes that will not get the pod.
+fn explain(round: &Round, other: &str) -> String {
+    let nodes = |count: usize| format!("{count} {other}node{}", if count == 1 { "" } else { "s" });
+    let outscored = round.feasible.len().saturating_sub(1);
+    let rejections = round.rejections();
+    let (named, rest) = rejections.split_at(rejections.len().min(NAMED_GROUPS));
+    let groups = [(outscored, "a lower score".to_owned())]
+        .into_iter()
+        .chain(named.iter().map(|(rejection, nodes)| (nodes.len(), rejection.to_string())))
+        .chain([(rest.iter().map(|(_, nodes)| nodes.len()).sum(), "further obstacles".to_owned())])
+        .filter(|(count, _)| *count > 0);
+    let groups: Vec<String> =
+        groups.map(|(count, why)| format!("{} with {why}", nodes(count))).collect();
+    if groups.is_empty() { format!("there is no {other}node") } else { groups.join(", ") }
+}

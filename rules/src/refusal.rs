@@ -1,0 +1,120 @@
+//! A refusal as one typed value. Its `Display` is the message for the caller.
+
+use std::time::Duration;
+
+use evictwise_model::{Name, Workload};
+use serde::{Deserialize, Serialize};
+
+use crate::{Availability, BudgetBlock, Percent};
+
+/// The word that stands for a refusal in a reply's cause, an audit annotation and a metric label.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+pub enum Rule {
+    MinReplicas,
+    SameNode,
+    NoNode,
+    /// The API server's own word for the refusal that it would have given next.
+    DisruptionBudget,
+    Unavailable,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    MinReplicas {
+        availability: Availability,
+        breach: Breach,
+    },
+    /// `why` says what keeps the replacement off the other nodes.
+    SameNode {
+        node: Name,
+        why: String,
+    },
+    NoNode {
+        why: String,
+    },
+    DisruptionBudget(BudgetBlock),
+    /// The guard could not decide.
+    Unavailable {
+        why: String,
+    },
+}
+
+/// The limit that the eviction would break. Where both would break, the stricter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Breach {
+    MinReplicas(u32),
+    MinReadyPercent(Percent),
+}
+
+impl Breach {
+    /// The Ready pods that must be left afterwards.
+    pub fn must_remain(self, desired: u32) -> u32 {
+        match self {
+            Self::MinReplicas(replicas) => replicas.saturating_sub(1),
+            Self::MinReadyPercent(percent) => percent.of(desired),
+        }
+    }
+}
+
+impl Cause {
+    pub fn rule(&self) -> Rule {
+        match self {
+            Self::MinReplicas { .. } => Rule::MinReplicas,
+            Self::SameNode { .. } => Rule::SameNode,
+            Self::NoNode { .. } => Rule::NoNode,
+            Self::DisruptionBudget(_) => Rule::DisruptionBudget,
+            Self::Unavailable { .. } => Rule::Unavailable,
+        }
+    }
+}
+
+/// The annotation by which an operator can overrule a refusal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Release {
+    OnPod,
+    /// For a guard that ignores the annotations of pods.
+    OnNode(Name),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub namespace: Name,
+    pub pod: Name,
+    pub workload: Option<Workload>,
+    pub cause: Cause,
+    pub release: Release,
+    /// How much longer it lasts if the caller keeps asking; `None` for as long as its cause.
+    pub lapses_in: Option<Duration>,
+}
+
+impl Refusal {
+    pub fn unavailable(namespace: &str, pod: &str, why: impl ToString) -> Self {
+        Self {
+            namespace: namespace.into(),
+            pod: pod.into(),
+            workload: None,
+            cause: Cause::Unavailable { why: why.to_string() },
+            release: Release::OnPod,
+            lapses_in: None,
+        }
+    }
+
+    pub fn rule(&self) -> Rule {
+        self.cause.rule()
+    }
+}

@@ -1,0 +1,45 @@
+use super::*;
+
+#[test]
+fn an_empty_file_is_the_default() {
+    for text in [
+        "",
+        "# nothing\n",
+        "apiVersion: evictwise.io/v1alpha1\nkind: GuardConfiguration\ndefaults:\n",
+    ] {
+        assert_eq!(config(text), Ok(GuardConfig::default()));
+    }
+}
+
+#[test]
+fn an_error_names_the_file_the_line_and_the_key() {
+    for (text, expected) in [
+        (
+            "defaults:\n  minReplica: 2",
+            "2: defaults: unknown key `minReplica`; did you mean `minReplicas`?",
+        ),
+        ("defaults:\n  mode: audit", "2: defaults.mode: unknown value `audit`"),
+        ("defaults:\n  minReplicas: -1", "2: defaults.minReplicas: expected a whole number"),
+        (
+            "defaults:\n  minReadyPercent: 0.5",
+            "2: defaults.minReadyPercent: expected a whole percentage",
+        ),
+        ("defaults:\n  maxHold: 600", "2: defaults.maxHold: \"600\" is not a duration"),
+        ("minReplicas: 2", "1: unknown key `minReplicas`"),
+        ("overrides:\n- set: {mode: off}", "2: overrides[0]: `match` is required"),
+        (
+            "overrides:\n- match:\n    podSelector: {app: web}",
+            "3: overrides[0].match.podSelector: unknown key `app`",
+        ),
+        (
+            "overrides:\n- match:\n    podSelector: {matchLabels: {'a b': c}}",
+            "3: overrides[0].match.podSelector: \"a b\" is not a valid label key",
+        ),
+        ("exempt:\n  users: alice", "2: exempt.users: expected a list"),
+        ("exempt:\n  users: ['']", "2: exempt.users[0]: expected a name"),
+        ("apiVersion: descheduler/v1alpha2", "1: apiVersion: unknown value"),
+    ] {
+        let error = config(text).unwrap_err();
+        assert!(error.starts_with(&format!("guard.yaml:{expected}")), "{error}");
+    }
+}

@@ -1,0 +1,153 @@
+//! The answer to a request for an eviction.
+
+use evictwise_model::{Name, Uid, Workload};
+use serde::{Deserialize, Serialize};
+
+use crate::{BadAnnotation, Mode, Refusal, Rule};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    pub workload: Option<Workload>,
+    pub pod_uid: Option<Uid>,
+    pub node: Option<Name>,
+    /// Why no rule was applied, if none was.
+    pub exemption: Option<Exemption>,
+    /// Rules that would have refused, had they not held the pod long enough.
+    pub waivers: Vec<Waiver>,
+    /// Where the replacement will land. Absent where the verdict was clear without it.
+    pub landing: Option<String>,
+    pub bad_annotations: Vec<BadAnnotation>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Outcome {
+    #[default]
+    Allowed,
+    /// Allowed, with the refusal that a stricter setting would give.
+    Warned(Box<Refusal>),
+    Refused(Box<Refusal>),
+}
+
+impl Outcome {
+    /// Only `enforce` refuses.
+    pub fn in_mode(mode: Mode, refusal: Refusal) -> Self {
+        match mode {
+            Mode::Off => Self::Allowed,
+            Mode::Warn => Self::Warned(Box::new(refusal)),
+            Mode::Enforce => Self::Refused(Box::new(refusal)),
+        }
+    }
+}
+
+/// An [`Outcome`] in a word.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Decision {
+    Allowed,
+    Warned,
+    Refused,
+}
+
+/// Why a pod passes every rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Exemption {
+    #[strum(to_string = "the pod does not exist")]
+    NoSuchPod,
+    #[strum(to_string = "the pod has finished")]
+    Finished,
+    #[strum(to_string = "the pod is terminating")]
+    Terminating,
+    #[strum(to_string = "the pod is a mirror pod")]
+    Mirror,
+    #[strum(to_string = "the pod belongs to a DaemonSet")]
+    Daemon,
+    #[strum(to_string = "the pod has no controller")]
+    Ownerless,
+    #[strum(to_string = "the pod's kind of workload is not guarded")]
+    KindNotCovered,
+    #[strum(to_string = "the pod's workload is deleted or scaled to zero")]
+    Unwanted,
+    #[strum(to_string = "the mode is off")]
+    ModeOff,
+    #[strum(to_string = "the caller is exempt")]
+    ExemptCaller,
+    #[strum(to_string = "the pod is not Ready")]
+    NotReady,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waiver {
+    pub rule: Rule,
+    pub way_out: WayOut,
+}
+
+/// The limit that ends a hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum WayOut {
+    #[strum(to_string = "the hold reached maxHold")]
+    MaxHold,
+    #[strum(to_string = "the node is about to disappear")]
+    DoomedNode,
+    #[strum(to_string = "the caller kept asking")]
+    Persistence,
+}
+
+impl std::fmt::Display for Waiver {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} is waived because {}", self.rule, self.way_out)
+    }
+}
+
+impl Verdict {
+    pub fn exempt(exemption: Exemption) -> Self {
+        Self { exemption: Some(exemption), ..Self::default() }
+    }
+
+    pub fn decision(&self) -> Decision {
+        match self.outcome {
+            Outcome::Allowed => Decision::Allowed,
+            Outcome::Warned(_) => Decision::Warned,
+            Outcome::Refused(_) => Decision::Refused,
+        }
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.decision() == Decision::Refused
+    }
+
+    /// The refusal, whether it is enforced or only a warning.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match &self.outcome {
+            Outcome::Allowed => None,
+            Outcome::Warned(refusal) | Outcome::Refused(refusal) => Some(refusal),
+        }
+    }
+
+    /// The rule that refused, warned or was waived.
+    pub fn rule(&self) -> Option<Rule> {
+        self.refusal().map(Refusal::rule).or_else(|| self.waivers.first().map(|waiver| waiver.rule))
+    }
+
+    /// The verdict's reason in a few words, where there is more to say than that all is well.
+    pub fn reason(&self) -> Option<String> {
+        let waiver = || self.waivers.first().map(ToString::to_string);
+        let exemption = || self.exemption.map(|exemption| exemption.to_string());
+        self.refusal().map(Refusal::finding).or_else(waiver).or_else(exemption)
+    }
+}
