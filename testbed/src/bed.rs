@@ -111,6 +111,12 @@ impl Testbed {
         set_mark(None);
     }
 
+    /// Writes objects straight into etcd, with no validation or admission: the quick way to fill a
+    /// large cluster. They need a UID, and a namespace if their kind has one.
+    pub fn store_directly(&self, objects: impl IntoIterator<Item = Value>) {
+        self.plane().store_directly(objects);
+    }
+
     /// Kills the API server and starts it again on the same port.
     pub fn restart_api_server(&self) {
         self.stop_api_server();

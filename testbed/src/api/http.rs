@@ -1,7 +1,9 @@
 //! Plain requests, with no retries.
 
+use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Request};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use serde_json::Value;
 
@@ -36,6 +38,18 @@ impl Http {
     pub(super) fn send(&self, request: Request<Body>) -> Reply {
         let http = self.clone();
         block_on(async move { http.exchange(request).await })
+    }
+
+    pub(super) fn body_length(&self, request: Request<Body>) -> usize {
+        let client = self.0.clone();
+        block_on(async move {
+            let mut body = client.send(request).await.expect("an answer").into_body();
+            let mut length = 0;
+            while let Some(frame) = body.frame().await {
+                length += frame.expect("the whole body").data_ref().map_or(0, Bytes::len);
+            }
+            length
+        })
     }
 
     pub(super) async fn exchange(&self, request: Request<Body>) -> Reply {

@@ -80,6 +80,11 @@ impl Api {
         self.server.http.send(self.identity.sign(http::request(method, path, body)))
     }
 
+    /// Reads an answer of any size without keeping it, and returns its length in bytes.
+    pub fn download(&self, path: &str) -> usize {
+        self.server.http.body_length(self.identity.sign(http::request("GET", path, None)))
+    }
+
     /// Creates the object or replaces it, with its status if it has one, and its namespace if that
     /// is missing. A bound claim must come after its volume.
     #[track_caller]

@@ -124,6 +124,10 @@ impl Plane {
         Workers { kubelet: Kubelet::start(api.user("kubelet")), scheduler, controller_manager }
     }
 
+    pub(crate) fn store_directly(&self, objects: impl IntoIterator<Item = Value>) {
+        self.store.put(objects);
+    }
+
     pub(crate) fn stop_api_server(&self) {
         self.api_server.lock().0.kill();
     }

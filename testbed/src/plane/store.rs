@@ -21,6 +21,9 @@ const SELF_KEPT: [&str; 4] = [
 /// Deleted after their owners, which would otherwise make new ones.
 const OWNED: [&str; 3] = ["/registry/pods/", "/registry/namespaces/", "/registry/serviceaccounts/"];
 
+/// Keeps a batch of pods under etcd's limit on the size of a request.
+const PUTS_AT_ONCE: usize = 150;
+
 pub(super) struct Store {
     etcd: Http,
     /// The objects of the empty cluster, by key.
@@ -75,6 +78,20 @@ impl Store {
         rest.is_empty()
     }
 
+    /// Writes whole objects as JSON, which the API server reads as well as its own encoding.
+    pub(super) fn put(&self, objects: impl IntoIterator<Item = Value>) {
+        let mut puts = objects.into_iter().map(|object| {
+            json!({"request_put": {"key": encode(&key_of(&object)), "value": encode(&object.to_string())}})
+        });
+        loop {
+            let batch: Vec<_> = puts.by_ref().take(PUTS_AT_ONCE).collect();
+            if batch.is_empty() {
+                return;
+            }
+            self.commit(&batch);
+        }
+    }
+
     /// One range for each run of chosen keys that the baseline lacks.
     fn deletions(
         &self,
@@ -112,6 +129,17 @@ impl Store {
         });
         entries.collect()
     }
+}
+
+fn key_of(object: &Value) -> String {
+    let folder = match object["kind"].as_str().expect("a kind") {
+        "Node" => "minions".to_owned(),
+        "StorageClass" => "storageclasses".to_owned(),
+        regular => regular.to_lowercase() + "s",
+    };
+    let path =
+        ["namespace", "name"].into_iter().filter_map(|part| object["metadata"][part].as_str());
+    path.fold(format!("/registry/{folder}"), |key, part| key + "/" + part)
 }
 
 fn is_self_kept(key: &str) -> bool {

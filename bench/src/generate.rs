@@ -1,0 +1,128 @@
+//! The benchmark's clusters, as the API server would store them.
+
+use evictwise_testbed::{
+    HOSTNAME, Object, ObjectExt, Value, ZONE, json, namespace, node, object, replicaset,
+    statefulset, storage_class, volume,
+};
+
+use crate::bulk::{as_created, with_application};
+
+const REPLICAS: usize = 10;
+const NAMESPACES: usize = 50;
+const USUAL_PODS: usize = 30;
+const DRIVER: &str = "disk.example.com";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Shape {
+    /// A tenth of the pods have required anti-affinity, and a tenth a hard zone spread
+    Plain,
+    /// Every pod has affinity and spread, and six in ten have a zonal volume
+    Constrained,
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Size {
+    /// Nodes of 16 CPUs; there are 30 pods to a node
+    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(200..))]
+    pub nodes: u16,
+    #[arg(long, value_enum, default_value_t = Shape::Plain)]
+    pub shape: Shape,
+}
+
+impl Size {
+    /// Every object, made as it is asked for.
+    pub fn objects(self) -> impl Iterator<Item = Value> {
+        let namespaces =
+            (0..NAMESPACES).map(|index| namespace(&namespace_name(index)).stored().json());
+        let class = storage_class("zonal").set("/provisioner", DRIVER).stored().json();
+        let nodes = (0..self.nodes.into()).flat_map(move |index| self.node(index));
+        namespaces.chain([class]).chain(nodes).chain(self.workloads().flatten())
+    }
+
+    /// The objects of each workload.
+    pub fn workloads(self) -> impl Iterator<Item = Vec<Value>> {
+        // Dealt out in layers, so that replicas are on different nodes.
+        let layers = (0..2 * USUAL_PODS)
+            .flat_map(|layer| (0..self.nodes.into()).filter(move |node| layer < pods_on(*node)));
+        let slots: Vec<usize> = layers.collect();
+        (0..slots.len() / REPLICAS)
+            .map(move |index| self.workload(index, &slots[index * REPLICAS..][..REPLICAS]))
+    }
+
+    fn node(self, index: usize) -> Vec<Value> {
+        let name = node_name(index);
+        let node = node(&name)
+            .zone(zone(index))
+            .label("kubernetes.io/arch", "amd64")
+            .label("kubernetes.io/os", "linux")
+            .label("node.kubernetes.io/instance-type", ["general", "compute"][index % 2])
+            .allocatable("cpu", "16")
+            .allocatable("memory", "64Gi");
+        let drivers = json!([{"name": DRIVER, "nodeID": name, "allocatable": {"count": 64}}]);
+        let limits = object("storage.k8s.io/v1", "CSINode", &name).set("/spec/drivers", drivers);
+        let limits = (self.shape == Shape::Constrained).then_some(limits);
+        [node].into_iter().chain(limits).map(|object| object.stored().json()).collect()
+    }
+
+    fn workload(self, index: usize, nodes: &[usize]) -> Vec<Value> {
+        let app = format!("storefront-service-{index}");
+        let name = format!("{}/{app}", namespace_name(index));
+        let replicas = REPLICAS as u32;
+        // Counted apart from the namespace, so that each namespace has every sort.
+        let workload = match (self.shape, index / NAMESPACES % 10) {
+            (Shape::Plain, 0) => replicaset(&name, replicas).anti_affinity(&app, HOSTNAME),
+            (Shape::Plain, 1) => replicaset(&name, replicas).spread(ZONE, 1),
+            (Shape::Plain, _) => replicaset(&name, replicas),
+            (Shape::Constrained, 0..4) => replicaset(&name, replicas)
+                .anti_affinity(&app, HOSTNAME)
+                .preferred_affinity(&format!("storefront-service-{}", index + NAMESPACES), ZONE, 20)
+                .requires_node("kubernetes.io/arch", &["amd64", "arm64"])
+                .spread(ZONE, 1),
+            (Shape::Constrained, _) => statefulset(&name, replicas)
+                .claim_template("data", "zonal")
+                .preferred_anti_affinity(&app, HOSTNAME, 100)
+                .requires_node("kubernetes.io/os", &["linux"])
+                .soft_spread(ZONE, 1),
+        };
+        let names: Vec<String> = nodes.iter().map(|node| node_name(*node)).collect();
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        let mut objects =
+            with_application(workload.cpu("200m").memory("256Mi"), &app).running_on(&names);
+        let pods = objects.split_off(objects.len() - REPLICAS);
+        for (pod, node) in pods.into_iter().zip(nodes) {
+            if objects[0]["kind"] == "StatefulSet" {
+                objects
+                    .extend(zonal_volume(&pod, zone(*node)).map(|object| object.stored().json()));
+            }
+            objects.push(as_created(pod));
+        }
+        objects
+    }
+}
+
+fn zonal_volume(pod: &Value, zone: &str) -> [Object; 2] {
+    let name = format!("pvc-{}", pod["metadata"]["uid"].as_str().unwrap_or_default());
+    let volume = volume(&name).class("zonal").reachable_from(ZONE, &[zone]);
+    volume.claimed_by(&format!("{}/data-{}", pod.namespace(), pod.name()))
+}
+
+/// One node in twenty is empty, and one has twice the usual load.
+fn pods_on(node: usize) -> usize {
+    match node % 20 {
+        0 => 0,
+        1 => 2 * USUAL_PODS,
+        _ => USUAL_PODS,
+    }
+}
+
+fn node_name(index: usize) -> String {
+    format!("worker-{index:04}.eu-1.compute.internal")
+}
+
+fn namespace_name(workload: usize) -> String {
+    format!("team-{}", workload % NAMESPACES)
+}
+
+fn zone(node: usize) -> &'static str {
+    ["eu-1a", "eu-1b", "eu-1c"][node % 3]
+}

@@ -1,0 +1,87 @@
+//! Decoding, planning and verdicts with no API server, for profiling.
+
+use std::{
+    hint::black_box,
+    sync::atomic::{AtomicBool, Ordering},
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use evictwise_model::{Cluster, Decoder, Kind, Object, Pod};
+use evictwise_placement::{Predictor, SchedulerConfig};
+use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History};
+use parking_lot::RwLock;
+
+use crate::{
+    generate::Size,
+    measure::{Latencies, resident_mib},
+};
+
+const VERDICTS: usize = 3000;
+const UPDATE_INTERVAL: Duration = Duration::from_millis(5);
+
+pub fn run(size: Size) -> anyhow::Result<()> {
+    let mut cluster = decode(size)?;
+    plans(&mut cluster)?;
+    verdicts(cluster);
+    Ok(())
+}
+
+fn decode(size: Size) -> anyhow::Result<Cluster> {
+    let before = resident_mib(std::process::id())?;
+    let (mut cluster, mut decoder) = (Cluster::default(), Decoder::default());
+    let (mut decoding, mut indexing, mut pod_bytes) = (Duration::ZERO, Duration::ZERO, 0);
+    for object in size.objects() {
+        let kind: Kind = object["kind"].as_str().context("an object has no kind")?.parse()?;
+        let json = object.to_string();
+        pod_bytes += if kind == Kind::Pod { json.len() } else { 0 };
+        let started = Instant::now();
+        let object = decoder.decode(kind, &json)?;
+        let decoded = Instant::now();
+        cluster.apply(object);
+        decoding += decoded - started;
+        indexing += decoded.elapsed();
+    }
+    let (nodes, pods) = (cluster.node_count(), cluster.pod_count());
+    println!("{nodes} nodes, {pods} pods of {} bytes", pod_bytes / pods.max(1));
+    let memory = resident_mib(std::process::id())? - before;
+    println!("decoded in {decoding:.2?}, indexed in {indexing:.2?}, held in {memory:.0} MiB");
+    Ok(cluster)
+}
+
+fn plans(_cluster: &mut Cluster) -> anyhow::Result<()> {
+    Ok(())
+}
+
+/// Whole verdicts, waits for the lock included, while another thread applies 200 updates a second.
+fn verdicts(cluster: Cluster) {
+    let stride = (cluster.pod_count() / VERDICTS).max(1) | 1;
+    let pods: Vec<Pod> = cluster.pods().step_by(stride).map(|pod| pod.pod.clone()).collect();
+    let (guard_config, scheduler_config) = (GuardConfig::default(), SchedulerConfig::default());
+    let (cluster, is_over) = (RwLock::new(cluster), AtomicBool::new(false));
+    let latencies: Latencies = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for pod in pods.iter().rev().cycle().take_while(|_| !is_over.load(Ordering::Relaxed)) {
+                cluster.write().apply(Object::Pod(pod.clone()));
+                std::thread::sleep(UPDATE_INTERVAL);
+            }
+        });
+        let latencies = pods.iter().map(|pod| {
+            let started = Instant::now();
+            let cluster = &cluster.read();
+            let forecast = || {
+                Forecast::new(cluster, pod, &Predictor::new(cluster, &scheduler_config).evict(pod))
+            };
+            black_box(Case::new(cluster, &guard_config, pod).decide(
+                CallerKind::Other,
+                History::default(),
+                forecast,
+            ));
+            started.elapsed()
+        });
+        let latencies = latencies.collect();
+        is_over.store(true, Ordering::Relaxed);
+        latencies
+    });
+    println!("a verdict with its prediction: {latencies}");
+}

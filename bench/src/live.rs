@@ -1,0 +1,121 @@
+//! Deschedulers side by side, against a real API server.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    time::Instant,
+};
+
+use anyhow::ensure;
+use evictwise_testbed::{ObjectExt, Options, Process, Testbed, free_port, scratch_dir};
+
+use crate::{
+    POLICY,
+    generate::Size,
+    live_guard,
+    measure::{Cost, cost_to_exit},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    size: Size,
+    /// Another descheduler program that takes upstream's flags, to run on the same cluster
+    #[arg(long, value_name = "PATH")]
+    against: Option<PathBuf>,
+    /// The folder with `evictwise` and `descheduler`
+    #[arg(long, value_name = "DIR", default_value = "target/release")]
+    programs: PathBuf,
+    /// Leave the guard out
+    #[arg(long)]
+    no_guard: bool,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let [evictwise, descheduler] =
+        ["evictwise", "descheduler"].map(|name| args.programs.join(name));
+    for program in [&evictwise, &descheduler].into_iter().chain(&args.against) {
+        ensure!(
+            program.is_file(),
+            "{} is missing; build it with `cargo build --release`",
+            program.display()
+        );
+    }
+
+    // With no controllers, every program meets the same cluster and has the CPU to itself.
+    let bed = Testbed::lease_with(Options::default().api_server_only());
+    let started = Instant::now();
+    bed.stop_api_server();
+    bed.store_directly(args.size.objects());
+    bed.start_api_server();
+    println!("filled the cluster in {:.0?}", started.elapsed());
+    time_pod_list(&bed);
+
+    let ours = cycle(&bed, args.size, &descheduler)?;
+    if let Some(other) = &args.against {
+        let theirs = cycle(&bed, args.size, other)?;
+        let cpu = theirs.cpu.div_duration_f64(ours.cpu);
+        println!(
+            "evictwise takes 1/{cpu:.0} of the CPU and 1/{:.1} of the memory",
+            theirs.peak_mib / ours.peak_mib
+        );
+    }
+    if !args.no_guard {
+        live_guard::run(&bed, args.size, &evictwise)?;
+    }
+    Ok(())
+}
+
+/// The floor under every program's running time. The first pass also warms the server up.
+fn time_pod_list(bed: &Testbed) {
+    for pass in ["cold", "warm"] {
+        let started = Instant::now();
+        let bytes = bed.download("/api/v1/pods");
+        println!(
+            "the API server sends the pods, {} MiB, in {:.1?} ({pass})",
+            bytes >> 20,
+            started.elapsed()
+        );
+    }
+}
+
+/// Runs one cycle from start to exit, then puts the evicted pods back.
+fn cycle(bed: &Testbed, size: Size, program: &Path) -> anyhow::Result<Cost> {
+    let earlier_evictions = bed.audited_evictions().len();
+    let mut command = bed.command(program);
+    command.arg("--policy-config-file").arg(bed.file("policy.yaml", POLICY));
+    command.arg("--client-connection-kubeconfig").arg(bed.kubeconfig());
+    command.args(["--bind-address=127.0.0.1", &format!("--secure-port={}", free_port())]);
+    command.arg("--cert-dir").arg(scratch_dir());
+
+    let started = Instant::now();
+    let process = Process::spawn(&mut command);
+    let cost = cost_to_exit(process.id())?;
+    let elapsed = started.elapsed();
+    process.wait().success();
+
+    let evicted: BTreeSet<(String, String)> =
+        (bed.audited_evictions().iter().skip(earlier_evictions))
+            .filter(|event| {
+                event["responseStatus"]["code"] == 201
+                    && event["requestObject"]["deleteOptions"]["dryRun"].is_null()
+            })
+            .map(|event| {
+                ["namespace", "name"]
+                    .map(|field| event["objectRef"][field].as_str().unwrap_or_default().to_owned())
+                    .into()
+            })
+            .collect();
+    println!(
+        "{}: {:.2?} of CPU, {:.0} MiB at the peak, {elapsed:.1?} in all, {} evictions",
+        program.display(),
+        cost.cpu,
+        cost.peak_mib,
+        evicted.len(),
+    );
+    bed.store_directly(size.workloads().flatten().filter(|object| {
+        object["kind"] == "Pod"
+            && evicted.contains(&(object.namespace().to_owned(), object.name().to_owned()))
+    }));
+    Ok(cost)
+}

@@ -1,0 +1,28 @@
+//! Measures evictwise on large clusters. `docs/performance.md` has the method and the figures.
+
+mod bulk;
+mod generate;
+mod in_memory;
+mod live;
+mod live_guard;
+mod measure;
+
+use clap::Parser;
+
+const POLICY: &str = include_str!("policy.yaml");
+
+/// Measures evictwise on a generated cluster. Needs Linux.
+#[derive(Parser)]
+enum Benchmark {
+    /// Run the programs against a real API server
+    Live(live::Args),
+    /// Decode, plan and decide in this process, for profiling
+    InMemory(generate::Size),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Benchmark::parse() {
+        Benchmark::Live(args) => live::run(&args),
+        Benchmark::InMemory(size) => in_memory::run(size),
+    }
+}

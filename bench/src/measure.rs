@@ -1,0 +1,69 @@
+//! CPU time and memory from Linux's `/proc`, and percentiles.
+
+use std::{fmt, fs, time::Duration};
+
+use anyhow::Context;
+
+/// `/proc` counts CPU time in these, whatever the kernel's own tick.
+const TICK: Duration = Duration::from_millis(10);
+
+pub struct Cost {
+    pub cpu: Duration,
+    pub peak_mib: f64,
+}
+
+/// Follows a child that has not been waited for until it ends.
+pub fn cost_to_exit(pid: u32) -> anyhow::Result<Cost> {
+    let mut peak_mib = 0.0;
+    // A process that has ended has no memory left, but keeps its CPU time until it is waited for.
+    while let Ok(peak) = peak_resident_mib(pid) {
+        peak_mib = peak;
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    Ok(Cost { cpu: cpu_time(pid)?, peak_mib })
+}
+
+pub fn cpu_time(pid: u32) -> anyhow::Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let (_, after_name) = stat.rsplit_once(')').context("no process name in stat")?;
+    let user_and_system = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>);
+    Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
+}
+
+pub fn resident_mib(pid: u32) -> anyhow::Result<f64> {
+    status_mib(pid, "VmRSS:")
+}
+
+pub fn peak_resident_mib(pid: u32) -> anyhow::Result<f64> {
+    status_mib(pid, "VmHWM:")
+}
+
+fn status_mib(pid: u32, field: &str) -> anyhow::Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let value = status.lines().find_map(|line| line.strip_prefix(field)).context("no memory")?;
+    Ok(value.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+}
+
+pub struct Latencies(Vec<Duration>);
+
+impl Latencies {
+    pub fn percentile(&self, percent: usize) -> Duration {
+        let rank = (self.0.len() * percent).div_ceil(100);
+        self.0.get(rank.saturating_sub(1)).copied().unwrap_or_default()
+    }
+}
+
+impl FromIterator<Duration> for Latencies {
+    fn from_iter<I: IntoIterator<Item = Duration>>(samples: I) -> Self {
+        let mut samples = Vec::from_iter(samples);
+        samples.sort_unstable();
+        Latencies(samples)
+    }
+}
+
+impl fmt::Display for Latencies {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let [median, tail, worst] = [50, 99, 100].map(|percent| self.percentile(percent));
+        write!(f, "p50 {median:.2?}, p99 {tail:.2?}, max {worst:.2?} of {}", self.0.len())
+    }
+}
