@@ -7,6 +7,7 @@
 mod attempt;
 mod check;
 mod claims;
+mod config_file;
 mod doubt;
 mod filter;
 mod prediction;
@@ -27,7 +28,7 @@ pub use check::{Check, Checks, ResourceScope};
 pub use doubt::Doubt;
 pub use prediction::{Landing, Prediction};
 pub use predictor::Predictor;
-pub use profile::{DefaultSpread, FitScoring, Plugin, Profile, SchedulerConfig};
+pub use profile::{DefaultSpread, Extender, FitScoring, Plugin, Profile, SchedulerConfig};
 pub use rejection::Rejection;
 pub use replacement::{Replacement, Timing};
 pub use round::{PluginScores, Round};

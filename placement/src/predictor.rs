@@ -162,10 +162,10 @@ impl<'a> Predictor<'a> {
             return Vec::new();
         }
         let (cluster, spec) = (self.cluster, &pod.spec);
-        let mut doubts = Vec::from_iter(match self.config.profile(&spec.scheduler_name) {
-            Some(profile) => profile.doubt.clone(),
-            None => Some(Doubt::OtherScheduler(spec.scheduler_name.clone())),
-        });
+        let mut doubts = match self.config.profile(&spec.scheduler_name) {
+            Some(profile) => profile.doubts(&spec.demand.requests).cloned().collect(),
+            None => vec![Doubt::OtherScheduler(spec.scheduler_name.clone())],
+        };
         doubts.extend(spec.has_scheduling_gates.then_some(Doubt::SchedulingGates));
         doubts.extend(spec.has_resource_claims.then_some(Doubt::ResourceClaims));
         doubts.extend(mounts(cluster, pod).filter_map(|mount| mount.doubt(cluster)));

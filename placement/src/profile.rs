@@ -78,6 +78,25 @@ pub struct Profile {
     pub ignores_preferred_terms_of_existing_pods: bool,
     /// Set when the profile uses something that is not modelled.
     pub doubt: Option<Doubt>,
+    pub extenders: Vec<Extender>,
+}
+
+/// An HTTP service that the scheduler consults.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Extender {
+    /// It is asked about pods that request one of these, or about all pods if there are none.
+    pub resources: Vec<Name>,
+    pub doubt: Doubt,
+}
+
+impl Profile {
+    /// What is not modelled of the way that this profile treats a pod with these requests.
+    pub(crate) fn doubts(&self, requests: &Resources) -> impl Iterator<Item = &Doubt> {
+        let consulted = self.extenders.iter().filter(|extender| {
+            extender.resources.is_empty() || extender.resources.iter().any(|name| requests.get(name) > 0)
+        });
+        self.doubt.iter().chain(consulted.map(|extender| &extender.doubt))
+    }
 }
 
 impl Default for Profile {
@@ -107,6 +126,7 @@ impl Default for Profile {
             hard_pod_affinity_weight: 1,
             ignores_preferred_terms_of_existing_pods: false,
             doubt: None,
+            extenders: Vec::new(),
         }
     }
 }
