@@ -4,6 +4,7 @@
 pub mod commands;
 pub mod logging;
 pub mod process;
+pub mod scheduler_args;
 
 use std::process::ExitCode;
 

@@ -18,7 +18,9 @@ impl SchedulerArgs {
         let sources = self.scheduler_config.iter().map(|path| Source::read(path, Limits::SETTINGS));
         let config = SchedulerConfig::read(&sources.collect::<Result<Vec<_>, _>>()?)?;
         for profile in &config.profiles {
-            for cause in profile.doubt.iter().chain(profile.extenders.iter().map(|extender| &extender.doubt)) {
+            for cause in
+                profile.doubt.iter().chain(profile.extenders.iter().map(|extender| &extender.doubt))
+            {
                 tracing::warn!(scheduler = %profile.scheduler_name, %cause, "some predictions will be unknown");
             }
         }

@@ -93,7 +93,8 @@ impl Profile {
     /// What is not modelled of the way that this profile treats a pod with these requests.
     pub(crate) fn doubts(&self, requests: &Resources) -> impl Iterator<Item = &Doubt> {
         let consulted = self.extenders.iter().filter(|extender| {
-            extender.resources.is_empty() || extender.resources.iter().any(|name| requests.get(name) > 0)
+            extender.resources.is_empty()
+                || extender.resources.iter().any(|name| requests.get(name) > 0)
         });
         self.doubt.iter().chain(consulted.map(|extender| &extender.doubt))
     }

@@ -111,25 +111,33 @@ fn apply_to(plugin: Plugin, args: &Node, profile: &mut Profile) -> Result<(), Er
         Plugin::NodeResourcesBalancedAllocation => {
             let BalanceArgs { resources } = args.parse()?;
             if !resources.is_empty() {
-                profile.balanced_resources = resources.into_iter().map(|resource| resource.name).collect();
+                profile.balanced_resources =
+                    resources.into_iter().map(|resource| resource.name).collect();
             }
         }
-        Plugin::NodeAffinity => profile.added_affinity = parse_strictly::<NodeAffinityArgs>(args)?.added_affinity,
+        Plugin::NodeAffinity => {
+            profile.added_affinity = parse_strictly::<NodeAffinityArgs>(args)?.added_affinity
+        }
         Plugin::PodTopologySpread => {
             let SpreadArgs { default_constraints, defaulting_type } = parse_strictly(args)?;
             profile.default_spread = match defaulting_type {
                 Defaulting::List => DefaultSpread::List(default_constraints),
                 Defaulting::System if default_constraints.is_empty() => DefaultSpread::System,
-                Defaulting::System => return Err(Error::new("`defaultConstraints` needs `defaultingType: List`")),
+                Defaulting::System => {
+                    return Err(Error::new("`defaultConstraints` needs `defaultingType: List`"));
+                }
             };
         }
         Plugin::InterPodAffinity => {
             let args: PodAffinityArgs = args.parse()?;
-            profile.hard_pod_affinity_weight = args.hard_pod_affinity_weight.map_or(1, |weight| weight.0.into());
-            profile.ignores_preferred_terms_of_existing_pods = args.ignore_preferred_terms_of_existing_pods;
+            profile.hard_pod_affinity_weight =
+                args.hard_pod_affinity_weight.map_or(1, |weight| weight.0.into());
+            profile.ignores_preferred_terms_of_existing_pods =
+                args.ignore_preferred_terms_of_existing_pods;
         }
         Plugin::VolumeBinding if args.get("shape").is_some() => {
-            profile.add_doubt(Doubt::UnmodelledScore(Name::new_static("scoring by storage capacity")));
+            profile
+                .add_doubt(Doubt::UnmodelledScore(Name::new_static("scoring by storage capacity")));
         }
         _ => {}
     }
@@ -142,15 +150,19 @@ impl FitArgs {
         profile.ignored_resource_groups = self.ignored_resource_groups;
         let Some(strategy) = self.scoring_strategy else { return Ok(()) };
         if !strategy.resources.is_empty() {
-            let weighted = |resource: Resource| (resource.name, i64::from(resource.weight.0.max(1)));
+            let weighted =
+                |resource: Resource| (resource.name, i64::from(resource.weight.0.max(1)));
             profile.fit_resources = strategy.resources.into_iter().map(weighted).collect();
         }
         profile.fit_scoring = match strategy.r#type {
             StrategyType::LeastAllocated => FitScoring::LeastAllocated,
             StrategyType::MostAllocated => FitScoring::MostAllocated,
             StrategyType::RequestedToCapacityRatio => {
-                let points = strategy.requested_to_capacity_ratio.iter().flat_map(|ratio| &ratio.shape);
-                let shape: Vec<(i64, i64)> = points.map(|point| (point.utilization.0.into(), point.score.0.into())).collect();
+                let points =
+                    strategy.requested_to_capacity_ratio.iter().flat_map(|ratio| &ratio.shape);
+                let shape: Vec<(i64, i64)> = points
+                    .map(|point| (point.utilization.0.into(), point.score.0.into()))
+                    .collect();
                 if shape.is_empty() || !shape.is_sorted_by(|left, right| left.0 < right.0) {
                     let error = Error::new("needs points of rising utilization");
                     return Err(error.under("scoringStrategy.requestedToCapacityRatio.shape"));
@@ -171,12 +183,14 @@ fn parse_strictly<'a, T: Deserialize<'a> + Serialize>(node: &'a Node) -> Result<
 
 fn refuse_dropped_keys(written: &Node, kept: &serde_json::Value) -> Result<(), Error> {
     for (index, item) in written.items().iter().enumerate() {
-        refuse_dropped_keys(item, &kept[index]).map_err(|error| error.under(&format!("[{index}]")))?;
+        refuse_dropped_keys(item, &kept[index])
+            .map_err(|error| error.under(&format!("[{index}]")))?;
     }
     let is_empty = |node: &Node| node.is_null() || node.value == Value::List(Vec::new());
     for entry in written.entries().iter().filter(|entry| !is_empty(&entry.value)) {
         let Some(value) = kept.get(&entry.key) else {
-            let known: Vec<&str> = kept.as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect();
+            let known: Vec<&str> =
+                kept.as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect();
             return Err(Error::unknown("key", &entry.key, &known).at_line(entry.line));
         };
         refuse_dropped_keys(&entry.value, value).map_err(|error| error.under(&entry.key))?;

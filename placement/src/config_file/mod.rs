@@ -106,7 +106,9 @@ impl SchedulerConfig {
         let configuration: Configuration = document.parse()?;
         if configuration.api_version != API_VERSION {
             let line = document.get("apiVersion").unwrap_or(document).line;
-            return Err(Error::new(format!("must be {API_VERSION}")).at_line(line).under("apiVersion"));
+            return Err(Error::new(format!("must be {API_VERSION}"))
+                .at_line(line)
+                .under("apiVersion"));
         }
         let shared = Profile {
             percentage_of_nodes_to_score: configuration.percentage_of_nodes_to_score.0,
@@ -123,7 +125,8 @@ impl SchedulerConfig {
         }
         for (line, profile) in profiles {
             if self.profile(&profile.scheduler_name).is_some() {
-                let message = format!("a second profile for scheduler `{}`", profile.scheduler_name);
+                let message =
+                    format!("a second profile for scheduler `{}`", profile.scheduler_name);
                 return Err(Error::new(message).at_line(line));
             }
             self.profiles.push(profile);
@@ -137,7 +140,10 @@ fn configurations_in(source: &Source) -> Result<Vec<Node>, Error> {
     let mut found = Vec::new();
     for document in source.documents()? {
         let data = document.get("data").filter(|_| is_kind(&document, "ConfigMap"));
-        let files = data.iter().flat_map(|data| data.entries()).filter_map(|entry| source.embedded(&entry.value));
+        let files = data
+            .iter()
+            .flat_map(|data| data.entries())
+            .filter_map(|entry| source.embedded(&entry.value));
         for file in files.filter(|file| file.text().contains(KIND)) {
             found.extend(file.documents()?);
         }
@@ -161,7 +167,11 @@ fn read_profile(node: &Node, mut profile: Profile) -> Result<Profile, Error> {
 }
 
 /// Visits the items of a list, so that an error names its place.
-fn for_each_under(parent: &Node, key: &str, mut visit: impl FnMut(&Node) -> Result<(), Error>) -> Result<(), Error> {
+fn for_each_under(
+    parent: &Node,
+    key: &str,
+    mut visit: impl FnMut(&Node) -> Result<(), Error>,
+) -> Result<(), Error> {
     let Some(list) = parent.get(key) else { return Ok(()) };
     list.parse::<Vec<IgnoredAny>>().map_err(|error| error.under(key))?;
     list.items().iter().enumerate().try_for_each(|(index, item)| {
@@ -171,7 +181,8 @@ fn for_each_under(parent: &Node, key: &str, mut visit: impl FnMut(&Node) -> Resu
 
 impl From<ExtenderEntry> for Extender {
     fn from(entry: ExtenderEntry) -> Self {
-        let only_scores = [entry.filter_verb, entry.preempt_verb, entry.bind_verb].iter().all(String::is_empty);
+        let only_scores =
+            [entry.filter_verb, entry.preempt_verb, entry.bind_verb].iter().all(String::is_empty);
         let doubt = if only_scores { Doubt::UnmodelledScore } else { Doubt::UnmodelledFilter };
         Extender {
             resources: entry.managed_resources.into_iter().map(|resource| resource.name).collect(),
@@ -183,6 +194,7 @@ impl From<ExtenderEntry> for Extender {
 impl Profile {
     /// Keeps the gravest doubt.
     fn add_doubt(&mut self, doubt: Doubt) {
-        self.doubt = self.doubt.take().into_iter().chain([doubt]).min_by_key(Doubt::only_affects_scores);
+        self.doubt =
+            self.doubt.take().into_iter().chain([doubt]).min_by_key(Doubt::only_affects_scores);
     }
 }

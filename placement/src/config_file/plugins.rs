@@ -80,19 +80,45 @@ impl Plugins {
             if (runs(&self.filter) && !runs(&self.pre_filter) && needs_pre_filter(plugin))
                 || (runs(&self.pre_filter) && !runs(&self.filter) && rejects_in_pre_filter(plugin))
             {
-                profile.add_doubt(Doubt::UnmodelledFilter(format!("{name} with only one of preFilter and filter").into()));
+                profile.add_doubt(Doubt::UnmodelledFilter(
+                    format!("{name} with only one of preFilter and filter").into(),
+                ));
             }
             if let Some(weight) = stock_weight.and(self.score.over(name, everywhere)) {
                 profile.weights.insert(plugin, weight);
                 if !runs(&self.pre_score) && needs_pre_score(plugin) {
-                    profile.add_doubt(Doubt::UnmodelledScore(format!("{name} without preScore").into()));
+                    profile.add_doubt(Doubt::UnmodelledScore(
+                        format!("{name} without preScore").into(),
+                    ));
                 }
             }
         }
-        profile.preempts = self.post_filter.over(PREEMPTION, self.multi_point.over(PREEMPTION, Some(1))).is_some();
+        profile.preempts =
+            self.post_filter.over(PREEMPTION, self.multi_point.over(PREEMPTION, Some(1))).is_some();
 
-        let Self { multi_point, pre_enqueue, pre_filter, filter, post_filter, reserve, permit, pre_bind, bind, .. } = self;
-        let deciding = [multi_point, pre_enqueue, pre_filter, filter, post_filter, reserve, permit, pre_bind, bind];
+        let Self {
+            multi_point,
+            pre_enqueue,
+            pre_filter,
+            filter,
+            post_filter,
+            reserve,
+            permit,
+            pre_bind,
+            bind,
+            ..
+        } = self;
+        let deciding = [
+            multi_point,
+            pre_enqueue,
+            pre_filter,
+            filter,
+            post_filter,
+            reserve,
+            permit,
+            pre_bind,
+            bind,
+        ];
         foreign(&deciding).map(Doubt::UnmodelledFilter).for_each(|doubt| profile.add_doubt(doubt));
         let ranking = [&self.queue_sort, &self.pre_score, &self.score];
         foreign(&ranking).map(Doubt::UnmodelledScore).for_each(|doubt| profile.add_doubt(doubt));
@@ -108,7 +134,15 @@ fn foreign(points: &[&PluginSet]) -> impl Iterator<Item = Name> {
 
 fn needs_pre_filter(plugin: Plugin) -> bool {
     use Plugin::*;
-    matches!(plugin, NodePorts | NodeResourcesFit | VolumeRestrictions | VolumeBinding | PodTopologySpread | InterPodAffinity)
+    matches!(
+        plugin,
+        NodePorts
+            | NodeResourcesFit
+            | VolumeRestrictions
+            | VolumeBinding
+            | PodTopologySpread
+            | InterPodAffinity
+    )
 }
 
 fn rejects_in_pre_filter(plugin: Plugin) -> bool {
@@ -117,5 +151,8 @@ fn rejects_in_pre_filter(plugin: Plugin) -> bool {
 
 fn needs_pre_score(plugin: Plugin) -> bool {
     use Plugin::*;
-    matches!(plugin, TaintToleration | PodTopologySpread | InterPodAffinity | NodeResourcesBalancedAllocation)
+    matches!(
+        plugin,
+        TaintToleration | PodTopologySpread | InterPodAffinity | NodeResourcesBalancedAllocation
+    )
 }
