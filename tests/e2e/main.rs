@@ -6,5 +6,6 @@
     reason = "test helpers fail by panicking"
 )]
 
+mod cluster;
 mod policy_files;
 mod testbed;

@@ -1,0 +1,158 @@
+use std::time::{Duration, Instant};
+
+use evictwise_cluster::{Change, Mirror, Reading, rbac_rules};
+use evictwise_model::{Cluster, Kind};
+
+use super::*;
+
+fn start(kubeconfig: &Path, reading: &Reading) -> Mirror {
+    let server = connect(kubeconfig);
+    run(async { Mirror::start(&server, reading) })
+}
+
+fn synced(kubeconfig: &Path, kinds: &[Kind]) -> Mirror {
+    let mirror = start(kubeconfig, &Reading { kinds: kinds.to_vec(), ..Reading::default() });
+    wait_until("the mirror to sync", || mirror.is_synced());
+    mirror
+}
+
+fn wait_model(mirror: &Mirror, what: &str, condition: impl Fn(&Cluster) -> bool) {
+    wait_until(what, || condition(&run(mirror.read())));
+}
+
+fn has_pod(name: &str) -> impl Fn(&Cluster) -> bool {
+    move |cluster| cluster.pod_named("default", name).is_some()
+}
+
+#[test]
+fn changes_are_announced_and_an_odd_object_stops_nothing() {
+    let bed = Testbed::lease();
+    bed.apply(node("a").cordoned());
+    bed.apply(idle_pod("odd"));
+    let mirror = synced(bed.kubeconfig(), Kind::ALL);
+    let mut changes = mirror.subscribe();
+    assert!(has_pod("odd")(&run(mirror.read())));
+    assert_eq!(run(mirror.read()).unreadable_kinds().count(), 0);
+
+    make_undecodable(&bed, "odd");
+    bed.uncordon("a");
+    bed.apply(pod("web"));
+    wait_model(&mirror, "web to be Ready", |cluster| {
+        cluster.pod_named("default", "web").is_some_and(|pod| pod.is_ready())
+    });
+    assert!(!has_pod("odd")(&run(mirror.read())), "its last readable state stayed");
+    assert_eq!((mirror.status().skipped, mirror.status().relists), (1, 0));
+
+    let (namespace, name) = (|| "default".into(), || "web".into());
+    let mut awaited = vec![
+        Change::NodeSchedulable { name: "a".into() },
+        Change::PodBound { namespace: namespace(), name: name(), node: "a".into() },
+        Change::PodReadiness { namespace: namespace(), name: name(), ready: true },
+        Change::PodGone { namespace: namespace(), name: name() },
+    ];
+    bed.delete("pod", "web");
+    wait_until("every change", || {
+        if let Ok(change) = changes.try_recv() {
+            awaited.retain(|each| *each != change);
+        }
+        awaited.is_empty()
+    });
+}
+
+#[test]
+fn after_a_restart_the_expired_watch_gives_way_to_a_whole_new_list() {
+    const MORE_THAN_A_PAGE: usize = 510;
+    let bed = Testbed::lease_with(Options::default().api_server_only());
+    let class = |index: usize| priority_class(&format!("class-{index:03}"), 1);
+    (0..MORE_THAN_A_PAGE).for_each(|index| drop(bed.try_create(class(index)).success()));
+    let (relay, kubeconfig) = relay_to(&bed);
+    let mirror = synced(&kubeconfig, &[Kind::Node, Kind::PriorityClass]);
+    let before = bed.list("priorityclass").len();
+    assert_eq!(run(mirror.read()).keys(Kind::PriorityClass).len(), before);
+
+    // Changes that the mirror misses, and that the restarted server's cache cannot replay.
+    relay.set_targets(&[]);
+    relay.cut();
+    bed.delete("priorityclass", "class-000");
+    bed.apply(class(999));
+    bed.restart_api_server();
+    assert!(mirror.is_synced(), "the old list serves until there is a new one");
+    relay.set_targets(&[port_of(&bed)]);
+
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let cluster = run(mirror.read());
+        let classes = cluster.priority_classes();
+        assert_eq!(classes.iter().count(), before, "half a list was exposed");
+        if classes.named("class-999").is_some() {
+            assert!(classes.named("class-000").is_none());
+            break;
+        }
+        assert!(Instant::now() < deadline, "no new list: {:?}", mirror.status());
+        drop(cluster);
+        std::thread::yield_now();
+    }
+    bed.apply(class(998));
+    wait_model(&mirror, "the watch to go on", |cluster| {
+        cluster.priority_classes().named("class-998").is_some()
+    });
+    assert!(mirror.status().relists > 0);
+}
+
+#[test]
+fn a_hung_connection_counts_as_stale_and_is_replaced() {
+    let bed = Testbed::lease();
+    let (relay, kubeconfig) = relay_to(&bed);
+    let mirror = synced(&kubeconfig, &[Kind::Pod]);
+    bed.apply(idle_pod("before"));
+    wait_model(&mirror, "the watch to run", has_pod("before"));
+
+    relay.freeze();
+    bed.apply(idle_pod("missed"));
+    let changed = Instant::now();
+    wait_until("the missed pod", || {
+        let lag = changed.elapsed();
+        let staleness = mirror.staleness().unwrap();
+        let arrived = has_pod("missed")(&run(mirror.read()));
+        assert!(arrived || staleness >= lag, "{staleness:?} claimed, {lag:?} behind");
+        arrived
+    });
+    assert!(changed.elapsed() > Duration::from_secs(1), "the connection never hung");
+    wait_until("a new proof", || mirror.staleness().unwrap() < changed.elapsed());
+    assert_eq!(mirror.status().relists, 0);
+}
+
+#[test]
+fn a_forbidden_kind_is_unreadable_unless_it_is_required() {
+    let bed = Testbed::lease();
+    bed.apply_all([node("a"), idle_pod("web"), service("web")]);
+    let rule =
+        |resources, verbs| json!({"apiGroups": [""], "resources": resources, "verbs": verbs});
+    let nodes = rule(json!(["nodes"]), json!(["list", "watch"]));
+    let services = rule(json!(["services"]), json!(["list"]));
+    let account = grant(&bed, "reader", json!([nodes, services]), "list nodes");
+    let kinds = vec![Kind::Node, Kind::Pod, Kind::Service, Kind::ReplicaSet, Kind::Deployment];
+    let mirror = start(account.kubeconfig(), &Reading { kinds, ..Reading::default() });
+
+    let error = run(mirror.synced()).unwrap_err().to_string();
+    assert!(error.starts_with("may not list pods"), "{error}");
+    assert_eq!(mirror.staleness(), None);
+
+    let pods = rule(json!(["pods"]), json!(["list", "watch"]));
+    grant(&bed, "reader", json!([nodes, services, pods]), "list pods");
+    wait_until("the mirror to sync", || mirror.is_synced() && mirror.status().denied.len() == 6);
+    let cluster = run(mirror.read());
+    assert!(has_pod("web")(&cluster) && cluster.is_readable(Kind::Pod));
+    assert!(!cluster.is_readable(Kind::ReplicaSet) && !cluster.is_readable(Kind::Service));
+    assert_eq!(cluster.keys(Kind::Service), [], "a list that cannot be watched goes stale");
+    assert_eq!(
+        rbac_rules(&mirror.status().denied),
+        r#"- apiGroups: [""]
+  resources: ["services"]
+  verbs: ["list", "watch"]
+- apiGroups: ["apps"]
+  resources: ["deployments", "replicasets"]
+  verbs: ["list", "watch"]
+"#
+    );
+}
