@@ -1,9 +1,10 @@
 //! What the rules take from a prediction.
 
-use evictwise_model::{Cluster, Pod};
+use evictwise_config::GoDuration;
+use evictwise_model::{Cluster, Pod, Timestamp};
 use evictwise_placement::{Landing, Prediction, Round};
 
-use crate::Cause;
+use crate::{Cause, learning::Memory};
 
 /// How many groups of nodes a message names.
 const NAMED_GROUPS: usize = 3;
@@ -28,6 +29,27 @@ impl Forecast {
             _ => None,
         };
         Self { landing: prediction.describe(cluster), objection }
+    }
+
+    /// As [`Forecast::new`], corrected by experience: a return that has repeated counts as certain,
+    /// and one that rests on scores known to be off does not.
+    pub fn informed(
+        cluster: &Cluster,
+        pod: &Pod,
+        prediction: &Prediction,
+        memory: &Memory,
+        now: Timestamp,
+    ) -> Self {
+        let Self { landing, objection } = Self::new(cluster, pod, prediction);
+        let from_experience = || {
+            let node = pod.node_name.clone()?;
+            let left = memory.keeps_returning(&cluster.workload_of(pod)?, &node, now)?;
+            let left = GoDuration::from_secs(left.as_secs().max(1));
+            let why = format!("its last replacements came back, which counts for another {left}");
+            Some(Cause::SameNode { node, why })
+        };
+        let objection = objection.filter(|_| memory.trusts(pod, prediction));
+        Self { landing, objection: objection.or_else(from_experience) }
     }
 }
 

@@ -1,0 +1,87 @@
+//! What became of an eviction.
+
+use evictwise_model::{Name, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Followed, Sample};
+
+/// How a prediction fared.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Accuracy {
+    Hit,
+    Miss,
+    /// There was no prediction to check.
+    Unknown,
+}
+
+impl Accuracy {
+    pub fn of(is_hit: Option<bool>) -> Self {
+        match is_hit {
+            Some(true) => Accuracy::Hit,
+            Some(false) => Accuracy::Miss,
+            None => Accuracy::Unknown,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Observation {
+    pub time: Timestamp,
+    pub eviction: Followed,
+    pub replacement: Name,
+    /// None for a replacement that stayed Pending.
+    pub landed: Option<Name>,
+    pub accuracy: Accuracy,
+    pub(super) was_foreseen: bool,
+    pub(super) sample: Option<Sample>,
+}
+
+impl Observation {
+    pub fn came_back(&self) -> bool {
+        self.landed.as_ref() == Some(&self.eviction.node)
+    }
+
+    pub fn record(&self) -> OutcomeRecord {
+        let eviction = &self.eviction;
+        OutcomeRecord {
+            time: self.time,
+            namespace: eviction.workload.namespace.clone(),
+            pod: eviction.pod.clone(),
+            workload: eviction.workload.to_string(),
+            node: eviction.node.clone(),
+            replacement: self.replacement.clone(),
+            predicted: eviction.predicted.clone(),
+            actual: self.landed.clone(),
+            result: self.accuracy,
+            came_back: self.came_back(),
+        }
+    }
+}
+
+/// An [`Observation`] as one line of the audit stream.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "record", rename = "outcome", rename_all = "camelCase")]
+pub struct OutcomeRecord {
+    pub time: Timestamp,
+    pub namespace: Name,
+    pub pod: Name,
+    pub workload: String,
+    pub node: Name,
+    pub replacement: Name,
+    pub predicted: String,
+    pub actual: Option<Name>,
+    pub result: Accuracy,
+    pub came_back: bool,
+}
