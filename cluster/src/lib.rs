@@ -2,7 +2,7 @@
 //!
 //! [`ApiServer`] is the connection: it loads the model once, reads single objects and evicts.
 //! A [`Mirror`] keeps a model current from watches, a [`Store`] keeps small records in Leases, and
-//! [`Events`] publishes in the background.
+//! [`Events`] publishes in the background. [`Outcomes`] learns from where pods really land.
 
 mod error;
 mod events;
@@ -10,6 +10,7 @@ mod evict;
 mod list;
 mod load;
 mod mirror;
+mod outcomes;
 mod owner;
 mod read;
 mod request;
@@ -22,6 +23,7 @@ pub use events::{Event, Events, Subject};
 pub use evict::{Evicted, Eviction};
 pub use load::{LoadObserver, Loaded, Reading};
 pub use mirror::{Change, Mirror, MirrorStatus};
+pub use outcomes::{Learner, Outcomes};
 pub use request::{Request, Resource};
 pub use server::{ApiServer, Connection};
-pub use store::{CachedStore, Record, Store, Stored, Written};
+pub use store::{Record, Store, Stored, Written};

@@ -195,7 +195,8 @@ impl Follower {
         let Identified { metadata } = request.parse(event.object.get())?;
         if event.r#type != Type::Bookmark {
             let (namespace, name) = (metadata.namespace, metadata.name);
-            cluster.write().await.remove(self.kind, &namespace, &name);
+            let mut cluster = cluster.write().await;
+            cluster.remove(self.kind, &namespace, &name);
             if self.kind == Kind::Pod {
                 changes.send(Change::PodGone { namespace, name }).ok();
             }

@@ -153,7 +153,7 @@ impl Mirror {
         status
     }
 
-    /// Changes from now on, each sent once it is in the model. A receiver that lags should treat
+    /// Changes from now on, each sent under the lock that puts it in the model. A receiver that lags should treat
     /// that as [`Change::Relisted`].
     pub fn subscribe(&self) -> broadcast::Receiver<Change> {
         self.shared.changes.subscribe()

@@ -13,6 +13,8 @@ mod following;
 mod memory;
 mod observation;
 mod setback;
+#[cfg(test)]
+mod tests;
 
 pub use evidence::{Mismatch, Sample};
 pub use following::{Followed, Following};

@@ -3,19 +3,12 @@
 //! A record is JSON in the annotation `evictwise.io/state`, beside its format's version in
 //! `evictwise.io/version`. The label `evictwise.io/record` says what kind of record it is.
 
-mod cached;
-
 use std::{collections::BTreeMap, marker::PhantomData};
 
-pub use cached::CachedStore;
-use evictwise_model::Name;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{
-    ApiServer, Error, Request, Resource, Verb,
-    watch::{Identity, version_number},
-};
+use crate::{ApiServer, Error, Request, Resource, Verb};
 
 const KIND_LABEL: &str = "evictwise.io/record";
 const STATE: &str = "evictwise.io/state";
@@ -47,12 +40,6 @@ impl<T: Default> Stored<T> {
 
     pub fn exists(&self) -> bool {
         self.metadata.is_some()
-    }
-}
-
-impl<T> Stored<T> {
-    fn revision(&self) -> Option<u128> {
-        version_number(self.metadata.as_ref()?.resource_version.as_ref()?)
     }
 }
 
@@ -122,23 +109,15 @@ impl<T: Record> Store<T> {
 
     /// Every record of this kind and version.
     pub async fn list(&self) -> Result<Vec<Stored<T>>, Error> {
-        Ok(self.list_with_version().await?.0)
-    }
-
-    async fn list_with_version(&self) -> Result<(Vec<Stored<T>>, Name), Error> {
         #[derive(Deserialize)]
         struct List {
-            metadata: Identity,
             items: Vec<Lease>,
         }
-        let list: List = self.server.json(&self.of_this_kind(Verb::List)).await?;
+        let selector = format!("{KIND_LABEL}={}", T::KIND);
+        let request = self.request(Verb::List).query("labelSelector", selector);
+        let leases = self.server.json::<List>(&request).await?.items.into_iter();
         let skip = |error: &Error| tracing::warn!(%error, "skipping a record");
-        let records = list.items.into_iter().flat_map(|lease| self.open(lease).inspect_err(skip));
-        Ok((records.collect(), list.metadata.resource_version))
-    }
-
-    fn of_this_kind(&self, verb: Verb) -> Request {
-        self.request(verb).query("labelSelector", format!("{KIND_LABEL}={}", T::KIND))
+        Ok(leases.flat_map(|lease| self.open(lease).inspect_err(skip)).collect())
     }
 
     /// Writes the record unless it changed since it was read. Once done, it can be written again.
