@@ -30,7 +30,7 @@ mod starter;
 mod wait;
 mod webhooks;
 
-pub use api::{Api, Gauge, Named, ObjectExt, Reply};
+pub use api::{Api, Endpoint, Gauge, Named, ObjectExt, Reply};
 pub use bed::Testbed;
 pub use build::*;
 pub use host::{

@@ -23,6 +23,26 @@ pub struct Reply {
     pub body: Value,
 }
 
+/// A server of a program under test.
+#[derive(Clone)]
+pub struct Endpoint(Http);
+
+impl Endpoint {
+    /// On loopback: HTTPS with a certificate, else HTTP.
+    pub fn at(port: u16, certificate: Option<&Certificate>) -> Self {
+        let scheme = if certificate.is_some() { "https" } else { "http" };
+        Self(Http::new(&format!("{scheme}://127.0.0.1:{port}"), certificate))
+    }
+
+    pub fn get(&self, path: &str) -> Reply {
+        self.0.send(request("GET", path, None))
+    }
+
+    pub fn post(&self, path: &str, body: impl Into<Vec<u8>>) -> Reply {
+        self.0.send(request("POST", path, None).map(|_| body.into().into()))
+    }
+}
+
 impl Http {
     pub(crate) fn new(url: &str, certificate: Option<&Certificate>) -> Self {
         let mut config = kube::Config::new(url.parse().expect("a URL"));

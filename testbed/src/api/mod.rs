@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 pub use gauge::Gauge;
-pub use http::Reply;
+pub use http::{Endpoint, Reply};
 pub use object::{Named, ObjectExt};
 pub(crate) use object::{each, split};
 use serde_json::{Value, json};
