@@ -7,6 +7,7 @@
 mod error;
 mod events;
 mod evict;
+pub mod ledger;
 mod list;
 mod load;
 mod mirror;
