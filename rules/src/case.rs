@@ -74,8 +74,7 @@ impl<'a> Case<'a> {
         history: History,
         forecast: impl FnOnce() -> Forecast,
     ) -> Verdict {
-        let mut verdict =
-            Verdict { exemption: self.exemption(caller), ..self.verdict(Outcome::Allowed) };
+        let mut verdict = self.exempt(self.exemption(caller));
         if verdict.exemption.is_some() {
             return verdict;
         }
@@ -163,6 +162,10 @@ impl<'a> Case<'a> {
         };
         let refusal = self.refusal(Cause::Unavailable { why: why.to_owned() }, None);
         self.verdict(Outcome::in_mode(mode, refusal))
+    }
+
+    pub fn exempt(&self, exemption: Option<Exemption>) -> Verdict {
+        Verdict { exemption, ..self.verdict(Outcome::Allowed) }
     }
 
     pub fn verdict(&self, outcome: Outcome) -> Verdict {

@@ -7,5 +7,7 @@
 )]
 
 mod cluster;
+mod guard;
 mod policy_files;
+mod support;
 mod testbed;

@@ -1,0 +1,102 @@
+//! `evictwise guard`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use evictwise_certs::{ServingCertificate, TlsListener};
+use evictwise_cluster::{ApiServer, Connection};
+use evictwise_config::{GoDuration, Reloader, Source};
+use evictwise_webhook::{Guard, Options};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+
+use crate::logging::LogArgs;
+use crate::process;
+use crate::scheduler_args::SchedulerArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Credentials for the cluster [default: $KUBECONFIG, ~/.kube/config or the pod's own]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// Where the guard keeps its own state [default: the pod's or the kubeconfig's namespace]
+    #[arg(long, short)]
+    namespace: Option<String>,
+
+    /// Address of the webhook, POST /validate over HTTPS
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:10250", value_parser = address)]
+    listen: SocketAddr,
+
+    /// Address of /healthz, /readyz and /metrics over HTTP
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = address)]
+    admin_listen: SocketAddr,
+
+    /// The serving certificate with its chain, in PEM; reloaded when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
+    tls_cert_file: Option<PathBuf>,
+
+    /// The serving certificate's key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    tls_private_key_file: Option<PathBuf>,
+
+    /// The guard's configuration; reloaded when it changes
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(flatten)]
+    scheduler: SchedulerArgs,
+
+    /// How long to keep serving after SIGTERM, while the API server stops sending reviews here
+    #[arg(long, value_name = "DURATION", default_value = "5s")]
+    shutdown_delay: GoDuration,
+
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        self.log.init()?;
+        let terminated = process::termination()?;
+        let config = self.config.map(|path| Reloader::open(path, Source::parse)).transpose()?;
+        let scheduler = self.scheduler.load()?;
+        let connection = Connection { kubeconfig: self.kubeconfig, context: None };
+        let server = ApiServer::connect(&connection).await?;
+        let namespace = self.namespace.unwrap_or_else(|| server.default_namespace().to_owned());
+
+        let certificate = match self.tls_cert_file.zip(self.tls_private_key_file) {
+            Some((chain, key)) => ServingCertificate::from_files(&chain, &key).await?,
+            None => ServingCertificate::self_signed()?,
+        };
+        let webhook = TlsListener::bind(self.listen, certificate)?;
+        let admin = TcpListener::bind(self.admin_listen).await;
+        let admin = admin.with_context(|| format!("cannot listen on {}", self.admin_listen))?;
+        tracing::info!(webhook = %webhook.local_addr(), admin = %admin.local_addr()?, namespace, "listening");
+
+        let registry = Registry::default();
+        let guard = Guard::start(&server, Options { namespace, config, scheduler, registry });
+        tokio::spawn(axum::serve(admin, guard.admin_routes()).into_future());
+        let shutdown = async {
+            terminated.await;
+            guard.begin_shutdown();
+            tracing::info!(delay = %self.shutdown_delay, "shutting down");
+            tokio::time::sleep(self.shutdown_delay.0).await;
+        };
+        webhook.serve(guard.admission_routes(), shutdown).await;
+        guard.flush().await;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Also takes `:8080` and `localhost:8080`, as Kubernetes' own programs do.
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let full = match text.split_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.to_owned(),
+    };
+    full.parse().map_err(|_| "expected IP:PORT, such as 127.0.0.1:8443, [::]:8443 or :8443")
+}

@@ -1,0 +1,79 @@
+//! One request, with what has been found out about it so far.
+
+use std::sync::Arc;
+
+use evictwise_cluster::ledger::Sheet;
+use evictwise_cluster::{ApiServer, Error};
+use evictwise_model::{Pod, Timestamp, Uid};
+use evictwise_placement::{Predictor, SchedulerConfig};
+use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History, Verdict};
+
+use crate::metrics::HOLDING_RULES;
+use crate::review::EvictionRequest;
+
+pub struct Claim {
+    pub request: Arc<EvictionRequest>,
+    pub config: Arc<GuardConfig>,
+    pub caller: CallerKind,
+    /// As it was last read live.
+    pub pod: Option<Pod>,
+    /// The costly part of a verdict, kept across attempts.
+    forecast: Option<(Uid, Forecast)>,
+}
+
+impl Claim {
+    pub fn new(request: Arc<EvictionRequest>, config: Arc<GuardConfig>) -> Self {
+        let caller = request.caller().kind(&config);
+        Self { request, config, caller, pod: None, forecast: None }
+    }
+
+    /// None if the API server will find nothing to evict.
+    pub async fn read_pod(&self, server: &ApiServer) -> Result<Option<Pod>, Error> {
+        let pod = server.pod(&self.request.namespace, &self.request.pod).await?;
+        Ok(pod.filter(|pod| self.request.means(pod)))
+    }
+
+    pub fn judge(
+        &mut self,
+        case: &Case,
+        sheet: &Sheet,
+        scheduler: &SchedulerConfig,
+        now: Timestamp,
+    ) -> Verdict {
+        let uid = &case.pod.meta.uid;
+        let cleared: Vec<Uid> = sheet.cleared().cloned().collect();
+        let holds = sheet.holds().iter().filter(|hold| hold.uid == *uid);
+        let held: Vec<_> =
+            holds.filter_map(|hold| Some((hold.rule.parse().ok()?, hold.age(now)))).collect();
+        case.decide(self.caller, History { cleared: &cleared, held: &held }, || {
+            self.forecast.take_if(|(made_for, _)| made_for != uid);
+            let (_, forecast) = self.forecast.get_or_insert_with(|| {
+                let prediction = Predictor::new(case.cluster, scheduler).evict(case.pod);
+                (uid.clone(), Forecast::new(case.cluster, case.pod, &prediction))
+            });
+            forecast.clone()
+        })
+    }
+
+    /// Notes a refusal on the sheet, and tells whether the sheet changed. A waived rule is noted
+    /// too, or it would start over while another rule holds the pod.
+    pub fn note_holds(
+        &self,
+        case: &Case,
+        verdict: &Verdict,
+        sheet: &mut Sheet,
+        now: Timestamp,
+    ) -> bool {
+        if !case.is_holding(self.caller) {
+            return false;
+        }
+        let rules =
+            verdict.rule().into_iter().chain(verdict.waivers.iter().map(|waiver| waiver.rule));
+        let forget_after = self.config.holds.forget_after.0;
+        let mut has_changed = false;
+        for rule in rules.filter(|rule| HOLDING_RULES.contains(rule)) {
+            has_changed |= sheet.hold(case.pod, rule.into(), now, forget_after);
+        }
+        has_changed
+    }
+}

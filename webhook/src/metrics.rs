@@ -1,0 +1,110 @@
+//! Prometheus metrics. Every label has a fixed set of values.
+
+use std::sync::atomic::AtomicU64;
+
+use evictwise_rules::{AuditRecord, Decision, Rule};
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Metric, Registry};
+
+const SECONDS: [f64; 12] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
+
+/// The rules that can hold a pod.
+pub const HOLDING_RULES: [Rule; 3] = [Rule::MinReplicas, Rule::SameNode, Rule::NoNode];
+
+type OneLabel = [(&'static str, &'static str); 1];
+type Seconds = Gauge<f64, AtomicU64>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct VerdictLabels {
+    verdict: &'static str,
+    rule: &'static str,
+    dry_run: bool,
+}
+
+impl VerdictLabels {
+    fn new(decision: Decision, rule: Option<Rule>, dry_run: bool) -> Self {
+        Self { verdict: decision.into(), rule: rule.map_or("", Into::into), dry_run }
+    }
+}
+
+pub struct Metrics {
+    verdicts: Family<VerdictLabels, Counter>,
+    ledger_writes: Family<OneLabel, Counter>,
+    bad_reviews: Family<OneLabel, Counter>,
+    held_pods: Family<OneLabel, Gauge>,
+    pub review_duration: Histogram,
+    pub bad_annotations: Counter,
+    pub audit_dropped: Counter,
+    pub config_valid: Gauge,
+    pub ready: Gauge,
+    pub drain_held: Seconds,
+    pub staleness: Seconds,
+}
+
+impl Metrics {
+    pub fn register(registry: &mut Registry) -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(format!("evictwise_guard_{name}"), help, metric.clone());
+            metric
+        }
+        let r = registry;
+        let metrics = Self {
+            verdicts: add(r, "verdicts", "Verdicts given", Family::default()),
+            ledger_writes: add(r, "ledger_writes", "Writes to the ledger", Family::default()),
+            bad_reviews: add(r, "bad_reviews", "Requests that got no verdict", Family::default()),
+            held_pods: add(r, "held_pods", "Pods being refused again and again", Family::default()),
+            review_duration: add(
+                r,
+                "review_duration_seconds",
+                "Time to a verdict",
+                Histogram::new(SECONDS),
+            ),
+            bad_annotations: add(r, "bad_annotations", "Bad annotations met", Counter::default()),
+            audit_dropped: add(r, "audit_dropped", "Audit records lost", Counter::default()),
+            config_valid: add(r, "config_valid", "0 while the file is broken", Gauge::default()),
+            ready: add(r, "ready", "1 while /readyz succeeds", Gauge::default()),
+            drain_held: add(
+                r,
+                "drain_held_seconds",
+                "Longest hold on a leaving node",
+                Gauge::default(),
+            ),
+            staleness: add(
+                r,
+                "staleness_seconds",
+                "The most that watches may lag",
+                Gauge::default(),
+            ),
+        };
+        metrics.config_valid.set(1);
+        // `increase` misses the first count of a series that was not there at zero.
+        let refusals = HOLDING_RULES.into_iter().chain([Rule::Unavailable]);
+        let series = refusals.map(|rule| (Decision::Refused, Some(rule)));
+        for (decision, rule) in series.chain([(Decision::Allowed, None)]) {
+            metrics.verdicts.get_or_create_owned(&VerdictLabels::new(decision, rule, false));
+        }
+        metrics
+    }
+
+    pub fn count_verdict(&self, record: &AuditRecord) {
+        let labels = VerdictLabels::new(record.verdict, record.rule, record.dry_run);
+        self.verdicts.get_or_create(&labels).inc();
+    }
+
+    pub fn count_ledger_write(&self, result: &'static str) {
+        self.ledger_writes.get_or_create(&[("result", result)]).inc();
+    }
+
+    pub fn count_bad_review(&self, problem: &'static str) {
+        self.bad_reviews.get_or_create(&[("problem", problem)]).inc();
+    }
+
+    pub fn set_held_pods(&self, rule: Rule, pods: usize) {
+        self.held_pods.get_or_create(&[("rule", rule.into())]).set(pods as i64);
+    }
+}

@@ -1,0 +1,76 @@
+//! The webhook's endpoint.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::rejection::{BytesRejection, QueryRejection};
+use axum::extract::{DefaultBodyLimit, Query, State};
+use axum::http::StatusCode;
+use axum::routing::post;
+use axum::{Json, Router};
+use evictwise_config::GoDuration;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::review::{MAX_REVIEW_BYTES, Review, Subject};
+use crate::{Guard, reply};
+
+/// The default and the upper limit of a webhook's `timeoutSeconds`.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// The API server's clock started before it connected, and a late answer may fail open.
+const USABLE_SHARE: f64 = 0.7;
+
+#[derive(Deserialize)]
+struct Parameters {
+    timeout: GoDuration,
+}
+
+pub fn router(guard: Arc<Guard>) -> Router {
+    Router::new()
+        .route("/validate", post(validate))
+        .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+        .with_state(guard)
+}
+
+async fn validate(
+    State(guard): State<Arc<Guard>>,
+    parameters: Result<Query<Parameters>, QueryRejection>,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<Value>, (StatusCode, String)> {
+    let started = Instant::now();
+    let Review { uid, subject } = read(body).map_err(|(status, problem)| {
+        let is_too_large = status == StatusCode::PAYLOAD_TOO_LARGE;
+        guard.metrics.count_bad_review(if is_too_large { "oversized" } else { "malformed" });
+        tracing::debug!(problem, "bad review");
+        (status, problem + "\n")
+    })?;
+    let request = match subject {
+        Subject::Eviction(request) => Arc::from(request),
+        Subject::Unrelated(what) => {
+            guard.metrics.count_bad_review("unrelated");
+            return Ok(Json(reply::unrelated(&uid, &what)));
+        }
+    };
+
+    let timeout = parameters.map_or(DEFAULT_TIMEOUT, |query| query.timeout.0.min(LONGEST_TIMEOUT));
+    let verdict = guard.admit(&request, started + timeout.mul_f64(USABLE_SHARE)).await;
+    guard.metrics.review_duration.observe(started.elapsed().as_secs_f64());
+    let record = guard.report(&request, &verdict);
+    Ok(Json(reply::verdict(&uid, &verdict, &record)))
+}
+
+fn read(body: Result<Bytes, BytesRejection>) -> Result<Review, (StatusCode, String)> {
+    let body = body.map_err(|rejection| match rejection.status() {
+        status @ StatusCode::PAYLOAD_TOO_LARGE => (
+            status,
+            format!("the review is larger than the limit of {} MiB", MAX_REVIEW_BYTES >> 20),
+        ),
+        status => (status, rejection.body_text()),
+    })?;
+    // A parser's message can quote the input.
+    Review::parse(&body)
+        .map_err(|error| (StatusCode::BAD_REQUEST, format!("{:.300}", error.to_string())))
+}
