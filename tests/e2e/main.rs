@@ -8,6 +8,7 @@
 
 mod cluster;
 mod guard;
+mod outcomes;
 mod policy_files;
 mod support;
 mod testbed;

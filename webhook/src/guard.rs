@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use evictwise_cluster::ledger::Ledger;
-use evictwise_cluster::{ApiServer, Events, Mirror, Reading};
+use evictwise_cluster::{ApiServer, Events, Learner, Mirror, Outcomes, Reading};
 use evictwise_config::Reloader;
 use evictwise_model::Kind;
 use evictwise_placement::SchedulerConfig;
@@ -48,7 +48,8 @@ pub struct Guard {
     pub(crate) mirror: Mirror,
     pub(crate) ledger: Ledger,
     pub(crate) queues: Queues,
-    pub(crate) scheduler: SchedulerConfig,
+    pub(crate) scheduler: Arc<SchedulerConfig>,
+    pub(crate) outcomes: Outcomes,
     pub(crate) events: Events,
     pub(crate) audit: AuditStream,
     pub(crate) metrics: Metrics,
@@ -64,12 +65,16 @@ impl Guard {
         let Options { namespace, config, scheduler, mut registry } = options;
         let reading = Reading { required: REQUIRED.to_vec(), ..Reading::default() };
         let current = config.as_ref().map(|file| Arc::clone(file.current()));
+        let scheduler = Arc::new(scheduler);
+        let outcomes = Outcomes::new(server, &namespace, Learner::Guard, &mut registry);
+        outcomes.configure(Arc::clone(&scheduler));
         let guard = Arc::new(Self {
             server: server.clone(),
             mirror: Mirror::start(server, &reading),
             ledger: Ledger::new(server, &namespace),
             queues: Queues::default(),
             scheduler,
+            outcomes,
             events: Events::start(server, "evictwise.io/guard"),
             audit: AuditStream::start(),
             metrics: Metrics::register(&mut registry),
@@ -79,6 +84,7 @@ impl Guard {
             is_stopping: AtomicBool::new(false),
         });
         tokio::spawn(upkeep::sweep_ledger(Arc::clone(&guard)));
+        tokio::spawn(upkeep::learn_from_outcomes(Arc::clone(&guard)));
         if let Some(file) = config {
             tokio::spawn(upkeep::follow_config(Arc::clone(&guard), file));
         }
@@ -100,16 +106,20 @@ impl Guard {
         self.is_stopping.store(true, Ordering::Relaxed);
     }
 
-    /// Sends the audit records and Events that are still queued.
+    /// Sends the audit records, Events and lessons that are still queued.
     pub async fn flush(&self) {
-        tokio::join!(self.audit.flush(FLUSH_LIMIT), self.events.flush(FLUSH_LIMIT));
+        tokio::join!(
+            self.audit.flush(FLUSH_LIMIT),
+            self.events.flush(FLUSH_LIMIT),
+            self.outcomes.flush(FLUSH_LIMIT)
+        );
     }
 
     /// Stale watches leave it ready: with no ready replica, evictions could pass unchecked.
     pub(crate) fn readiness(&self) -> Result<(), String> {
         if self.is_stopping.load(Ordering::Relaxed) {
             Err("shutting down".to_owned())
-        } else if self.mirror.is_synced() {
+        } else if self.mirror.is_synced() && self.outcomes.has_started() {
             Ok(())
         } else {
             Err(self.why_unsynced())

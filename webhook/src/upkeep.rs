@@ -6,6 +6,7 @@ use std::time::Duration;
 use evictwise_config::{Reload, Reloader};
 use evictwise_model::Timestamp;
 use evictwise_rules::GuardConfig;
+use evictwise_rules::learning::Observation;
 use tokio::time::sleep;
 
 use crate::Guard;
@@ -40,4 +41,13 @@ pub async fn sweep_ledger(guard: Arc<Guard>) {
         }
         sleep(SWEEP_EVERY).await;
     }
+}
+
+pub async fn learn_from_outcomes(guard: Arc<Guard>) {
+    let report = |observation: &Observation| {
+        if !guard.audit.write(&observation.record()) {
+            guard.metrics.audit_dropped.inc();
+        }
+    };
+    match guard.outcomes.watch(&guard.mirror, report).await {}
 }

@@ -76,6 +76,7 @@ struct State {
     following: Following,
     /// Something unsaved bears on decisions.
     is_urgent: bool,
+    has_tried_sync: bool,
 }
 
 #[derive(Default)]
@@ -111,6 +112,11 @@ impl Outcomes {
         Arc::clone(&self.0.state.lock().memory)
     }
 
+    /// Whether the stored memory has been read, or found unusable.
+    pub fn has_started(&self) -> bool {
+        self.0.state.lock().has_tried_sync
+    }
+
     pub fn follow(&self, eviction: Followed) {
         self.0.state.lock().following.add(eviction);
     }
@@ -144,7 +150,16 @@ impl Outcomes {
             Err(error) => self.report(error),
         }
         exchange.problem = problem;
+        self.0.state.lock().has_tried_sync = true;
         result.is_ok()
+    }
+
+    /// Stores all that is unsaved, samples too, waiting at most so long. Call it before exiting.
+    pub async fn flush(&self, limit: Duration) {
+        self.0.state.lock().is_urgent = true;
+        if tokio::time::timeout(limit, self.sync()).await.is_err() {
+            tracing::warn!("the latest outcomes were not stored in time");
+        }
     }
 
     async fn exchange(&self, exchange: &mut Exchange) -> Result<(), Error> {

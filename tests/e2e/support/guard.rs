@@ -126,9 +126,16 @@ impl Guard {
         self.wait_ready();
     }
 
-    /// The audit stream so far. A record is written a moment after its verdict is sent.
+    /// The verdicts in the audit stream so far. Each is written a moment after it is sent.
     pub fn audit(&self) -> Vec<Value> {
-        self.process.stdout().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        self.records("verdict")
+    }
+
+    /// The audit stream's records of one kind.
+    pub fn records(&self, kind: &str) -> Vec<Value> {
+        let stream = self.process.stdout();
+        let records = stream.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        records.filter(|record| record["record"] == kind).collect()
     }
 
     /// The sum of the series that start so, such as `name_total{verdict="refused"`.

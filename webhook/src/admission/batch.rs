@@ -50,10 +50,15 @@ impl Guard {
         };
         let failure = match timeout_at(deadline, attempts).await {
             Ok(Ok(answers)) => {
-                return tickets
-                    .into_iter()
-                    .zip(answers)
-                    .for_each(|(ticket, answer)| ticket.answer(answer));
+                for (mut ticket, answer) in tickets.into_iter().zip(answers) {
+                    if let Some(followed) =
+                        answer.iter().find_map(|verdict| ticket.claim.take_followed(verdict))
+                    {
+                        self.outcomes.follow(followed);
+                    }
+                    ticket.answer(answer);
+                }
+                return;
             }
             Ok(Err(error)) => Undecided::from(error),
             Err(_) => Undecided::late(),
@@ -155,7 +160,7 @@ impl Attempt<'_> {
         }
 
         let verdict = match &self.freshness {
-            Ok(()) => claim.judge(&case, self.sheet, &self.guard.scheduler, self.now),
+            Ok(()) => claim.judge(&case, self.sheet, self.guard, self.now),
             Err(Undecided(why)) => case.undecided(claim.caller, why),
         };
         if !claim.request.dry_run {

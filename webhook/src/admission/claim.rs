@@ -5,9 +5,11 @@ use std::sync::Arc;
 use evictwise_cluster::ledger::Sheet;
 use evictwise_cluster::{ApiServer, Error};
 use evictwise_model::{Pod, Timestamp, Uid};
-use evictwise_placement::{Predictor, SchedulerConfig};
+use evictwise_placement::Predictor;
+use evictwise_rules::learning::Followed;
 use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History, Verdict};
 
+use crate::Guard;
 use crate::metrics::HOLDING_RULES;
 use crate::review::EvictionRequest;
 
@@ -19,12 +21,14 @@ pub struct Claim {
     pub pod: Option<Pod>,
     /// The costly part of a verdict, kept across attempts.
     forecast: Option<(Uid, Forecast)>,
+    /// Made with the forecast, to be followed if the eviction is allowed.
+    followed: Option<Followed>,
 }
 
 impl Claim {
     pub fn new(request: Arc<EvictionRequest>, config: Arc<GuardConfig>) -> Self {
         let caller = request.caller().kind(&config);
-        Self { request, config, caller, pod: None, forecast: None }
+        Self { request, config, caller, pod: None, forecast: None, followed: None }
     }
 
     /// None if the API server will find nothing to evict.
@@ -33,13 +37,7 @@ impl Claim {
         Ok(pod.filter(|pod| self.request.means(pod)))
     }
 
-    pub fn judge(
-        &mut self,
-        case: &Case,
-        sheet: &Sheet,
-        scheduler: &SchedulerConfig,
-        now: Timestamp,
-    ) -> Verdict {
+    pub fn judge(&mut self, case: &Case, sheet: &Sheet, guard: &Guard, now: Timestamp) -> Verdict {
         let uid = &case.pod.meta.uid;
         let cleared: Vec<Uid> = sheet.cleared().cloned().collect();
         let holds = sheet.holds().iter().filter(|hold| hold.uid == *uid);
@@ -48,11 +46,22 @@ impl Claim {
         case.decide(self.caller, History { cleared: &cleared, held: &held }, || {
             self.forecast.take_if(|(made_for, _)| made_for != uid);
             let (_, forecast) = self.forecast.get_or_insert_with(|| {
-                let prediction = Predictor::new(case.cluster, scheduler).evict(case.pod);
-                (uid.clone(), Forecast::new(case.cluster, case.pod, &prediction))
+                let (cluster, pod, memory) = (case.cluster, case.pod, guard.outcomes.memory());
+                let prediction = Predictor::new(cluster, &guard.scheduler).evict(pod);
+                let wants_move = case.wants_move(self.caller);
+                self.followed = Followed::new(cluster, pod, &prediction, &memory, wants_move, now);
+                (uid.clone(), Forecast::informed(cluster, pod, &prediction, &memory, now))
             });
             forecast.clone()
         })
+    }
+
+    /// The eviction to follow to its replacement, if this verdict lets one happen.
+    pub fn take_followed(&mut self, verdict: &Verdict) -> Option<Followed> {
+        let happens = !verdict.is_refused() && !self.request.dry_run;
+        self.followed
+            .take()
+            .filter(|followed| happens && verdict.pod_uid.as_ref() == Some(&followed.uid))
     }
 
     /// Notes a refusal on the sheet, and tells whether the sheet changed. A waived rule is noted

@@ -96,7 +96,7 @@ impl Guard {
 
         let (mut sheet, now) = (self.ledger.last_seen(&workload), Timestamp::now());
         sheet.expire(now, config.holds.forget_after.0);
-        let verdict = claim.judge(&case, &sheet, &self.scheduler, now);
+        let verdict = claim.judge(&case, &sheet, self, now);
         let is_repeat = verdict.is_refused() && !claim.note_holds(&case, &verdict, &mut sheet, now);
         Some(if is_fresh && is_repeat {
             Step::Answer(verdict.into())
