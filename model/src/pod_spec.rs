@@ -19,6 +19,8 @@ pub struct PodSpec {
     pub runtime_class: Name,
     pub has_scheduling_gates: bool,
     pub has_resource_claims: bool,
+    /// Its grace period is 0, so an eviction removes it without waiting for the kubelet.
+    pub exits_at_once: bool,
     pub node_selector: Labels,
     pub node_affinity: NodeAffinity,
     /// On a pod, label keys are already folded into the selectors; on a template they are not.

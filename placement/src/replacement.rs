@@ -45,6 +45,7 @@ impl Replacement {
         let mut new = Replacement {
             pod: copy_of(old, kind == Some(Kind::StatefulSet)),
             timing: match kind {
+                _ if old.spec.exits_at_once => Timing::AfterExit,
                 Some(Kind::ReplicaSet | Kind::ReplicationController) => Timing::WhileTerminating,
                 Some(Kind::StatefulSet) => Timing::AfterExit,
                 _ if controller.is_some_and(|job| job.replaces_after_exit) => Timing::AfterExit,

@@ -58,6 +58,9 @@ impl Plane {
     }
 
     pub(crate) fn release(mut self) {
+        if self.store.is_crowded() {
+            return self.discard();
+        }
         self.store.restore();
         if let Some(workers) = &self.workers {
             workers.kubelet.reset();
@@ -120,7 +123,7 @@ impl Plane {
                 |rule: &Value| each(&rule["resources"]).any(|resource| resource == "pods");
             each(&api.get("clusterrole", "admin")["rules"]).any(may_list_pods)
         });
-        api.request("DELETE", "/api/v1/namespaces/kube-public/events", None).success();
+
         Workers { kubelet: Kubelet::start(api.user("kubelet")), scheduler, controller_manager }
     }
 

@@ -24,6 +24,8 @@ const OWNED: [&str; 3] = ["/registry/pods/", "/registry/namespaces/", "/registry
 /// Keeps a batch of pods under etcd's limit on the size of a request.
 const PUTS_AT_ONCE: usize = 150;
 
+const MOST_RESTORED: usize = 10_000;
+
 pub(super) struct Store {
     etcd: Http,
     /// The objects of the empty cluster, by key.
@@ -49,72 +51,49 @@ impl Store {
 
     pub(super) fn take_baseline(&mut self) {
         self.baseline = self.read(true);
-        self.baseline.retain(|key, _| !is_self_kept(key));
+        self.baseline.retain(|key, _| !key.starts_with("/registry/events/"));
+    }
+
+    /// Whether restoring would take longer than starting another control plane.
+    pub(super) fn is_crowded(&self) -> bool {
+        let range = json!({"key": encode("/registry/"), "range_end": encode("/registry0"), "count_only": true});
+        let count = self.etcd.post("/v3/kv/range", &range).success()["count"].take();
+        count.as_str().and_then(|count| count.parse().ok()) > Some(MOST_RESTORED)
     }
 
     /// Brings the cluster back to the baseline. Returns whether it was there already.
+    ///
+    /// Each key gets a revision of its own: a watch that breaks within a revision resumes after it,
+    /// and would miss the rest.
     pub(super) fn restore(&mut self) -> bool {
-        let stored = self.read(false);
-        let owners =
-            self.deletions(&stored, |key| !OWNED.iter().any(|prefix| key.starts_with(prefix)));
-        self.commit(&owners);
-        let mut rest = self.deletions(&stored, |_| true);
-        let is_changed = |key: &String, original: &Stored| {
-            stored.get(key).is_none_or(|now| now.revision != original.revision)
-        };
-        let changed: Vec<_> =
-            self.baseline.iter().filter(|(key, original)| is_changed(key, original)).collect();
-        rest.extend(
-            changed
-                .iter()
-                .map(|(key, it)| json!({"request_put": {"key": encode(key), "value": it.content}})),
+        // Nothing watches Events, and there are many.
+        self.write(
+            "deleterange",
+            &json!({"key": encode("/registry/events/"), "range_end": encode("/registry/events0")}),
         );
-        let revision = self.commit(&rest);
-        for (key, original) in &mut self.baseline {
-            if is_changed(key, original) {
-                original.revision = revision.clone();
+        let stored = self.read(false);
+        let mut extra: Vec<_> =
+            stored.keys().filter(|key| !self.baseline.contains_key(*key)).collect();
+        extra.sort_by_key(|key| OWNED.iter().position(|prefix| key.starts_with(prefix)));
+        for key in &extra {
+            self.write("deleterange", &json!({"key": encode(key)}));
+        }
+        let mut was_there = extra.is_empty();
+        let mut baseline = std::mem::take(&mut self.baseline);
+        for (key, original) in &mut baseline {
+            if stored.get(key).is_none_or(|now| now.revision != original.revision) {
+                original.revision =
+                    self.write("put", &json!({"key": encode(key), "value": original.content}));
+                was_there = false;
             }
         }
-        rest.is_empty()
+        self.baseline = baseline;
+        was_there
     }
 
-    /// Writes whole objects as JSON, which the API server reads as well as its own encoding.
-    pub(super) fn put(&self, objects: impl IntoIterator<Item = Value>) {
-        let mut puts = objects.into_iter().map(|object| {
-            json!({"request_put": {"key": encode(&key_of(&object)), "value": encode(&object.to_string())}})
-        });
-        loop {
-            let batch: Vec<_> = puts.by_ref().take(PUTS_AT_ONCE).collect();
-            if batch.is_empty() {
-                return;
-            }
-            self.commit(&batch);
-        }
-    }
-
-    /// One range for each run of chosen keys that the baseline lacks.
-    fn deletions(
-        &self,
-        stored: &BTreeMap<String, Stored>,
-        chosen: impl Fn(&str) -> bool,
-    ) -> Vec<Value> {
-        // A baseline key that is missing from `stored` may lie inside a range, and a transaction
-        // cannot both delete and put it, so runs also end where the next baseline key changes.
-        let gap = |key: &String| {
-            let is_extra = !self.baseline.contains_key(key) && !is_self_kept(key) && chosen(key);
-            is_extra.then(|| self.baseline.range::<String, _>(key..).next().map(|(next, _)| next))
-        };
-        let keys: Vec<_> = stored.keys().map(|key| (key, gap(key))).collect();
-        let runs = keys.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1.is_some());
-        runs.map(|run| {
-            let end = format!("{}\0", run[run.len() - 1].0);
-            json!({"request_delete_range": {"key": encode(run[0].0), "range_end": encode(&end)}})
-        })
-        .collect()
-    }
-
-    fn commit(&self, operations: &[Value]) -> Value {
-        self.etcd.post("/v3/kv/txn", &json!({"success": operations})).success()["header"]["revision"].take()
+    /// Returns the new revision.
+    fn write(&self, verb: &str, request: &Value) -> Value {
+        self.etcd.post(&format!("/v3/kv/{verb}"), request).success()["header"]["revision"].take()
     }
 
     fn read(&self, with_content: bool) -> BTreeMap<String, Stored> {
@@ -127,7 +106,7 @@ impl Store {
                 Stored { revision: entry["mod_revision"].clone(), content: entry["value"].clone() };
             (String::from_utf8_lossy(&key).into_owned(), stored)
         });
-        entries.collect()
+        entries.filter(|(key, _)| !SELF_KEPT.iter().any(|prefix| key.starts_with(prefix))).collect()
     }
 }
 
@@ -140,10 +119,6 @@ fn key_of(object: &Value) -> String {
     let path =
         ["namespace", "name"].into_iter().filter_map(|part| object["metadata"][part].as_str());
     path.fold(format!("/registry/{folder}"), |key, part| key + "/" + part)
-}
-
-fn is_self_kept(key: &str) -> bool {
-    SELF_KEPT.iter().any(|prefix| key.starts_with(prefix))
 }
 
 fn encode(key: &str) -> String {
