@@ -139,6 +139,7 @@ pub struct HostPort {
     pub protocol: Name,
     /// `None` for every address.
     pub ip: Option<Name>,
+    pub of_sidecar: bool,
 }
 
 impl HostPort {

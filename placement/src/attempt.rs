@@ -3,7 +3,10 @@
 use evictwise_model::{Cluster, NodeId, NodeRef, Pod};
 
 use crate::{
-    Check, Checks, Profile, Rejection, Round, filter::Filters, sampling, score, view::View,
+    Check, Checks, Plugin, Profile, Rejection, Round,
+    filter::{self, Filters},
+    sampling, score,
+    view::View,
 };
 
 /// Assumed when the cluster's version is not known, as with files.
@@ -75,7 +78,11 @@ impl<'a> Attempt<'a> {
         here.peek()?;
         let mut view = self.view.clone();
         here.for_each(|(_, nominee)| view.add(nominee, id));
-        Filters::prepare(Attempt { view: &view, ..self }).reject(view.node(id)?)
+        let rejection = Filters::prepare(Attempt { view: &view, ..self }).reject(view.node(id)?)?;
+        // Whether to run that plugin at all is settled before any nominee is added.
+        let is_skipped =
+            rejection.plugin() == Plugin::InterPodAffinity && filter::skips_pod_affinity(self);
+        (!is_skipped).then_some(rejection)
     }
 }
 

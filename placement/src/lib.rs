@@ -32,3 +32,6 @@ pub use profile::{DefaultSpread, Extender, FitScoring, Plugin, Profile, Schedule
 pub use rejection::Rejection;
 pub use replacement::{Replacement, Timing};
 pub use round::{PluginScores, Round};
+
+#[cfg(test)]
+mod tests;

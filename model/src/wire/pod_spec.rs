@@ -123,7 +123,7 @@ impl Container {
     fn add_to(self, spec: &mut PodSpec, role: ContainerRole, host_network: bool) {
         if role != ContainerRole::Init {
             spec.host_ports
-                .extend(self.ports.into_iter().filter_map(|port| port.on_host(host_network)));
+                .extend(self.ports.into_iter().filter_map(|port| port.on_host(host_network, role)));
         }
         // A missing request takes the value of the limit.
         let mut requests = self.resources.limits.unwrap_or_default();
@@ -139,12 +139,13 @@ impl Container {
 }
 
 impl Port {
-    fn on_host(self, host_network: bool) -> Option<HostPort> {
+    fn on_host(self, host_network: bool, role: ContainerRole) -> Option<HostPort> {
         let stated = self.host_port.filter(|&port| port > 0);
         Some(HostPort {
             port: stated.or(host_network.then_some(self.container_port))?,
             protocol: non_empty(self.protocol).unwrap_or(Name::new_static("TCP")),
             ip: non_empty(self.host_ip).filter(|ip| ip != "0.0.0.0"),
+            of_sidecar: role == ContainerRole::Sidecar,
         })
     }
 }

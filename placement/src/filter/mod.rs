@@ -16,6 +16,7 @@ mod volume_zone;
 
 use evictwise_model::NodeRef;
 
+pub(crate) use self::pod_affinity::is_skipped as skips_pod_affinity;
 use crate::{Check, Plugin, Rejection, attempt::Attempt};
 
 type Filter<'a> = Box<dyn Fn(NodeRef<'_>) -> Option<Rejection> + 'a>;

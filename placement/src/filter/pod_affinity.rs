@@ -52,6 +52,13 @@ pub(super) fn others_anti_affinity(attempt: Attempt<'_>) -> Option<Filter<'_>> {
     reject_near(conflicts, Rejection::OthersAntiAffinity)
 }
 
+/// The pod has no required terms, and no placed pod's required anti-affinity selects it.
+pub(crate) fn is_skipped(attempt: Attempt) -> bool {
+    let own = attempt.pod.spec.pod_affinity.as_deref();
+    own.is_none_or(|own| own.affinity.required.is_empty() && own.anti_affinity.required.is_empty())
+        && others_anti_affinity(attempt).is_none()
+}
+
 fn reject_near(conflicts: Tally<'_>, rejection: Rejection) -> Option<Filter<'_>> {
     if conflicts.is_empty() {
         return None;

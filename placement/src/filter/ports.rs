@@ -1,17 +1,22 @@
 //! NodePorts.
 
+use evictwise_model::HostPort;
+
 use super::{Filter, filter};
 use crate::{Rejection, attempt::Attempt};
 
+/// Before this version, the scheduler overlooks the ports of sidecars.
+const COUNTS_SIDECARS_SINCE: u32 = 34;
+
 pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
+    let counts_sidecars = attempt.minor_version() >= COUNTS_SIDECARS_SINCE;
+    let counts = move |port: &&HostPort| counts_sidecars || !port.of_sidecar;
     let wanted = &attempt.pod.spec.host_ports;
-    if wanted.is_empty() {
-        return None;
-    }
+    wanted.iter().find(counts)?;
     filter(move |node| {
-        let taken = wanted
-            .iter()
-            .find(|port| node.load.host_ports.iter().any(|used| used.clashes_with(port)));
-        taken.cloned().map(Rejection::HostPort)
+        let is_taken = |port: &&HostPort| {
+            node.load.host_ports.iter().filter(counts).any(|used| used.clashes_with(port))
+        };
+        wanted.iter().filter(counts).find(is_taken).cloned().map(Rejection::HostPort)
     })
 }

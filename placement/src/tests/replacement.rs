@@ -1,0 +1,150 @@
+use evictwise_model::Kind;
+use evictwise_testbed::*;
+
+use super::{Scene, scene};
+
+/// The landing, with a `!` if the pod is certain to come back.
+fn outcome(scene: &Scene) -> String {
+    let prediction = scene.evict("web-0");
+    prediction.describe(&scene.cluster) + if prediction.returns_for_certain() { "!" } else { "" }
+}
+
+fn edited(mut objects: Vec<Value>, kind: &str, edit: impl Fn(Object) -> Object) -> Vec<Value> {
+    for object in objects.iter_mut().filter(|object| object["kind"] == kind) {
+        *object = edit(object.take().into()).json();
+    }
+    objects
+}
+
+#[test]
+fn the_old_pod_is_in_the_way_only_while_it_lasts() {
+    let web = || deployment("web", 1).cpu("1");
+    let at_once = json!({"terminationGracePeriodSeconds": 0});
+    let only_a = |workload: Object| workload.node_selector(HOSTNAME, "a");
+    for (case, workload, expected) in [
+        ("a terminating pod still loads its node", web(), "one of b, c"),
+        ("a StatefulSet waits for it", statefulset("web", 1).cpu("1"), "one of a, b, c"),
+        ("without a grace period it is gone", web().pod_spec(at_once), "one of a, b, c"),
+        ("a Job may see either", job("web", 1).cpu("1"), "one of a, b, c"),
+        ("pinned", only_a(web()), "a!"),
+        ("pinned, and waiting for its own port", only_a(web()).host_port(80), "a!"),
+        ("pinned by name", web().on("a"), "a!"),
+        ("drawn back", web().prefers_node(HOSTNAME, &["a"], 1), "a!"),
+        ("drawn back only while it lasts", web().preferred_affinity("web", HOSTNAME, 1), "a"),
+        ("too large", web().cpu("5"), "nowhere"),
+    ] {
+        assert_eq!(outcome(&scene(workload.running_on(&["a"]))), expected, "{case}");
+    }
+}
+
+#[test]
+fn default_spreading_draws_one_of_three_replicas_back() {
+    assert_eq!(outcome(&scene(deployment("web", 3).running_on(&["a", "b", "c"]))), "a!");
+}
+
+#[test]
+fn a_surge_must_fit_beside_the_old_pod_for_good() {
+    let scene =
+        scene(deployment("web", 1).node_selector(HOSTNAME, "a").host_port(80).running_on(&["a"]));
+    assert!(scene.evict("web-0").waits_for_exit);
+    assert_eq!(scene.predictor().surge(scene.pod("web-0")).describe(&scene.cluster), "nowhere");
+}
+
+#[test]
+fn a_changed_template_counts_only_where_the_controller_would_use_it() {
+    let on_a = |workload: Object| workload.node_selector(HOSTNAME, "a").running_on(&["a"]);
+    let moved = |set: Object| {
+        let observed = json!({"metadata": {"generation": 2}, "status": {"observedGeneration": 2, "updateRevision": "new"}});
+        set.node_selector(HOSTNAME, "c").merge(observed)
+    };
+    let held_back = |set| moved(set).set("/spec/updateStrategy/rollingUpdate/partition", 1);
+    assert_eq!(outcome(&scene(edited(on_a(statefulset("web", 1)), "StatefulSet", moved))), "c");
+    assert_eq!(
+        outcome(&scene(edited(on_a(statefulset("web", 1)), "StatefulSet", held_back))),
+        "a!"
+    );
+    assert_eq!(outcome(&scene(edited(on_a(replicaset("web", 1)), "ReplicaSet", moved))), "c");
+}
+
+#[test]
+fn what_admission_added_stays_but_a_resize_is_lost() {
+    let running = || deployment("web", 1).cpu("1").running_on(&["a"]);
+    assert_eq!(
+        outcome(&scene(edited(running(), "Pod", |pod| pod.node_selector(ZONE, "west")))),
+        "c"
+    );
+    let resized = |pod: Object| pod.cpu("5").set("/metadata/generation", 2);
+    assert_eq!(outcome(&scene(edited(running(), "Pod", resized))), "one of b, c");
+}
+
+#[test]
+fn preemption_is_reported_as_such() {
+    let full = || {
+        ["a", "b", "c"].map(|node| {
+            pod(node).cpu("4").on(node).set("/spec/priority", if node == "b" { 1 } else { 9 })
+        })
+    };
+    let web = |fields| {
+        scene(full()).with(deployment("web", 1).cpu("1").pod_spec(fields).running_on(&["a"]))
+    };
+    assert_eq!(outcome(&web(json!({"priority": 5}))), "b, by preemption");
+    assert_eq!(outcome(&web(json!({"priority": 1}))), "nowhere");
+    assert_eq!(outcome(&web(json!({"priority": 5, "preemptionPolicy": "Never"}))), "nowhere");
+}
+
+#[test]
+fn a_pending_pod_takes_the_freed_room_first() {
+    let pinned = |workload: Object| workload.cpu("3").node_selector(HOSTNAME, "a");
+    let stuck = |priority: i32| {
+        let status = json!({"conditions": [{"type": "PodScheduled", "status": "False"}]});
+        pinned(pod("stuck")).set("/spec/priority", priority).set("/status", status)
+    };
+    let running = || scene(pinned(statefulset("web", 1)).running_on(&["a"]));
+    assert_eq!(outcome(&running()), "a!");
+    assert_eq!(outcome(&running().with([stuck(1)])), "nowhere");
+}
+
+#[test]
+fn some_pods_get_no_replacement() {
+    assert_eq!(outcome(&scene([pod("web-0").on("a")])), "not replaced");
+    assert_eq!(outcome(&scene(statefulset("web", 0).running_on(&["a"]))), "not replaced");
+}
+
+#[test]
+fn what_cannot_be_known_is_never_certain() {
+    let pinned = || deployment("web", 1).node_selector(HOSTNAME, "a");
+    for (workload, cause) in [
+        (pinned().scheduler("volcano"), "the configuration of scheduler volcano is not known"),
+        (
+            pinned().pod_spec(json!({"resourceClaims": [{"name": "gpu"}]})),
+            "the pod has resource claims",
+        ),
+        (
+            pinned().pod_spec(json!({"schedulingGates": [{"name": "quota"}]})),
+            "the pod starts with scheduling gates",
+        ),
+        (
+            pinned().pod_annotation("vpaUpdates", "cpu"),
+            "the Vertical Pod Autoscaler may change the replacement",
+        ),
+    ] {
+        assert_eq!(outcome(&scene(workload.running_on(&["a"]))), format!("unknown: {cause}"));
+    }
+}
+
+#[test]
+fn unreadable_kinds_matter_only_where_they_could_change_the_result() {
+    let without = |kind, workload: Object| {
+        let mut scene = scene(workload.running_on(&["a"]));
+        scene.cluster.set_readable(kind, false);
+        outcome(&scene)
+    };
+    let pinned = || deployment("web", 1).node_selector(HOSTNAME, "a");
+    assert_eq!(without(Kind::PersistentVolumeClaim, pinned()), "a!");
+    assert_eq!(
+        without(Kind::PersistentVolumeClaim, pinned().mounts("data")),
+        "unknown: persistentvolumeclaims could not be read"
+    );
+    assert_eq!(without(Kind::Service, pinned()), "a!");
+    assert_eq!(without(Kind::Service, deployment("web", 1)), "unknown: services could not be read");
+}
