@@ -24,7 +24,7 @@ pub(super) fn etcd(folder: &Path, port: u16) -> Process {
     etcd.args(["--listen-client-urls", &client, "--advertise-client-urls", &client]);
     etcd.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
     etcd.args(["--initial-cluster", &format!("default={peer}")]);
-    etcd.args(["--unsafe-no-fsync", "--logger=zap", "--log-level=error"]);
+    etcd.args(["--unsafe-no-fsync", "--logger=zap", "--log-level=error", "--max-txn-ops=10000"]);
     // A lone member has nobody to wait for before it elects itself.
     etcd.args([
         "--heartbeat-interval=50",

@@ -91,6 +91,20 @@ impl Store {
         was_there
     }
 
+    /// Writes whole objects as JSON, which the API server reads as well as its own encoding.
+    pub(super) fn put(&self, objects: impl IntoIterator<Item = Value>) {
+        let mut puts = objects.into_iter().map(|object| {
+            json!({"request_put": {"key": encode(&key_of(&object)), "value": encode(&object.to_string())}})
+        });
+        loop {
+            let batch: Vec<_> = puts.by_ref().take(PUTS_AT_ONCE).collect();
+            if batch.is_empty() {
+                return;
+            }
+            self.write("txn", &json!({"success": batch}));
+        }
+    }
+
     /// Returns the new revision.
     fn write(&self, verb: &str, request: &Value) -> Value {
         self.etcd.post(&format!("/v3/kv/{verb}"), request).success()["header"]["revision"].take()
