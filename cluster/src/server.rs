@@ -159,7 +159,8 @@ impl Request {
         })
     }
 
-    pub(crate) fn rejected(&self, status: Status) -> Error {
+    pub(crate) fn rejected(&self, mut status: Status) -> Error {
+        status.message = crate::without_secret_path(&status.message);
         match status.code {
             403 => Error::Forbidden {
                 permission: self.permission.clone().into(),
