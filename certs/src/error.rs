@@ -41,7 +41,11 @@ pub enum Error {
 
 fn describe(error: &kube::Error) -> String {
     match error {
-        kube::Error::Api(status) => format!("{} (HTTP {})", status.message, status.code),
+        kube::Error::Api(status) => format!(
+            "{} (HTTP {})",
+            evictwise_cluster::without_secret_path(&status.message),
+            status.code
+        ),
         other => other.to_string(),
     }
 }

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use prometheus_client::encoding::{EncodeMetric, MetricEncoder};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Metric;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -79,8 +82,26 @@ impl ServingCertificate {
         self.0.read().as_ref().map(|identity| identity.expires)
     }
 
+    /// [`Self::expires`] as a Prometheus gauge, in seconds since 1970, or 0.
+    pub fn expiry_gauge(&self) -> impl Metric + use<> {
+        ExpiryGauge(self.clone())
+    }
+
     pub(crate) fn set(&self, identity: Identity) {
         *self.0.write() = Some(identity);
+    }
+}
+
+#[derive(Debug)]
+struct ExpiryGauge(ServingCertificate);
+
+impl EncodeMetric for ExpiryGauge {
+    fn encode(&self, mut encoder: MetricEncoder<'_>) -> std::fmt::Result {
+        encoder.encode_gauge(&self.0.expires().map_or(0, Timestamp::as_second))
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Gauge
     }
 }
 

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use evictwise_certs::{ServingCertificate, TlsListener};
 use evictwise_cluster::{ApiServer, Connection};
 use evictwise_config::{GoDuration, Reloader, Source};
 use evictwise_webhook::{Guard, Options};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
+use super::guard_tls::TlsArgs;
 use crate::logging::LogArgs;
 use crate::process;
 use crate::scheduler_args::SchedulerArgs;
@@ -34,14 +34,6 @@ pub struct Args {
     #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = address)]
     admin_listen: SocketAddr,
 
-    /// The serving certificate with its chain, in PEM; reloaded when it changes
-    #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
-    tls_cert_file: Option<PathBuf>,
-
-    /// The serving certificate's key, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
-    tls_private_key_file: Option<PathBuf>,
-
     /// The guard's configuration; reloaded when it changes
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -53,8 +45,16 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "5s")]
     shutdown_delay: GoDuration,
 
+    /// Check every minute that the API server calls the guard, with a dry-run eviction in this
+    /// namespace, which the webhook must cover
+    #[arg(long, value_name = "NAMESPACE")]
+    probe_namespace: Option<String>,
+
     #[command(flatten)]
     log: LogArgs,
+
+    #[command(flatten)]
+    tls: TlsArgs,
 }
 
 impl Args {
@@ -67,17 +67,18 @@ impl Args {
         let server = ApiServer::connect(&connection).await?;
         let namespace = self.namespace.unwrap_or_else(|| server.default_namespace().to_owned());
 
-        let certificate = match self.tls_cert_file.zip(self.tls_private_key_file) {
-            Some((chain, key)) => ServingCertificate::from_files(&chain, &key).await?,
-            None => ServingCertificate::self_signed()?,
-        };
-        let webhook = TlsListener::bind(self.listen, certificate)?;
+        let mut registry = Registry::default();
+        let (webhook, credentials) =
+            self.tls.listen(self.listen, &server, &namespace, &mut registry).await?;
         let admin = TcpListener::bind(self.admin_listen).await;
         let admin = admin.with_context(|| format!("cannot listen on {}", self.admin_listen))?;
         tracing::info!(webhook = %webhook.local_addr(), admin = %admin.local_addr()?, namespace, "listening");
 
-        let registry = Registry::default();
-        let guard = Guard::start(&server, Options { namespace, config, scheduler, registry });
+        let probe_namespace = self.probe_namespace;
+        let guard = Guard::start(
+            &server,
+            Options { namespace, config, scheduler, registry, credentials, probe_namespace },
+        );
         tokio::spawn(axum::serve(admin, guard.admin_routes()).into_future());
         let shutdown = async {
             terminated.await;

@@ -1,6 +1,7 @@
 //! One module for each subcommand.
 
 mod guard;
+mod guard_tls;
 mod policy;
 
 use std::process::ExitCode;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use axum::Router;
+use evictwise_certs::Credentials;
 use evictwise_cluster::ledger::Ledger;
 use evictwise_cluster::{ApiServer, Events, Learner, Mirror, Outcomes, Reading};
 use evictwise_config::Reloader;
@@ -17,7 +18,7 @@ use prometheus_client::registry::Registry;
 use crate::admission::Queues;
 use crate::audit_stream::AuditStream;
 use crate::metrics::Metrics;
-use crate::{admin, routes, upkeep};
+use crate::{admin, probe, routes, upkeep};
 
 const FLUSH_LIMIT: Duration = Duration::from_secs(3);
 
@@ -41,6 +42,10 @@ pub struct Options {
     pub scheduler: SchedulerConfig,
     /// Served on `/metrics`, with the guard's own metrics added.
     pub registry: Registry,
+    /// With them, only callers that know the secret path are answered.
+    pub credentials: Option<Credentials>,
+    /// Where to check that the API server calls the guard.
+    pub probe_namespace: Option<String>,
 }
 
 pub struct Guard {
@@ -56,13 +61,15 @@ pub struct Guard {
     pub(crate) registry: Registry,
     pub(crate) trouble_logged: Mutex<Option<Instant>>,
     config: RwLock<Arc<GuardConfig>>,
+    credentials: Option<Credentials>,
     is_stopping: AtomicBool,
 }
 
 impl Guard {
     /// Starts the watches and the upkeep, and returns at once.
     pub fn start(server: &ApiServer, options: Options) -> Arc<Self> {
-        let Options { namespace, config, scheduler, mut registry } = options;
+        let Options { namespace, config, scheduler, mut registry, credentials, probe_namespace } =
+            options;
         let reading = Reading { required: REQUIRED.to_vec(), ..Reading::default() };
         let current = config.as_ref().map(|file| Arc::clone(file.current()));
         let scheduler = Arc::new(scheduler);
@@ -81,10 +88,14 @@ impl Guard {
             registry,
             trouble_logged: Mutex::default(),
             config: RwLock::new(current.unwrap_or_default()),
+            credentials,
             is_stopping: AtomicBool::new(false),
         });
         tokio::spawn(upkeep::sweep_ledger(Arc::clone(&guard)));
         tokio::spawn(upkeep::learn_from_outcomes(Arc::clone(&guard)));
+        if let Some(namespace) = probe_namespace {
+            tokio::spawn(probe::run(Arc::clone(&guard), namespace));
+        }
         if let Some(file) = config {
             tokio::spawn(upkeep::follow_config(Arc::clone(&guard), file));
         }
@@ -93,7 +104,11 @@ impl Guard {
 
     /// `POST /validate`.
     pub fn admission_routes(self: &Arc<Self>) -> Router {
-        routes::router(Arc::clone(self))
+        let routes = routes::router(Arc::clone(self));
+        match &self.credentials {
+            Some(credentials) => credentials.protect(routes),
+            None => routes,
+        }
     }
 
     /// `/healthz`, `/readyz` and `/metrics`.
@@ -119,6 +134,8 @@ impl Guard {
     pub(crate) fn readiness(&self) -> Result<(), String> {
         if self.is_stopping.load(Ordering::Relaxed) {
             Err("shutting down".to_owned())
+        } else if self.credentials.as_ref().is_some_and(|credentials| !credentials.is_ready()) {
+            Err("it has not registered its credentials yet (the log says why)".to_owned())
         } else if self.mirror.is_synced() && self.outcomes.has_started() {
             Ok(())
         } else {

@@ -11,6 +11,7 @@ mod admission;
 mod audit_stream;
 mod guard;
 mod metrics;
+mod probe;
 mod reply;
 mod report;
 mod review;

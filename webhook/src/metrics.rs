@@ -9,6 +9,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
+use strum::VariantArray;
+
+use crate::probe::Probed;
 
 const SECONDS: [f64; 12] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
@@ -36,6 +39,7 @@ pub struct Metrics {
     verdicts: Family<VerdictLabels, Counter>,
     ledger_writes: Family<OneLabel, Counter>,
     bad_reviews: Family<OneLabel, Counter>,
+    probes: Family<OneLabel, Counter>,
     held_pods: Family<OneLabel, Gauge>,
     pub review_duration: Histogram,
     pub bad_annotations: Counter,
@@ -57,6 +61,7 @@ impl Metrics {
             verdicts: add(r, "verdicts", "Verdicts given", Family::default()),
             ledger_writes: add(r, "ledger_writes", "Writes to the ledger", Family::default()),
             bad_reviews: add(r, "bad_reviews", "Requests that got no verdict", Family::default()),
+            probes: add(r, "probes", "Checks that the guard is called", Family::default()),
             held_pods: add(r, "held_pods", "Pods being refused again and again", Family::default()),
             review_duration: add(
                 r,
@@ -88,6 +93,9 @@ impl Metrics {
         for (decision, rule) in series.chain([(Decision::Allowed, None)]) {
             metrics.verdicts.get_or_create_owned(&VerdictLabels::new(decision, rule, false));
         }
+        for &result in Probed::VARIANTS {
+            metrics.probes.get_or_create_owned(&[("result", result.into())]);
+        }
         metrics
     }
 
@@ -98,6 +106,10 @@ impl Metrics {
 
     pub fn count_ledger_write(&self, result: &'static str) {
         self.ledger_writes.get_or_create(&[("result", result)]).inc();
+    }
+
+    pub fn count_probe(&self, result: Probed) {
+        self.probes.get_or_create(&[("result", result.into())]).inc();
     }
 
     pub fn count_bad_review(&self, problem: &'static str) {

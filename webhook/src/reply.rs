@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use evictwise_rules::{AuditRecord, Outcome, Refusal, Verdict};
 use serde_json::{Value, json};
 
+use crate::probe;
 use crate::review::{API_VERSION, KIND};
 
 pub fn verdict(uid: &str, verdict: &Verdict, record: &AuditRecord) -> Value {
@@ -25,6 +26,17 @@ pub fn unrelated(uid: &str, what: &str) -> Value {
     let warning =
         format!("evictwise: not checking {what}; register the guard only for CREATE pods/eviction");
     review(json!({"uid": uid, "allowed": true, "warnings": [warning]}))
+}
+
+/// Refused, since only a refusal tells the prober that a guard has answered.
+pub fn probe(uid: &str) -> Value {
+    let status = json!({
+        "code": 429,
+        "reason": "TooManyRequests",
+        "message": "the guard was called",
+        "details": {"name": probe::POD, "kind": "pods", "causes": [{"reason": probe::CAUSE}]},
+    });
+    review(json!({"uid": uid, "allowed": false, "status": status}))
 }
 
 fn review(response: Value) -> Value {

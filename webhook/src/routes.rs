@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::review::{MAX_REVIEW_BYTES, Review, Subject};
-use crate::{Guard, reply};
+use crate::{Guard, probe, reply};
 
 /// The default and the upper limit of a webhook's `timeoutSeconds`.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,6 +48,9 @@ async fn validate(
         (status, problem + "\n")
     })?;
     let request = match subject {
+        Subject::Eviction(request) if probe::is_probe(&request) => {
+            return Ok(Json(reply::probe(&uid)));
+        }
         Subject::Eviction(request) => Arc::from(request),
         Subject::Unrelated(what) => {
             guard.metrics.count_bad_review("unrelated");

@@ -126,9 +126,7 @@ impl Keeper {
 
         if let Some(patch) = registration.repair(&keyring) {
             let patched = api.patch(&self.name, &patch_params(), &Patch::Strategic(patch)).await;
-            patched
-                .map_err(|error| without_tokens(error, &keyring))
-                .map_err(failed("patch ValidatingWebhookConfiguration", &self.name))?;
+            patched.map_err(failed("patch ValidatingWebhookConfiguration", &self.name))?;
             tracing::info!(
                 name = self.name,
                 "wrote the credentials into the webhook configuration"
@@ -146,13 +144,4 @@ fn secret_name(webhook_configuration: &str) -> String {
 /// The winner's write arrives through a watch, and starts the next pass.
 fn is_lost_race(error: &Error) -> bool {
     matches!(error, Error::Api { cause, .. } if matches!(&**cause, kube::Error::Api(s) if s.code == 409))
-}
-
-/// A validation error or a policy engine's refusal may quote the path.
-fn without_tokens(error: kube::Error, keyring: &Keyring) -> kube::Error {
-    let kube::Error::Api(mut status) = error else { return error };
-    for generation in keyring.generations() {
-        status.message = status.message.replace(&generation.token, "REDACTED");
-    }
-    kube::Error::Api(status)
 }
