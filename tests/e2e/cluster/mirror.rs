@@ -156,3 +156,51 @@ fn a_forbidden_kind_is_unreadable_unless_it_is_required() {
 "#
     );
 }
+
+/// What a process finds in its sockets after a pause.
+#[test]
+fn events_that_were_held_up_do_not_count_as_fresh() {
+    let bed = Testbed::lease();
+    let (relay, kubeconfig) = relay_to(&bed);
+    let mirror = synced(&kubeconfig, &[Kind::Pod]);
+    bed.apply(idle_pod("before"));
+    wait_model(&mirror, "the watch to run", has_pod("before"));
+
+    relay.set_targets(&[]);
+    relay.freeze();
+    let frozen = Instant::now();
+    bed.apply(idle_pod("held"));
+    relay.thaw();
+    wait_model(&mirror, "the held event", has_pod("held"));
+
+    let held_for = frozen.elapsed();
+    assert!(mirror.staleness().unwrap() >= held_for);
+}
+
+#[test]
+#[ignore = "watches three control planes for over a minute each"]
+fn in_health_the_bound_on_staleness_stays_low() {
+    let bare = || Options::default().api_server_only();
+    for (name, options) in [
+        ("1.34", bare()),
+        ("1.30", bare().version(Version(30))),
+        ("no watch cache", bare().api_server_arg("--watch-cache=false")),
+    ] {
+        let bed = Testbed::lease_with(options);
+        bed.apply(node("a"));
+        let mirror = synced(bed.kubeconfig(), Kind::ALL);
+        let mut worst = Duration::ZERO;
+        // Nodes change all the time, ReplicaSets now and then, and the rest never.
+        for tick in 0..400 {
+            bed.annotate("node", "a", "tick", &tick.to_string());
+            if tick % 35 == 0 {
+                bed.apply(replicaset("web", tick));
+            }
+            worst = worst.max(mirror.staleness().unwrap());
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        println!("{name}: at most {worst:.1?}, {:?}", mirror.status());
+        assert!(worst < Duration::from_secs(35), "{name}: {worst:?}");
+        assert_eq!(mirror.status().relists, 0, "{name}");
+    }
+}
