@@ -35,13 +35,23 @@ pub struct History<'a> {
 
 impl<'a> Case<'a> {
     pub fn new(cluster: &'a Cluster, config: &'a GuardConfig, pod: &'a Pod) -> Self {
+        Self::with_defaults(cluster, config, pod, Settings::default())
+    }
+
+    /// With other values for what neither the configuration nor an annotation sets.
+    pub fn with_defaults(
+        cluster: &'a Cluster,
+        config: &'a GuardConfig,
+        pod: &'a Pod,
+        defaults: Settings,
+    ) -> Self {
         let workload = cluster.workload_of(pod);
         Self {
             cluster,
             config,
             pod,
             owner: workload.as_ref().and_then(|workload| cluster.workload(workload)),
-            settings: Settings::resolve(cluster, config, pod, workload.as_ref()),
+            settings: Settings::resolve(cluster, config, pod, workload.as_ref(), defaults),
             node_state: NodeState::under(pod, cluster, config),
             workload,
         }

@@ -48,8 +48,9 @@ impl Settings {
         config: &GuardConfig,
         pod: &Pod,
         workload: Option<&Workload>,
+        defaults: Self,
     ) -> Self {
-        let mut settings = Self { covered: is_covered_by_default(pod), ..Self::default() };
+        let mut settings = Self { covered: is_covered_by_default(pod), ..defaults };
         config.defaults.apply_to(&mut settings);
         for matching in config.overrides.iter().filter(|each| each.matches(cluster, pod, workload))
         {

@@ -60,6 +60,11 @@ pub struct Percent(u8);
 pub struct InvalidPercent(String);
 
 impl Percent {
+    /// The lowest whole percentage that is no lower, up to 100.
+    pub fn rounded_up(percent: f64) -> Self {
+        Self(percent.ceil().min(100.0) as u8)
+    }
+
     pub fn get(self) -> u8 {
         self.0
     }
