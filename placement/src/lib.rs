@@ -21,6 +21,7 @@ mod round;
 mod sampling;
 mod score;
 mod spread;
+mod survey;
 mod tally;
 mod view;
 
@@ -35,3 +36,4 @@ pub use round::{PluginScores, Round};
 
 #[cfg(test)]
 mod tests;
+pub use survey::{SpreadCount, screen, spread_counts, volume_doubt};

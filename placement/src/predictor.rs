@@ -9,7 +9,7 @@ use crate::{
     Timing, attempt::Attempt, claims::mounts, preemption, queue, view::View,
 };
 
-static STOCK_PROFILE: LazyLock<Profile> = LazyLock::new(Profile::default);
+pub(crate) static STOCK_PROFILE: LazyLock<Profile> = LazyLock::new(Profile::default);
 static ALL_CHECKS: LazyLock<Checks> = LazyLock::new(Checks::default);
 
 #[derive(Clone, Copy)]

@@ -79,6 +79,25 @@ impl<'a> Spread<'a> {
         }
         counts
     }
+
+    /// As [`Spread::counts`], with `None` for a domain that has no eligible node.
+    pub fn eligible_counts(
+        &self,
+        constraint: &SpreadConstraint,
+        topology: &Topology,
+    ) -> Vec<Option<i64>> {
+        let counts = self.counts(constraint, topology);
+        let mut eligible = vec![None; counts.len()];
+        for node in self.attempt.cluster().nodes() {
+            if let Some(at) = topology.domain_of(node.id).map(|domain| domain.index())
+                && eligible[at].is_none()
+                && self.is_eligible(constraint, node)
+            {
+                eligible[at] = Some(counts[at]);
+            }
+        }
+        eligible
+    }
 }
 
 fn soft(key: &'static str, max_skew: i32) -> SpreadConstraint {

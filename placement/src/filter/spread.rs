@@ -28,16 +28,8 @@ fn full_domains(
     constraint: &SpreadConstraint,
     topology: &Topology,
 ) -> Vec<bool> {
-    let counts = spread.counts(constraint, topology);
-    let mut eligible = vec![false; counts.len()];
-    for node in attempt.cluster().nodes() {
-        if let Some(domain) = topology.domain_of(node.id) {
-            let known = &mut eligible[domain.index()];
-            *known = *known || spread.is_eligible(constraint, node);
-        }
-    }
-    let eligible_counts =
-        || counts.iter().zip(&eligible).filter(|(_, eligible)| **eligible).map(|(count, _)| *count);
+    let counts = spread.eligible_counts(constraint, topology);
+    let eligible_counts = || counts.iter().flatten().copied();
     let wanted_domains = usize::try_from(constraint.min_domains.unwrap_or(1)).unwrap_or_default();
     let lowest = eligible_counts()
         .min()
@@ -47,5 +39,8 @@ fn full_domains(
     let itself = i64::from(
         constraint.label_selector.as_ref().is_some_and(|selector| selector.matches(labels)),
     );
-    counts.iter().map(|count| count + itself - lowest > i64::from(constraint.max_skew)).collect()
+    counts
+        .iter()
+        .map(|count| count.unwrap_or(0) + itself - lowest > i64::from(constraint.max_skew))
+        .collect()
 }
