@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use evictwise_model::{Name, Resources};
+use evictwise_model::{Name, Pod, Resources};
 
 /// What a cycle knows of the load. A source that could not be read is absent.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,4 +18,20 @@ pub struct Measured {
     pub nodes: HashMap<Name, Resources>,
     /// By namespace and name.
     pub pods: HashMap<(Name, Name), Resources>,
+}
+
+impl Measured {
+    /// Takes a pod's load off its node, and gives it to its replacement and that one's node.
+    pub(crate) fn follow(&mut self, old: &Pod, new: Option<&Pod>) {
+        let key = |pod: &Pod| (pod.meta.namespace.clone(), pod.meta.name.clone());
+        let Some(load) = self.pods.remove(&key(old)) else { return };
+        if let Some(node) = old.node_name.as_ref().and_then(|name| self.nodes.get_mut(name)) {
+            node.subtract(&load);
+        }
+        let Some(new) = new else { return };
+        if let Some(node) = new.node_name.as_ref().and_then(|name| self.nodes.get_mut(name)) {
+            node.add(&load);
+        }
+        self.pods.insert(key(new), load);
+    }
 }

@@ -1,0 +1,122 @@
+//! No outage: budgets, the guard's MinReplicas, and how much of a workload is down at once.
+
+use evictwise_model::{Cluster, Kind, Name, Phase, Pod, Workload};
+use evictwise_rules::{BudgetBlock, Case, GuardConfig, Percent, Settings};
+use foldhash::HashMap;
+
+use super::Why;
+use crate::policy::{Availability, MaxUnavailable};
+
+/// The pod under the guard's rules, with the policy's floor in place of the guard's default. Where
+/// the policy and the guard's configuration or an annotation both set one, the higher holds.
+pub(super) fn case<'a>(
+    cluster: &'a Cluster,
+    guard: &'a GuardConfig,
+    pod: &'a Pod,
+    policy: Availability,
+) -> Case<'a> {
+    let mut defaults = Settings::default();
+    defaults.min_replicas = policy.min_replicas.unwrap_or(defaults.min_replicas);
+    let mut case = Case::with_defaults(cluster, guard, pod, defaults);
+    let percent = Percent::rounded_up(policy.min_ready_percent.unwrap_or_default().0);
+    let settings = &mut case.settings;
+    settings.min_replicas = settings.min_replicas.max(policy.min_replicas.unwrap_or(0));
+    if percent.get() > settings.min_ready_percent.get() {
+        settings.min_ready_percent = percent;
+    }
+    case
+}
+
+/// What the cycle has taken from budgets and workloads.
+#[derive(Default)]
+pub(super) struct Disruptions {
+    /// By the budget's namespace and name.
+    spent: HashMap<(Name, Name), i32>,
+    /// Workloads that can spare no Ready pod under these floors. That cannot change for the better
+    /// within a strategy's turn, so their pods are counted once.
+    exhausted: HashMap<(Workload, u32, u8), Why>,
+}
+
+impl Disruptions {
+    pub fn begin_strategy(&mut self) {
+        self.exhausted.clear();
+    }
+
+    pub fn record(&mut self, cluster: &Cluster, pod: &Pod) {
+        for budget in cluster.budgets_for(pod).filter(|_| pod.is_ready()) {
+            *self
+                .spent
+                .entry((budget.meta.namespace.clone(), budget.meta.name.clone()))
+                .or_default() += 1;
+        }
+    }
+
+    /// What is known without counting the workload's pods.
+    pub fn check_quickly(&self, case: &Case) -> Result<(), Why> {
+        let block = BudgetBlock::after(case.cluster, case.pod, |budget| {
+            let key = (budget.meta.namespace.clone(), budget.meta.name.clone());
+            self.spent.get(&key).copied().unwrap_or(0)
+        });
+        if let Some(block) = block {
+            return Err(Why::DisruptionBudget(block));
+        }
+        match floors(case).and_then(|floors| self.exhausted.get(&floors)) {
+            Some(Why::Rule(refusal)) => {
+                Err(Why::Rule(Box::new(case.refusal(refusal.cause.clone(), None))))
+            }
+            Some(why) => Err(why.clone()),
+            None => Ok(()),
+        }
+    }
+
+    /// Holds for every kind of workload, and whatever mode the guard is in.
+    pub fn check(&mut self, case: &Case, most: MaxUnavailable) -> Result<(), Why> {
+        let Some(floors) = floors(case) else { return Ok(()) };
+        let breach =
+            case.min_replicas(&[]).map(|cause| Why::Rule(Box::new(case.refusal(cause, None))));
+        let too_many = || {
+            let Headcount { size, ready, .. } = Headcount::of(case.cluster, &floors.0);
+            let (down, limit) = (size.saturating_sub(ready), most.of(size));
+            (down >= limit).then_some(Why::MaxUnavailable { down, limit })
+        };
+        let Some(why) = breach.or_else(too_many) else { return Ok(()) };
+        self.exhausted.insert(floors, why.clone());
+        Err(why)
+    }
+}
+
+/// None for a pod whose going takes nothing from a workload.
+fn floors(case: &Case) -> Option<(Workload, u32, u8)> {
+    let workload = case.workload.clone().filter(|_| case.pod.is_ready())?;
+    Some((workload, case.settings.min_replicas, case.settings.min_ready_percent.get()))
+}
+
+/// Whether another pod of the workload is missing or has yet to start.
+pub(super) fn awaits_replacement(case: &Case) -> bool {
+    case.workload.as_ref().is_some_and(|workload| {
+        let Headcount { size, started, .. } = Headcount::of(case.cluster, workload);
+        started + u32::from(case.pod.status.phase == Phase::Pending) < size
+    })
+}
+
+struct Headcount {
+    size: u32,
+    started: u32,
+    ready: u32,
+}
+
+impl Headcount {
+    fn of(cluster: &Cluster, workload: &Workload) -> Self {
+        let pods = cluster.pods_of(workload);
+        let count = |test: fn(&Pod) -> bool| pods.iter().filter(|pod| test(pod)).count() as u32;
+        // A Job near its end runs fewer pods than its parallelism. Where the size is not stated, a
+        // terminating pod may be one whose replacement does not exist yet.
+        let stated =
+            cluster.desired_replicas(workload).filter(|_| workload.builtin() != Some(Kind::Job));
+        Self {
+            size: stated.unwrap_or_else(|| count(|pod| !pod.is_finished())),
+            started: count(|pod| pod.is_active() && pod.status.phase != Phase::Pending),
+            ready: count(Pod::is_ready),
+        }
+    }
+}

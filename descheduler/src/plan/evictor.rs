@@ -1,0 +1,168 @@
+//! DefaultEvictor: the pods that a profile leaves alone, whatever its strategies find.
+
+use std::fmt;
+
+use evictwise_model::{Cluster, Phase, Pod, Timestamp, Volume};
+
+use crate::policy::{Evictor, NoEvictionPolicy, Protection, SYSTEM_CRITICAL_PRIORITY};
+use crate::strategy::PREFER_NO_EVICTION;
+
+const EVICT: &str = "descheduler.alpha.kubernetes.io/evict";
+
+/// The autoscalers' annotations, each with the one value that leaves a pod evictable.
+const DO_NOT_DISRUPT: [(&str, &str); 3] = [
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "true"),
+    ("karpenter.sh/do-not-disrupt", "false"),
+    ("karpenter.sh/do-not-evict", "false"),
+];
+
+/// What protects a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shield {
+    /// A mirror or static pod: the kubelet runs it from a file.
+    Static,
+    Ownerless,
+    Protection(Protection),
+    PriorityThreshold(i32),
+    LabelSelector,
+    NamespaceLabelSelector,
+    MinPodAge,
+    Annotation(&'static str),
+}
+
+pub(super) struct Protections<'a> {
+    evictor: &'a Evictor,
+    threshold: Option<i32>,
+}
+
+impl<'a> Protections<'a> {
+    pub fn new(evictor: &'a Evictor, cluster: &Cluster) -> Result<Self, String> {
+        let value_of = |name| {
+            let class = cluster.priority_classes().named(name);
+            class.map(|class| class.value).ok_or_else(|| {
+                format!("priorityThreshold names PriorityClass {name}, which was not found")
+            })
+        };
+        let by_class = evictor.priority_threshold.class().map(value_of).transpose()?;
+        Ok(Self { evictor, threshold: by_class.or(evictor.priority_threshold.value) })
+    }
+
+    pub fn shield(&self, cluster: &Cluster, pod: &Pod, now: Timestamp) -> Option<Shield> {
+        let is_in_selected_namespace =
+            self.evictor.namespace_label_selector.as_ref().is_none_or(|selector| {
+                cluster
+                    .namespace(&pod.meta.namespace)
+                    .is_some_and(|found| selector.matches(&found.meta.labels))
+            });
+        if pod.is_mirror() || pod.is_static() {
+            Some(Shield::Static)
+        } else if !is_in_selected_namespace {
+            Some(Shield::NamespaceLabelSelector)
+        } else if asks_for_eviction(pod) == Some(true) {
+            None
+        } else {
+            self.by_nature(cluster, pod).or_else(|| self.by_setting(pod, now))
+        }
+    }
+
+    fn by_nature(&self, cluster: &Cluster, pod: &Pod) -> Option<Shield> {
+        use Protection::*;
+        let is_bare = pod.meta.owners.is_empty();
+        if is_bare && pod.status.phase != Phase::Failed {
+            return Some(Shield::Ownerless);
+        }
+        let is_protected_claim = |volume: &Volume| {
+            let Volume::Claim(name) = volume else { return false };
+            let class = cluster
+                .claims()
+                .get(&pod.meta.namespace, name)
+                .and_then(|claim| claim.class.as_deref());
+            self.evictor.protects_storage_class(class.filter(|class| !class.is_empty()))
+        };
+        let covers = |protection| match protection {
+            FailedBarePods => is_bare,
+            DaemonSetPods => pod.is_daemon(),
+            SystemCriticalPods => pod.spec.priority >= Some(SYSTEM_CRITICAL_PRIORITY),
+            PodsWithLocalStorage => pod.spec.volumes.contains(&Volume::Local),
+            PodsWithPVC => pod.spec.volumes.iter().any(is_protected_claim),
+            PodsWithoutPDB => cluster.budgets_for(pod).next().is_none(),
+            PodsWithResourceClaims => pod.spec.has_resource_claims,
+        };
+        let all = [
+            FailedBarePods,
+            DaemonSetPods,
+            SystemCriticalPods,
+            PodsWithLocalStorage,
+            PodsWithPVC,
+            PodsWithoutPDB,
+            PodsWithResourceClaims,
+        ];
+        all.into_iter()
+            .find(|each| self.evictor.protects(*each) && covers(*each))
+            .map(Shield::Protection)
+    }
+
+    fn by_setting(&self, pod: &Pod, now: Timestamp) -> Option<Shield> {
+        let (evictor, annotations) = (self.evictor, &pod.meta.annotations);
+        let age =
+            pod.status.started.and_then(|started| now.duration_since(started).try_into().ok());
+        let holds_still = |(key, release): &(&str, &str)| {
+            annotations.get(key).is_some_and(|value| !value.eq_ignore_ascii_case(release))
+        };
+        if let Some(threshold) =
+            self.threshold.filter(|threshold| pod.spec.priority >= Some(*threshold))
+        {
+            Some(Shield::PriorityThreshold(threshold))
+        } else if evictor.label_selector.as_ref().is_some_and(|own| !own.matches(&pod.meta.labels))
+        {
+            Some(Shield::LabelSelector)
+        } else if evictor.min_pod_age.is_some_and(|least| age < Some(least.0)) {
+            Some(Shield::MinPodAge)
+        } else if evictor.no_eviction_policy == NoEvictionPolicy::Mandatory
+            && annotations.contains(PREFER_NO_EVICTION)
+        {
+            Some(Shield::Annotation(PREFER_NO_EVICTION))
+        } else {
+            // A pod that has finished has no work left to disrupt.
+            DO_NOT_DISRUPT
+                .into_iter()
+                .find(holds_still)
+                .filter(|_| !pod.is_finished())
+                .map(|(key, _)| Shield::Annotation(key))
+        }
+    }
+}
+
+/// What the pod's `evict` annotation says, if it has one. Any value but a plain no is a yes.
+fn asks_for_eviction(pod: &Pod) -> Option<bool> {
+    let value = pod.meta.annotations.get(EVICT)?.trim();
+    Some(!["false", "no", "off", "0"].iter().any(|no| value.eq_ignore_ascii_case(no)))
+}
+
+pub(super) fn annotation_warning(pod: &Pod) -> Option<String> {
+    (!asks_for_eviction(pod)?).then(|| {
+        format!(
+            "{EVICT} on Pod {} says no, which neither forces nor prevents an eviction; to keep the pod, use {PREFER_NO_EVICTION} with noEvictionPolicy: Mandatory",
+            pod.meta
+        )
+    })
+}
+
+impl fmt::Display for Shield {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Static => f.write_str("it is a static pod"),
+            Self::Ownerless => f.write_str("it has no owner"),
+            Self::Protection(protection) => write!(f, "{protection} protects it"),
+            Self::PriorityThreshold(value) => {
+                write!(f, "its priority is not below the priorityThreshold of {value}")
+            }
+            Self::LabelSelector => f.write_str("the evictor's labelSelector leaves it out"),
+            Self::NamespaceLabelSelector => {
+                f.write_str("the evictor's namespaceLabelSelector leaves it out")
+            }
+            Self::MinPodAge => f.write_str("it is younger than minPodAge"),
+            Self::Annotation(key) => write!(f, "its annotation {key} protects it"),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The caps on evictions in one cycle.
+
+use evictwise_model::{Name, NodeId, PodRef};
+use foldhash::HashMap;
+
+use crate::policy::EvictionLimits;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Limit {
+    #[strum(to_string = "maxNoOfPodsToEvictTotal")]
+    Total,
+    /// The policy's, or the strategy's own.
+    #[strum(to_string = "the limit of evictions from one node")]
+    Node,
+    #[strum(to_string = "maxNoOfPodsToEvictPerNamespace")]
+    Namespace,
+}
+
+#[derive(Default)]
+pub(super) struct Evictions {
+    total: u32,
+    by_node: HashMap<Option<NodeId>, u32>,
+    by_namespace: HashMap<Name, u32>,
+}
+
+impl Evictions {
+    pub fn count(&mut self, pod: PodRef) {
+        self.total += 1;
+        *self.by_node.entry(pod.node).or_default() += 1;
+        *self.by_namespace.entry(pod.meta.namespace.clone()).or_default() += 1;
+    }
+
+    /// The first limit that the pod's eviction would exceed.
+    pub fn exceeded(&self, limits: EvictionLimits, pod: PodRef) -> Option<Limit> {
+        let counts = [
+            (Limit::Total, limits.total, Some(&self.total)),
+            (Limit::Node, limits.per_node, self.by_node.get(&pod.node)),
+            (Limit::Namespace, limits.per_namespace, self.by_namespace.get(&pod.meta.namespace)),
+        ];
+        let mut counts = counts.into_iter();
+        counts
+            .find(|(_, most, count)| most.is_some_and(|most| count.copied().unwrap_or(0) >= most))
+            .map(|found| found.0)
+    }
+}

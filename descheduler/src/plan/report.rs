@@ -1,0 +1,124 @@
+//! A plan as a plain value, which keeps its meaning when the cluster has changed.
+
+use std::{collections::BTreeSet, fmt};
+
+use evictwise_model::{Cluster, Name, NodeRef, Pod, Resources, Uid, Workload};
+
+use super::Why;
+
+/// What one cycle did, or would do. It displays as the cycle's summary.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    /// In the order in which they were made.
+    pub moves: Vec<Move>,
+    /// One for each strategy that wanted a pod to go which did not. Pods that a strategy's
+    /// `namespaces` and `labelSelector` leave out are not listed.
+    pub stays: Vec<Stay>,
+    pub skipped: Vec<Skipped>,
+    /// Annotations that do not do what their author surely meant.
+    pub warnings: BTreeSet<String>,
+    /// Every node, by name.
+    pub nodes: Vec<NodeLoad>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Move {
+    pub pod: PodKey,
+    pub workload: Option<Workload>,
+    pub from: Name,
+    /// Where the plan counts the replacement: the likeliest node. None if there is no replacement.
+    pub to: Option<Name>,
+    /// The prediction in words, such as `n2` or `one of n2, n3`.
+    pub landing: String,
+    pub origin: Origin,
+    /// What is wrong with the pod where it is.
+    pub reason: String,
+    /// Any node will do, its own included.
+    pub is_restart: bool,
+    /// The policy switches checks off for this pod, so the guard's SameNode must not stop it.
+    pub lifts_same_node: bool,
+    /// It goes only thanks to those switches: the replacement may well stay Pending.
+    pub is_forced: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stay {
+    pub pod: PodKey,
+    pub workload: Option<Workload>,
+    pub node: Name,
+    pub origin: Origin,
+    /// What is wrong with the pod where it is.
+    pub reason: String,
+    pub why: Why,
+}
+
+/// A strategy that looked at no pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skipped {
+    pub origin: Origin,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PodKey {
+    pub namespace: Name,
+    pub name: Name,
+    pub uid: Uid,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Origin {
+    pub profile: Name,
+    pub strategy: Name,
+}
+
+/// A node's requests, with its count of pods under `pods`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeLoad {
+    pub name: Name,
+    pub allocatable: Resources,
+    pub before: Resources,
+    pub after: Resources,
+}
+
+impl NodeLoad {
+    pub(super) fn of_all(cluster: &Cluster) -> Vec<Self> {
+        let unchanged = cluster.nodes().map(|node| Self {
+            name: node.name().clone(),
+            allocatable: node.allocatable.clone(),
+            before: requested(node),
+            after: requested(node),
+        });
+        let mut nodes: Vec<_> = unchanged.collect();
+        nodes.sort_unstable_by(|one, other| one.name.cmp(&other.name));
+        nodes
+    }
+
+    pub(super) fn update(&mut self, cluster: &Cluster) {
+        self.after = cluster.node_named(&self.name).map(requested).unwrap_or_default();
+    }
+}
+
+fn requested(node: NodeRef) -> Resources {
+    let mut requests = node.load.demand.requests.clone();
+    requests.set(Resources::PODS, node.load.pods);
+    requests
+}
+
+impl PodKey {
+    pub(super) fn of(Pod { meta, .. }: &Pod) -> Self {
+        Self { namespace: meta.namespace.clone(), name: meta.name.clone(), uid: meta.uid.clone() }
+    }
+}
+
+impl fmt::Display for PodKey {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.profile, self.strategy)
+    }
+}

@@ -1,0 +1,70 @@
+//! One strategy of one profile, ready for a cycle.
+
+use evictwise_model::{Pod, Selector};
+
+use super::{Origin, evictor::Protections};
+use crate::plugins::Checks;
+use crate::policy::{Availability, Fit, Profile, SharedArgs, StrategyConfig};
+use crate::strategy::{self, Scene, Strategy};
+use crate::{FitCheck, Plugins};
+
+pub(super) struct Step<'a> {
+    pub origin: Origin,
+    pub strategy: Box<dyn Strategy>,
+    pub protections: Protections<'a>,
+    profile: &'a Profile,
+    shared: &'a SharedArgs,
+    checks: Checks,
+}
+
+impl Origin {
+    pub(super) fn of(profile: &Profile, config: &StrategyConfig) -> Self {
+        Self { profile: profile.name.as_str().into(), strategy: config.args.name().into() }
+    }
+}
+
+impl<'a> Step<'a> {
+    /// The error says why the strategy cannot run.
+    pub fn new(
+        scene: Scene,
+        profile: &'a Profile,
+        config: &'a StrategyConfig,
+        plugins: &Plugins,
+    ) -> Result<Self, String> {
+        if scene.sight.node_count() < 2 {
+            return Err("the policy sees fewer than two Ready nodes".to_owned());
+        }
+        let protections = Protections::new(&profile.evictor, scene.cluster)?;
+        let mut strategy = strategy::build(&config.args, plugins)?;
+        strategy.prepare(scene)?;
+        let (origin, checks) =
+            (Origin::of(profile, config), plugins.build_checks(&profile.check_args));
+        Ok(Self { origin, strategy, protections, profile, shared: &config.shared, checks })
+    }
+
+    /// Whether the strategy's `namespaces` and `labelSelector` take the pod.
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.shared.namespaces.admits(&pod.meta.namespace)
+            && self.shared.label_selector.as_ref().is_none_or(|own| own.matches(&pod.meta.labels))
+    }
+
+    pub fn availability(&self) -> Availability {
+        self.shared.availability(&self.profile.evictor)
+    }
+
+    pub fn fit_for(&self, pod: &Pod) -> Fit {
+        self.shared.fit_for(pod, &self.profile.evictor, self.strategy.default_fit())
+    }
+
+    /// The nodes that count as destinations, if not all.
+    pub fn destinations(&self) -> Option<&Selector> {
+        let evictor = &self.profile.evictor;
+        evictor.node_selector.as_ref().filter(|_| evictor.node_fit)
+    }
+
+    /// The error says why a check that is switched on cannot be made.
+    pub fn check(&self, name: &str) -> Result<&dyn FitCheck, String> {
+        let built = self.checks.get(name).ok_or("there is no such check")?;
+        built.as_deref().map_err(ToString::to_string)
+    }
+}

@@ -1,0 +1,166 @@
+//! Why a pod stays although a strategy wants it to go.
+
+use std::{cmp::Reverse, fmt};
+
+use evictwise_model::Name;
+use evictwise_placement::{Doubt, Rejection, Round};
+use evictwise_rules::{BudgetBlock, Refusal, learning::BackOff};
+
+use super::{Limit, Shield};
+
+/// It displays as a clause that can follow "but".
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum Why {
+    Protected(Shield),
+    Limit(Limit),
+    DisruptionBudget(BudgetBlock),
+    /// One of the guard's rules: MinReplicas, or NoNode where it is set to refuse.
+    Rule(Box<Refusal>),
+    MaxUnavailable {
+        down: u32,
+        limit: u32,
+    },
+    /// With checks switched off, a workload's pods go one at a time.
+    AwaitsReplacement,
+    BackOff(BackOff),
+    /// Its landing cannot be trusted, and a sibling's has yet to be seen.
+    AwaitsOutcome,
+    /// Its workload is rolling out or scaling down.
+    Changing,
+    NotReplaced,
+    /// None of the nodes that would be better can take it.
+    NoBetterNode(Obstacles),
+    /// The replacement would fit nowhere.
+    NoNode(Obstacles),
+    /// The replacement would fit only by pushing other pods out.
+    Preempts,
+    /// The scheduler may well choose its node again, over this many others that fit.
+    SameNode {
+        outscored: usize,
+        obstacles: Obstacles,
+    },
+    /// The scheduler may well choose this node, which is no better.
+    NotBetter {
+        node: Name,
+    },
+    /// Another strategy would have more to evict for if it landed on this node.
+    Conflict {
+        node: Name,
+        strategy: Name,
+    },
+    /// A custom check rejects a node that the scheduler may well choose.
+    Check {
+        node: Name,
+        check: Name,
+        finding: String,
+    },
+    /// The scheduler looks at a sample of the nodes, and has this chance of finding a better one.
+    Unlikely {
+        percent: u8,
+    },
+    UnseenVolume(Doubt),
+    /// It is useful only if this cycle's earlier moves turn out one way and not another.
+    Deferred,
+    /// The eviction was tried, and this was the answer.
+    Refused(String),
+}
+
+/// Counts of nodes by what keeps a pod off them, the commonest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Obstacles(pub Vec<(Rejection, usize)>);
+
+impl Obstacles {
+    pub(super) fn new(counts: impl IntoIterator<Item = (Rejection, usize)>) -> Self {
+        let mut counts = Vec::from_iter(counts);
+        counts.sort_by_key(|(_, nodes)| Reverse(*nodes));
+        Self(counts)
+    }
+
+    pub(super) fn of(round: &Round) -> Self {
+        Self::new(
+            round
+                .rejections()
+                .into_iter()
+                .map(|(rejection, nodes)| (rejection.clone(), nodes.len())),
+        )
+    }
+}
+
+impl Why {
+    /// One word out of a fixed set, for grouping and for metric labels.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Rule(refusal) => refusal.rule().into(),
+            _ => self.into(),
+        }
+    }
+}
+
+impl fmt::Display for Why {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Protected(shield) => shield.fmt(f),
+            Self::Limit(limit) => write!(f, "{limit} is reached"),
+            Self::DisruptionBudget(block) => block.fmt(f),
+            Self::Rule(refusal) => f.write_str(&refusal.finding()),
+            Self::MaxUnavailable { down, limit } => {
+                write!(f, "its workload has {down} down already, and maxUnavailable allows {limit}")
+            }
+            Self::AwaitsReplacement => f.write_str("another pod of its workload has yet to start"),
+            Self::BackOff(back_off) => back_off.fmt(f),
+            Self::AwaitsOutcome => f.write_str("its landing is in doubt, and a sibling goes first"),
+            Self::Changing => Doubt::Changing.fmt(f),
+            Self::NotReplaced => f.write_str("nothing would replace it"),
+            Self::NoBetterNode(obstacles) if obstacles.0.is_empty() => {
+                f.write_str("no node would be better")
+            }
+            Self::NoBetterNode(obstacles) => write!(f, "no better node can take it ({obstacles})"),
+            Self::NoNode(obstacles) => write!(f, "it would fit on no node ({obstacles})"),
+            Self::Preempts => f.write_str("it would fit only by preempting other pods"),
+            Self::SameNode { outscored, obstacles } => {
+                let scores =
+                    (*outscored > 0).then(|| format!("{} with no higher score", nodes(*outscored)));
+                let filters = (!obstacles.0.is_empty()).then(|| obstacles.to_string());
+                let others = Vec::from_iter(scores.into_iter().chain(filters)).join(", ");
+                write!(f, "the scheduler would put it back ({others})")
+            }
+            Self::NotBetter { node } => write!(f, "it could land on {node}, which is no better"),
+            Self::Conflict { node, strategy } => {
+                write!(f, "it could land on {node}, where {strategy} would object")
+            }
+            Self::Check { node, check, finding } => {
+                write!(f, "it could land on {node}, which fails {check}: {finding}")
+            }
+            Self::Unlikely { percent } => {
+                write!(
+                    f,
+                    "the scheduler scores a sample of the nodes, and would pick a better one only {percent}% of the time"
+                )
+            }
+            Self::UnseenVolume(doubt) => {
+                write!(f, "which nodes reach its volume is not known: {doubt}")
+            }
+            Self::Deferred => f.write_str("where it lands depends on how earlier moves turn out"),
+            Self::Refused(answer) => write!(f, "the eviction was refused: {answer}"),
+        }
+    }
+}
+
+impl fmt::Display for Obstacles {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        const NAMED: usize = 3;
+        let named = self
+            .0
+            .iter()
+            .take(NAMED)
+            .map(|(rejection, count)| format!("{} with {rejection}", nodes(*count)));
+        let rest: usize = self.0.iter().skip(NAMED).map(|(_, count)| count).sum();
+        f.write_str(
+            &Vec::from_iter(named.chain((rest > 0).then(|| format!("{rest} more")))).join(", "),
+        )
+    }
+}
+
+fn nodes(count: usize) -> String {
+    format!("{count} node{}", if count == 1 { "" } else { "s" })
+}

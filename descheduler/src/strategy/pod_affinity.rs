@@ -1,0 +1,200 @@
+//! RemovePodsViolatingInterPodAntiAffinity and RemovePodsViolatingPreferredPodAffinity.
+
+use std::{rc::Rc, sync::Arc};
+
+use evictwise_model::{
+    AffinityTerm, Cluster, Domain, NodeId, NodeRef, Pod, PodAffinity, PodRef, Topology,
+};
+use foldhash::HashMap;
+
+use super::{NodeTest, Proposal, Scene, Strategy, memo::Memo};
+use crate::policy::{PodTermKind, PreferredPodAffinityArgs};
+
+/// How strongly other pods draw a pod to each node; negative where they repel it.
+#[derive(Default)]
+struct Pull(Vec<TermPull>);
+
+struct TermPull {
+    topology: Arc<Topology>,
+    weight: i64,
+    pods: HashMap<Domain, i64>,
+    /// The highest pull of any domain.
+    strongest: i64,
+    /// The pod in question is among those counted, and does not draw itself.
+    counts_itself: bool,
+}
+
+impl Pull {
+    fn add<'a>(
+        &mut self,
+        cluster: &Cluster,
+        (term, weight): (&AffinityTerm, i64),
+        pods: impl Iterator<Item = PodRef<'a>>,
+        counts_itself: bool,
+    ) {
+        let topology = cluster.topology(&term.topology_key);
+        let mut counts: HashMap<Domain, i64> = HashMap::default();
+        for domain in
+            pods.filter(|pod| pod.is_active()).filter_map(|pod| topology.domain_of(pod.node?))
+        {
+            *counts.entry(domain).or_default() += 1;
+        }
+        let empty = (counts.len() < topology.values().len()).then_some(0);
+        let strongest = counts.values().map(|pods| weight * pods).chain(empty).max().unwrap_or(0);
+        self.0.push(TermPull { topology, weight, pods: counts, strongest, counts_itself });
+    }
+
+    /// By the pod's own terms.
+    fn of_own<'t>(
+        cluster: &Cluster,
+        pod: &Pod,
+        terms: impl Iterator<Item = (&'t AffinityTerm, i64)>,
+    ) -> Self {
+        let (mut pull, namespace) = (Self::default(), &pod.meta.namespace);
+        for (term, weight) in terms {
+            let counts_itself = cluster.term_selects(term, namespace, pod);
+            pull.add(
+                cluster,
+                (term, weight),
+                cluster.pods_selected_by(term, namespace),
+                counts_itself,
+            );
+        }
+        pull
+    }
+
+    /// On `node`, for a pod that is now on `home`.
+    fn at(&self, home: NodeId, node: NodeId) -> i64 {
+        self.0.iter().map(|term| term.at(home, node)).sum()
+    }
+
+    fn gain(&self, home: NodeId, node: NodeId) -> i64 {
+        self.at(home, node) - self.at(home, home)
+    }
+
+    /// No node that has the topology labels offers a greater gain. It spares a search of the nodes.
+    fn greatest_gain(&self, home: NodeId) -> i64 {
+        self.0.iter().map(|term| (term.strongest - term.at(home, home)).max(0)).sum()
+    }
+}
+
+impl TermPull {
+    fn at(&self, home: NodeId, node: NodeId) -> i64 {
+        let Some(domain) = self.topology.domain_of(node) else { return 0 };
+        let itself = self.counts_itself && self.topology.domain_of(home) == Some(domain);
+        self.pods.get(&domain).map_or(0, |pods| self.weight * (pods - i64::from(itself)))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct AntiAffinity {
+    conflicts: Memo<Pull>,
+}
+
+fn forbidding_terms(pod: &Pod) -> &[AffinityTerm] {
+    pod.spec.pod_affinity.as_ref().map_or(&[], |affinity| &affinity.anti_affinity.required)
+}
+
+impl Strategy for AntiAffinity {
+    fn candidates<'a>(&self, scene: Scene<'a>) -> Result<Vec<PodRef<'a>>, String> {
+        Ok(scene.victims(|pod| !forbidding_terms(&pod).is_empty()))
+    }
+
+    fn propose<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<Proposal<'a>> {
+        let terms = forbidding_terms(&pod).iter().map(|term| (term, 1));
+        let conflicts =
+            self.conflicts.get(scene, &pod, || Pull::of_own(scene.cluster, &pod, terms));
+        let home = pod.node?;
+        (conflicts.at(home, home) > 0).then(|| {
+            let reason = "it runs beside a pod that its required anti-affinity forbids";
+            Proposal::required(reason, move |node| conflicts.at(home, node.id) == 0)
+        })
+    }
+}
+
+pub(super) struct Preferred {
+    args: PreferredPodAffinityArgs,
+    own: Memo<Pull>,
+    others: Memo<Pull>,
+}
+
+impl Preferred {
+    pub fn new(args: PreferredPodAffinityArgs) -> Self {
+        Self { args, own: Memo::default(), others: Memo::default() }
+    }
+
+    fn terms<'t>(
+        &'t self,
+        affinity: &'t PodAffinity,
+    ) -> impl Iterator<Item = (&'t AffinityTerm, i64)> {
+        let kinds = [
+            (PodTermKind::PodAffinity, &affinity.affinity, 1),
+            (PodTermKind::PodAntiAffinity, &affinity.anti_affinity, -1),
+        ];
+        kinds.into_iter().filter(|(kind, ..)| self.args.terms.contains(kind)).flat_map(
+            |(_, rules, sign)| {
+                rules.preferred.iter().map(move |each| (&each.term, sign * i64::from(each.weight)))
+            },
+        )
+    }
+
+    fn own_terms<'t>(&'t self, pod: &'t Pod) -> impl Iterator<Item = (&'t AffinityTerm, i64)> {
+        pod.spec.pod_affinity.iter().flat_map(|affinity| self.terms(affinity))
+    }
+
+    fn own_pull(&self, scene: Scene, pod: &Pod) -> Rc<Pull> {
+        self.own.get(scene, pod, || Pull::of_own(scene.cluster, pod, self.own_terms(pod)))
+    }
+
+    /// The pull by the terms of the pods that care where this one is.
+    fn others_pull(&self, scene: Scene, pod: &Pod) -> Rc<Pull> {
+        self.others.get(scene, pod, || {
+            let (cluster, mut pull) = (scene.cluster, Pull::default());
+            for holders in cluster.affinity_towards(&pod.meta.namespace) {
+                let selects = |(term, _): &(&AffinityTerm, i64)| {
+                    cluster.term_selects(term, holders.namespace, pod)
+                };
+                for term in self.terms(holders.affinity).filter(selects) {
+                    let is_holder = holders.namespace == pod.meta.namespace
+                        && pod.spec.pod_affinity.as_deref() == Some(holders.affinity);
+                    pull.add(cluster, term, cluster.resolve(holders.pods), is_holder);
+                }
+            }
+            pull
+        })
+    }
+}
+
+impl Strategy for Preferred {
+    fn candidates<'a>(&self, scene: Scene<'a>) -> Result<Vec<PodRef<'a>>, String> {
+        Ok(scene.victims(|pod| self.own_terms(&pod).next().is_some()))
+    }
+
+    fn propose<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<Proposal<'a>> {
+        let (home, own) = (pod.node?, self.own_pull(scene, &pod));
+        let (rating, tolerance) = (own.at(home, home), i64::from(self.args.tolerance));
+        if own.greatest_gain(home) <= tolerance {
+            return None;
+        }
+        let others = self.others_pull(scene, &pod);
+        // Unless all gain on balance, a pod could chase for ever one that shuns it.
+        let is_better = move |node: NodeRef| {
+            let gain = own.at(home, node.id) - rating;
+            gain > tolerance && gain + others.gain(home, node.id) > 0
+        };
+        scene.nodes().any(&is_better).then(|| {
+            let reason =
+                format!("its preferred pod affinity rates its node {rating}, and another higher");
+            Proposal::preferred(reason, is_better)
+        })
+    }
+
+    fn objection<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<NodeTest<'a>> {
+        let (home, own, others) =
+            (pod.node?, self.own_pull(scene, &pod), self.others_pull(scene, &pod));
+        let tolerance = i64::from(self.args.tolerance);
+        Some(Box::new(move |node| {
+            own.gain(home, node.id) + others.gain(home, node.id) < -tolerance
+        }))
+    }
+}

@@ -1,0 +1,154 @@
+//! RemovePodsViolatingTopologySpreadConstraint.
+
+use std::rc::Rc;
+
+use evictwise_model::{Name, NodeId, NodeRef, Pod, PodRef, SpreadConstraint, Unsatisfiable};
+use evictwise_placement::{SpreadCount, spread_counts};
+use foldhash::{HashMap, HashSet};
+
+use super::{NodeTest, Proposal, Scene, Strategy, memo::Memo, scene::fullest_first};
+use crate::policy::{SpreadKind, TopologySpreadArgs};
+
+pub(super) struct Spread {
+    /// Hard before soft.
+    kinds: Vec<Unsatisfiable>,
+    /// For each namespace, one pod for each distinct set of constraints.
+    carriers: HashMap<Name, Vec<Pod>>,
+    own: Memo<Vec<Skew>>,
+}
+
+/// How one constraint's pods lie over its domains.
+struct Skew {
+    spread: SpreadCount,
+    fewest: i64,
+    most: i64,
+}
+
+impl Skew {
+    fn new(spread: SpreadCount) -> Self {
+        let counts = || spread.counts.iter().flatten().copied();
+        Self { fewest: counts().min().unwrap_or(0), most: counts().max().unwrap_or(0), spread }
+    }
+
+    /// The node's domain and its count, if it takes part.
+    fn around(&self, node: NodeId) -> Option<(usize, i64)> {
+        let domain = self.spread.topology.domain_of(node)?.index();
+        Some((domain, self.spread.counts[domain]?))
+    }
+
+    fn limit(&self) -> i64 {
+        self.spread.constraint.max_skew.into()
+    }
+
+    fn is_hard(&self) -> bool {
+        self.spread.constraint.when_unsatisfiable == Unsatisfiable::DoNotSchedule
+    }
+
+    fn is_overfull(&self, node: NodeId) -> bool {
+        self.around(node).is_some_and(|(_, count)| count - self.fewest > self.limit())
+    }
+
+    fn is_evened_by(&self, from: NodeId, to: NodeId) -> bool {
+        self.around(from).zip(self.around(to)).is_some_and(|((_, from), (_, to))| to + 1 < from)
+    }
+
+    /// Whether the move makes the spread less even, and leaves it beyond its limit.
+    fn is_upset_by(&self, from: NodeId, to: NodeId) -> bool {
+        self.around(from).zip(self.around(to)).is_some_and(|((source, from), (target, to))| {
+            source != target
+                && to >= from
+                && self.most.max(to + 1) - self.fewest.min(from - 1) > self.limit()
+        })
+    }
+}
+
+fn counts_pod(constraint: &SpreadConstraint, pod: &Pod) -> bool {
+    constraint.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.meta.labels))
+}
+
+impl Spread {
+    pub fn new(args: &TopologySpreadArgs) -> Self {
+        let kinds = [
+            (SpreadKind::DoNotSchedule, Unsatisfiable::DoNotSchedule),
+            (SpreadKind::ScheduleAnyway, Unsatisfiable::ScheduleAnyway),
+        ];
+        let listed = kinds.into_iter().filter(|(kind, _)| args.constraints.contains(kind));
+        Self {
+            kinds: listed.map(|(_, kind)| kind).collect(),
+            carriers: HashMap::default(),
+            own: Memo::default(),
+        }
+    }
+
+    /// Whether the carrier has a constraint that counts the pod.
+    fn binds(&self, carrier: &Pod, pod: &Pod) -> bool {
+        let mut constraints = carrier.spec.spread.iter();
+        constraints
+            .any(|each| self.kinds.contains(&each.when_unsatisfiable) && counts_pod(each, pod))
+    }
+
+    fn skews(&self, scene: Scene, carrier: &Pod, pod: &Pod) -> Vec<Skew> {
+        let counted =
+            self.kinds.iter().flat_map(|kind| spread_counts(scene.cluster, carrier, *kind));
+        counted.filter(|spread| counts_pod(&spread.constraint, pod)).map(Skew::new).collect()
+    }
+
+    /// The pod's own constraints, and the first for which its domain is too full. Those of other
+    /// pods would not steer its replacement.
+    fn broken(&self, scene: Scene, pod: PodRef) -> Option<(Rc<Vec<Skew>>, usize)> {
+        let (home, skews) =
+            (pod.node?, self.own.get(scene, &pod, || self.skews(scene, &pod, &pod)));
+        let broken = skews.iter().position(|skew| skew.is_overfull(home))?;
+        Some((skews, broken))
+    }
+}
+
+impl Strategy for Spread {
+    fn prepare(&mut self, scene: Scene) -> Result<(), String> {
+        let mut seen = HashSet::default();
+        for PodRef { pod, .. } in scene.victims(|pod| self.binds(&pod, &pod)) {
+            if seen.insert((&pod.meta.namespace, &pod.spec.spread)) {
+                self.carriers.entry(pod.meta.namespace.clone()).or_default().push(pod.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn candidates<'a>(&self, scene: Scene<'a>) -> Result<Vec<PodRef<'a>>, String> {
+        Ok(fullest_first(&scene.victims(|pod| self.binds(&pod, &pod)), |pod| {
+            let (skews, broken) = self.broken(scene, pod)?;
+            skews[broken].around(pod.node?).map(|(domain, count)| ((broken, domain), count))
+        }))
+    }
+
+    fn propose<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<Proposal<'a>> {
+        let (home, (skews, broken)) = (pod.node?, self.broken(scene, pod)?);
+        let skew = &skews[broken];
+        let ((domain, count), is_hard) = (skew.around(home)?, skew.is_hard());
+        let reason = format!(
+            "{}={} has {count} of its pods and the emptiest domain {}, with maxSkew {}",
+            skew.spread.constraint.topology_key,
+            skew.spread.topology.values()[domain],
+            skew.fewest,
+            skew.limit(),
+        );
+        let is_better = move |node: NodeRef| {
+            let mut peers = skews.iter().filter(|other| other.is_hard() || !is_hard);
+            skews[broken].is_evened_by(home, node.id)
+                && !peers.any(|other| other.is_upset_by(home, node.id))
+        };
+        Some(if is_hard {
+            Proposal::required(reason, is_better)
+        } else {
+            Proposal::preferred(reason, is_better)
+        })
+    }
+
+    fn objection<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<NodeTest<'a>> {
+        let (home, carriers) = (pod.node?, self.carriers.get(&pod.meta.namespace)?);
+        let binding = carriers.iter().filter(|carrier| self.binds(carrier, &pod));
+        let skews: Vec<Skew> =
+            binding.flat_map(|carrier| self.skews(scene, carrier, &pod)).collect();
+        Some(Box::new(move |node| skews.iter().any(|skew| skew.is_upset_by(home, node.id))))
+    }
+}

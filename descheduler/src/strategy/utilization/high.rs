@@ -1,0 +1,74 @@
+//! HighNodeUtilization: empty the underused nodes into the others.
+
+use evictwise_model::{NodeRef, PodRef};
+
+use super::meter::{Bounds, Meter, bounds};
+use crate::policy::{EvictionMode, HighNodeUtilizationArgs, UsageSource};
+use crate::strategy::{NodeTest, Proposal, Scene, Strategy, scene::in_victim_order};
+
+pub(in crate::strategy) struct High {
+    args: HighNodeUtilizationArgs,
+    meter: Meter,
+    low: Bounds,
+}
+
+impl High {
+    pub fn new(args: HighNodeUtilizationArgs) -> Self {
+        Self { meter: Meter::new(UsageSource::Requests), low: bounds(&args.thresholds), args }
+    }
+
+    fn is_underused(&self, scene: Scene, node: NodeRef) -> bool {
+        self.meter.is_within(scene, node, &self.low)
+    }
+
+    fn takes(&self, amounts: &[i64]) -> bool {
+        !self.args.eviction_modes.contains(&EvictionMode::OnlyThresholdingResources)
+            || amounts.iter().any(|amount| *amount > 0)
+    }
+}
+
+impl Strategy for High {
+    fn prepare(&mut self, scene: Scene) -> Result<(), String> {
+        self.meter.prepare(scene)
+    }
+
+    fn candidates<'a>(&self, scene: Scene<'a>) -> Result<Vec<PodRef<'a>>, String> {
+        let fullness = |node| -> f64 {
+            self.low
+                .iter()
+                .filter_map(|(resource, _)| self.meter.percent(scene, node, resource, 0))
+                .sum()
+        };
+        let sources = scene.nodes().filter(|node| self.is_underused(scene, *node));
+        let mut sources: Vec<_> = sources.map(|node| (node.id, fullness(node))).collect();
+        super::require_underused(
+            sources.len(),
+            scene.sight.node_count(),
+            self.args.number_of_nodes,
+        )?;
+        sources.sort_by(|(_, one), (_, other)| one.total_cmp(other));
+        let victims =
+            |(node, _)| in_victim_order(scene.cluster.pods_on(node).filter(|pod| pod.is_active()));
+        Ok(sources.into_iter().flat_map(victims).collect())
+    }
+
+    fn propose<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<Proposal<'a>> {
+        let is_taken = self.takes(&self.meter.amounts(scene, &pod, &self.low));
+        (is_taken && self.is_underused(scene, scene.home(pod)?)).then(|| {
+            Proposal::preferred("its node is underused", move |node| {
+                !self.is_underused(scene, node)
+            })
+        })
+    }
+
+    fn objection<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<NodeTest<'a>> {
+        let amounts = self.meter.amounts(scene, &pod, &self.low);
+        let is_at_rest = self.takes(&amounts) && !self.is_underused(scene, scene.home(pod)?);
+        is_at_rest.then(|| -> NodeTest {
+            Box::new(move |node| {
+                scene.sight.includes(node.id)
+                    && self.meter.excess(scene, node, &self.low, &amounts, 1) == Some(0.0)
+            })
+        })
+    }
+}
