@@ -1,14 +1,21 @@
-//! The command line of the `evictwise` and `descheduler` programs: wiring only, and not an API.
-#![doc(hidden)]
+//! The command line of the `evictwise` and `descheduler` programs. Its only API is [`descheduler`],
+//! for a program with strategies and checks of its own.
 
+#[doc(hidden)]
 pub mod commands;
+#[doc(hidden)]
 pub mod logging;
+#[doc(hidden)]
 pub mod process;
+#[doc(hidden)]
 pub mod scheduler_args;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+pub use evictwise_descheduler::Plugins;
+
+use crate::commands::deschedule;
 
 /// Makes Kubernetes evictions safe and useful
 #[derive(Parser)]
@@ -18,6 +25,21 @@ struct Cli {
     command: commands::Command,
 }
 
+/// Evicts pods that would run better elsewhere
+#[derive(Parser)]
+#[command(name = "descheduler", version)]
+struct DeschedulerCli {
+    #[command(flatten)]
+    args: deschedule::Args,
+}
+
+/// The whole `descheduler` program, with these plugins added: reads the command line, runs, and
+/// reports any error.
+pub fn descheduler(plugins: Plugins) -> ExitCode {
+    process::run(DeschedulerCli::parse_from(deschedule::arguments()).args.run(plugins))
+}
+
+#[doc(hidden)]
 pub fn main() -> ExitCode {
-    process::run(Cli::parse().command.run())
+    process::run(Cli::parse_from(deschedule::arguments()).command.run())
 }

@@ -4,6 +4,7 @@
 pub mod plan;
 mod plugins;
 pub mod policy;
+pub mod run;
 pub mod strategy;
 pub mod usage;
 

@@ -7,6 +7,7 @@
 )]
 
 mod cluster;
+mod deschedule;
 mod guard;
 mod outcomes;
 mod policy_files;

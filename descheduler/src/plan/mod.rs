@@ -103,7 +103,12 @@ impl Executor for DryRun {
 
 /// Runs one cycle. The cluster is as it was afterwards.
 pub fn plan(cluster: &mut Cluster, input: &Input, executor: &mut dyn Executor) -> Plan {
-    Cycle::run(&mut cluster.what_if(), input, Cow::Borrowed(input.usage), executor).progress.plan
+    plan_within(&mut cluster.what_if(), input, executor)
+}
+
+/// Runs one cycle on top of other changes, and leaves its moves in `world`.
+pub(crate) fn plan_within(world: &mut WhatIf, input: &Input, executor: &mut dyn Executor) -> Plan {
+    Cycle::run(world, input, Cow::Borrowed(input.usage), executor).progress.plan
 }
 
 /// Plays cycles on paper, with time between them for every replacement to turn Ready, until one

@@ -83,6 +83,17 @@ pub struct SecretReference {
 }
 
 impl Policy {
+    /// kube-better-node's job: move pods to a node that their preferred node affinity rates higher
+    /// by more than the tolerance.
+    pub fn better_node(tolerance: u32) -> Self {
+        let args =
+            NodeAffinityArgs { node_affinity_type: vec![NodeAffinityType::Preferred], tolerance };
+        let args = StrategyArgs::RemovePodsViolatingNodeAffinity(args);
+        let strategies = vec![StrategyConfig { shared: SharedArgs::default(), args }];
+        let profile = Profile { name: "better-node".to_owned(), strategies, ..Profile::default() };
+        Self { profiles: vec![profile], ..Self::default() }
+    }
+
     /// The strategies in the order of a cycle: every profile's `deschedule` list, then every
     /// profile's `balance` list.
     pub fn steps(&self) -> impl Iterator<Item = (&Profile, &StrategyConfig)> {

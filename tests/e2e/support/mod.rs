@@ -1,3 +1,4 @@
 //! Helpers that several topics share.
 
+pub mod descheduler;
 pub mod guard;

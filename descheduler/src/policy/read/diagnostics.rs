@@ -23,11 +23,16 @@ pub struct Diagnostic {
     pub fault: Error,
 }
 
+impl Diagnostic {
+    /// The fault on one line. Keys are the user's text, so control characters are replaced.
+    pub fn text(&self) -> String {
+        self.fault.to_string().replace(char::is_control, "\u{fffd}")
+    }
+}
+
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Keys and values are the user's text; control characters must not reach a terminal.
-        let text = self.fault.to_string().replace(char::is_control, "\u{fffd}");
-        write!(f, "{}: {text}", self.severity)
+        write!(f, "{}: {}", self.severity, self.text())
     }
 }
 

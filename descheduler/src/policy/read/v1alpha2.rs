@@ -222,6 +222,12 @@ impl Reader<'_> {
                 ),
             );
         }
+        let secret = provider.auth_token.as_ref().map(|token| &token.secret_reference);
+        if secret.is_some_and(|secret| secret.namespace.is_empty() || secret.name.is_empty()) {
+            self.diagnostics.error(
+                place.fault_at("authToken", "`secretReference` needs a `namespace` and a `name`"),
+            );
+        }
         Some(provider)
     }
 }

@@ -1,0 +1,144 @@
+//! Pods that are on their way out although the model may not show it.
+
+use std::{collections::HashMap, time::Duration};
+
+use evictwise_model::{Meta, Name, Pod, PodId, Uid, WhatIf};
+use tokio::time::Instant;
+
+const REQUEST_EVICT_ONLY: &str = "descheduler.alpha.kubernetes.io/request-evict-only";
+const IN_PROGRESS: &str = "descheduler.alpha.kubernetes.io/eviction-in-progress";
+/// How KubeVirt says that a refused eviction has started a migration.
+const EVACUATION: &str = "Eviction triggered evacuation";
+/// After this long, a pod that still shows no sign of leaving is taken to stay.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+pub(super) struct Departures {
+    in_background: bool,
+    asked: HashMap<Uid, Departure>,
+}
+
+#[derive(Clone)]
+struct Departure {
+    namespace: Name,
+    name: Name,
+    since: Instant,
+    is_background: bool,
+}
+
+impl Departures {
+    pub fn new(in_background: bool) -> Self {
+        Self { in_background, asked: HashMap::new() }
+    }
+
+    /// Notes an eviction that succeeded, or may have. The next cycle can start before the watch
+    /// reports it, and would then count the pod as Ready and evict its sibling too.
+    pub fn note_eviction(&mut self, pod: &Meta) {
+        self.note(pod, false);
+    }
+
+    /// Notes a refusal, and says whether it means that the pod has begun to move by other means.
+    pub fn note_refusal(&mut self, pod: &Meta, message: &str) -> bool {
+        let has_begun = self.in_background
+            && pod.annotations.contains(REQUEST_EVICT_ONLY)
+            && message.contains(EVACUATION);
+        if has_begun {
+            self.note(pod, true);
+        }
+        has_begun
+    }
+
+    /// Shows every departing pod as terminating, and returns those that leave in the background.
+    pub fn mark(&mut self, cluster: &mut WhatIf<'_>) -> Vec<PodId> {
+        let (mut evicted, mut background) = (Vec::new(), Vec::new());
+        if self.in_background {
+            background.extend(cluster.pods().filter(|pod| is_migrating(pod)).map(|pod| pod.id));
+        }
+        self.asked.retain(|uid, departure| {
+            let pod = cluster.pod_named(&departure.namespace, &departure.name);
+            let Some(pod) = pod.filter(|pod| pod.meta.uid == *uid && !pod.meta.terminating) else {
+                return false;
+            };
+            // Once the annotation shows, its removal tells that the migration has failed.
+            let awaits_migration = pod.is_active()
+                && pod.meta.annotations.contains(REQUEST_EVICT_ONLY)
+                && !is_migrating(&pod);
+            let is_awaited = departure.since.elapsed() < PATIENCE
+                && (awaits_migration || !departure.is_background);
+            if is_awaited {
+                if departure.is_background { &mut background } else { &mut evicted }.push(pod.id);
+            }
+            is_awaited
+        });
+        for &id in evicted.iter().chain(&background) {
+            cluster.edit_pod(id, |pod| pod.meta.terminating = true);
+        }
+        background
+    }
+
+    fn note(&mut self, pod: &Meta, is_background: bool) {
+        let (namespace, name) = (pod.namespace.clone(), pod.name.clone());
+        self.asked.insert(
+            pod.uid.clone(),
+            Departure { namespace, name, since: Instant::now(), is_background },
+        );
+    }
+}
+
+fn is_migrating(pod: &Pod) -> bool {
+    pod.is_active()
+        && [REQUEST_EVICT_ONLY, IN_PROGRESS].iter().all(|key| pod.meta.annotations.contains(key))
+}
+
+#[cfg(test)]
+mod tests {
+    use evictwise_model::{Cluster, Object};
+
+    use super::*;
+
+    fn pod(uid: &str, annotations: &[&str]) -> Pod {
+        let annotations = annotations.iter().map(|&key| (key, "")).collect();
+        let meta = Meta {
+            namespace: "shop".into(),
+            name: "vm".into(),
+            uid: uid.into(),
+            annotations,
+            ..Meta::default()
+        };
+        Pod { meta, ..Pod::default() }
+    }
+
+    /// Whether the planner would see the pod as leaving, and how many count against the limits.
+    fn seen_as(departures: &mut Departures, pod: Pod) -> (bool, usize) {
+        let mut cluster = Cluster::default();
+        cluster.apply(Object::Pod(pod));
+        let mut cluster = cluster.what_if();
+        let background = departures.mark(&mut cluster);
+        (cluster.pod_named("shop", "vm").unwrap().meta.terminating, background.len())
+    }
+
+    #[test]
+    fn an_evicted_pod_is_down_before_the_watch_says_so_but_its_successor_is_not() {
+        let mut departures = Departures::new(false);
+        departures.note_eviction(&pod("old", &[]).meta);
+        assert_eq!(seen_as(&mut departures, pod("old", &[])), (true, 0));
+        assert_eq!(seen_as(&mut departures, pod("new", &[])), (false, 0));
+        assert!(departures.asked.is_empty());
+    }
+
+    #[test]
+    fn a_migration_counts_until_it_fails() {
+        let vm = || pod("vm", &[REQUEST_EVICT_ONLY]);
+        assert!(!Departures::new(false).note_refusal(&vm().meta, EVACUATION));
+        let mut departures = Departures::new(true);
+        assert!(!departures.note_refusal(&vm().meta, "a budget says no"));
+        assert!(departures.note_refusal(&vm().meta, EVACUATION));
+
+        assert_eq!(seen_as(&mut departures, vm()), (true, 1));
+        assert_eq!(
+            seen_as(&mut departures, pod("vm", &[REQUEST_EVICT_ONLY, IN_PROGRESS])),
+            (true, 1)
+        );
+        assert_eq!(seen_as(&mut departures, vm()), (false, 0));
+    }
+}

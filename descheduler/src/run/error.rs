@@ -1,0 +1,37 @@
+use evictwise_cluster::rbac_rules;
+
+use crate::policy::Invalid;
+
+/// Why a run ended early. Each message is complete in itself.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Policy(#[from] Invalid),
+    #[error(transparent)]
+    File(#[from] evictwise_config::Error),
+    #[error("{}", with_cure(.0))]
+    Cluster(evictwise_cluster::Error),
+    #[error(transparent)]
+    Serving(#[from] evictwise_certs::Error),
+    #[error("the policy's priority threshold is the PriorityClass {0:?}, which {1}")]
+    PriorityClass(String, &'static str),
+    #[error("lost the lead to another replica, or could not renew it in time")]
+    LostLead,
+    #[error("the cycle failed: {0}")]
+    Cycle(#[from] tokio::task::JoinError),
+}
+
+impl From<evictwise_cluster::Error> for Error {
+    fn from(error: evictwise_cluster::Error) -> Self {
+        Self::Cluster(error)
+    }
+}
+
+pub(super) fn with_cure(error: &evictwise_cluster::Error) -> String {
+    match error.missing_permission() {
+        Some(permission) => {
+            format!("{error}\nAdd to its role:\n{}", rbac_rules([permission]).trim_end())
+        }
+        None => error.to_string(),
+    }
+}

@@ -1,0 +1,144 @@
+//! Turns the planner's moves into evictions. It runs on the planner's blocking thread.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use evictwise_cluster::{ApiServer, Evicted, Eviction};
+use evictwise_model::Pod;
+use tokio::{runtime::Handle, time::Instant};
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::{Rate, departures::Departures, election::Tenure, reporter::Reporter};
+use crate::plan::{Answer, Basis, Executor, Move, Origin};
+
+/// The model stands still during a cycle, and pods may have failed meanwhile.
+const LONGEST_EVICTING: Duration = Duration::from_secs(60);
+
+pub(super) struct Evicting {
+    pub runtime: Handle,
+    pub server: ApiServer,
+    pub reporter: Reporter,
+    pub departures: Departures,
+    pub grace_period_seconds: Option<u32>,
+    pub rate: Option<Rate>,
+    pub stop: CancellationToken,
+    pub tenure: Option<Tenure>,
+    pub progress: Progress,
+}
+
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The first error that was no verdict on the pod.
+    pub failure: Option<evictwise_cluster::Error>,
+    requests: u32,
+    first_request: Option<Instant>,
+    strategy_start: Option<Instant>,
+}
+
+impl Executor for Evicting {
+    fn evict(&mut self, planned: &Move, basis: Basis) -> Answer {
+        if self.reporter.dry_run {
+            self.reporter.evicted(planned);
+            return Answer::Evicted;
+        }
+        if !self.wait_for_turn() {
+            return Answer::Stop;
+        }
+        let result = self.runtime.block_on(self.server.evict(&self.eviction(planned, basis.pod)));
+        self.answer(planned, basis.pod, result)
+    }
+
+    fn strategy_started(&mut self, _origin: &Origin) {
+        self.progress.strategy_start = Some(Instant::now());
+    }
+
+    fn strategy_finished(&mut self, origin: &Origin) {
+        if let Some(start) = self.progress.strategy_start.take() {
+            self.reporter.metrics.time_strategy(origin, start.elapsed());
+        }
+    }
+}
+
+impl Evicting {
+    /// Keeps to the rate, and says whether the cycle may still evict.
+    fn wait_for_turn(&mut self) -> bool {
+        let first = *self.progress.first_request.get_or_insert_with(Instant::now);
+        let beyond_burst =
+            |rate: Rate| (self.progress.requests + 1).saturating_sub(rate.burst.max(1));
+        let wait = self
+            .rate
+            .map_or(Duration::ZERO, |rate| rate.spacing.saturating_mul(beyond_burst(rate)));
+        if wait.max(first.elapsed()) > LONGEST_EVICTING {
+            warn!("the cycle has been evicting for a minute; the rest is left to the next one");
+            return false;
+        }
+        if !wait.is_zero() {
+            self.runtime.block_on(
+                self.stop
+                    .run_until_cancelled(async { tokio::time::sleep_until(first + wait).await }),
+            );
+        }
+        self.progress.requests += 1;
+        !self.stop.is_cancelled() && self.tenure.as_ref().is_none_or(Tenure::is_current)
+    }
+
+    fn eviction(&self, planned: &Move, pod: &Pod) -> Eviction {
+        let mut annotations = BTreeMap::from([
+            ("requested-by".to_owned(), "sigs.k8s.io/descheduler".to_owned()),
+            ("reason".to_owned(), format!("triggered by {}: {}", planned.origin, planned.reason)),
+        ]);
+        if planned.lifts_same_node {
+            annotations
+                .insert(evictwise_rules::annotations::SAME_NODE.to_owned(), "allow".to_owned());
+        }
+        Eviction {
+            annotations,
+            grace_period_seconds: self.grace_period_seconds.map(i64::from),
+            ..Eviction::of(&pod.meta)
+        }
+    }
+
+    fn answer(
+        &mut self,
+        planned: &Move,
+        pod: &Pod,
+        result: Result<Evicted, evictwise_cluster::Error>,
+    ) -> Answer {
+        match result {
+            Ok(Evicted::Done) => {
+                self.departures.note_eviction(&pod.meta);
+                self.reporter.evicted(planned);
+                Answer::Evicted
+            }
+            Ok(Evicted::Gone) => {
+                self.departures.note_eviction(&pod.meta);
+                Answer::Gone
+            }
+            Ok(Evicted::Refused { message, .. })
+                if self.departures.note_refusal(&pod.meta, &message) =>
+            {
+                self.reporter.began_in_background(planned);
+                Answer::UnderWay
+            }
+            Ok(Evicted::Refused { message, .. }) => {
+                self.reporter.failed(planned, &message);
+                Answer::Refused(message)
+            }
+            Err(error) => {
+                let message = error.to_string();
+                self.reporter.failed(planned, &message);
+                // A 500 is how the API server refuses a pod that has two budgets.
+                let is_about_pod = matches!(error.code(), Some(400 | 409 | 422 | 500));
+                let is_denied = error.missing_permission().is_some();
+                if !is_about_pod {
+                    self.progress.failure.get_or_insert(error);
+                }
+                if is_about_pod || is_denied {
+                    return Answer::Refused(message);
+                }
+                self.departures.note_eviction(&pod.meta);
+                Answer::Stop
+            }
+        }
+    }
+}

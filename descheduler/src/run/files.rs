@@ -1,0 +1,88 @@
+//! The policy and the guard's configuration, each at its last good value.
+
+use std::{fmt::Display, sync::Arc};
+
+use evictwise_config::{Reload, Reloader, Source};
+use evictwise_rules::GuardConfig;
+use tracing::{error, info, warn};
+
+use super::{Error, PolicySource, Settings, metrics::Metrics};
+use crate::Plugins;
+use crate::policy::{self, Invalid, Loaded, Policy};
+
+pub(super) struct Files {
+    policy: Tracked<Policy, Invalid>,
+    guard: Tracked<GuardConfig, evictwise_config::Error>,
+    metrics: Metrics,
+}
+
+enum Tracked<T, E> {
+    Fixed(Arc<T>),
+    File(Reloader<T, E>),
+}
+
+impl Files {
+    pub fn open(
+        settings: &Settings,
+        plugins: Arc<Plugins>,
+        metrics: Metrics,
+    ) -> Result<Self, Error> {
+        let policy = match settings.policy.clone() {
+            PolicySource::Fixed(policy) => Tracked::Fixed(policy.into()),
+            PolicySource::File { path, overrides } => {
+                metrics.set_file_valid("policy", true);
+                Tracked::File(Reloader::open(path, move |source| {
+                    let Loaded { mut policy, warnings } = policy::read(source, &*plugins)?;
+                    warnings.iter().for_each(|warning| warn!("{}", warning.text()));
+                    overrides.apply(&mut policy);
+                    Ok::<_, Invalid>(policy)
+                })?)
+            }
+        };
+        let guard = match &settings.guard_config {
+            None => Tracked::Fixed(Arc::default()),
+            Some(path) => {
+                metrics.set_file_valid("guard-config", true);
+                Tracked::File(Reloader::open(path, Source::parse)?)
+            }
+        };
+        Ok(Self { policy, guard, metrics })
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.current()
+    }
+
+    pub fn guard_config(&self) -> Arc<GuardConfig> {
+        self.guard.current()
+    }
+
+    pub fn reload(&mut self) {
+        self.policy.reload("policy", &self.metrics);
+        self.guard.reload("guard-config", &self.metrics);
+    }
+}
+
+impl<T, E: Display + From<evictwise_config::Error>> Tracked<T, E> {
+    fn current(&self) -> Arc<T> {
+        match self {
+            Self::Fixed(value) => value.clone(),
+            Self::File(reloader) => reloader.current().clone(),
+        }
+    }
+
+    fn reload(&mut self, file: &'static str, metrics: &Metrics) {
+        let Self::File(reloader) = self else { return };
+        match reloader.poll() {
+            Reload::Unchanged => {}
+            Reload::Loaded(_) => {
+                metrics.set_file_valid(file, true);
+                info!(file, "reloaded");
+            }
+            Reload::Rejected(fault) => {
+                metrics.set_file_valid(file, false);
+                error!(file, "keeping the last good version: {fault}");
+            }
+        }
+    }
+}

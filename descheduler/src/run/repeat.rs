@@ -1,0 +1,93 @@
+//! Cycles at intervals, on a model that watches keep current.
+
+use std::{convert::Infallible, time::Duration};
+
+use evictwise_cluster::{Change, Mirror, Reading};
+use tokio::sync::{Notify, broadcast};
+use tokio::time::{self, Instant, MissedTickBehavior};
+use tracing::{debug, warn};
+
+use super::{Error, cycle::Runner, election::Tenure, schedule::Schedule, usage::SAMPLE_PERIOD};
+
+/// Beyond this, the watches are not known to work, and a plan could rest on pods that have gone.
+const STALEST: Duration = Duration::from_secs(45);
+
+impl Runner {
+    pub(super) async fn repeat(
+        &mut self,
+        interval: Duration,
+        tenure: Option<Tenure>,
+    ) -> Result<(), Error> {
+        let mirror = Mirror::start(&self.server, &Reading::default());
+        let stop = self.stop.clone();
+        let Some(()) = stop.run_until_cancelled(mirror.synced()).await.transpose()? else {
+            return Ok(());
+        };
+        self.files.reload();
+        self.check_start(&*mirror.read().await)?;
+
+        let node_opened = Notify::new();
+        let changes = mirror.subscribe();
+        let cycles = async {
+            let mut schedule = Schedule::new(interval, Instant::now());
+            while stop
+                .run_until_cancelled(self.wait(&mut schedule, &mirror, &node_opened))
+                .await
+                .is_some()
+            {
+                schedule.cycle_started(Instant::now());
+                self.files.reload();
+                self.report_denied(mirror.status().denied);
+                match self.cycle(mirror.lock(), tenure.clone()).await {
+                    Err(error @ Error::Cluster(_)) => warn!("{error}"),
+                    result => result?,
+                }
+            }
+            Ok(())
+        };
+        tokio::select! {
+            result = cycles => result,
+            never = notice_nodes(changes, &node_opened) => match never {},
+        }
+    }
+
+    /// Returns once a cycle is due and the model is fresh.
+    async fn wait(&mut self, schedule: &mut Schedule, mirror: &Mirror, node_opened: &Notify) {
+        let mut chores = time::interval_at(Instant::now() + SAMPLE_PERIOD, SAMPLE_PERIOD);
+        chores.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                () = time::sleep_until(schedule.due()) => break,
+                () = node_opened.notified() => schedule.node_opened(Instant::now()),
+                _ = chores.tick() => {
+                    self.files.reload();
+                    self.usage.sample(&self.files.policy()).await;
+                }
+            }
+        }
+        let is_fresh = || mirror.staleness().is_some_and(|age| age <= STALEST);
+        if !is_fresh() {
+            warn!("the next cycle waits for the watches to catch up");
+        }
+        while !is_fresh() {
+            time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
+
+async fn notice_nodes(
+    mut changes: broadcast::Receiver<Change>,
+    node_opened: &Notify,
+) -> Infallible {
+    loop {
+        match changes.recv().await {
+            Ok(Change::NodeSchedulable { name }) => {
+                debug!(node = %name, "a node can take pods; a cycle will start soon");
+                node_opened.notify_one();
+            }
+            // A node that is missed waits for the regular cycle.
+            Ok(_) | Err(broadcast::error::RecvError::Lagged(_)) => {}
+            Err(broadcast::error::RecvError::Closed) => return std::future::pending().await,
+        }
+    }
+}

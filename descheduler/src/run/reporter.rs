@@ -1,0 +1,130 @@
+//! Tells of a cycle through Events, metrics and the log.
+
+use std::{collections::HashSet, time::Duration};
+
+use evictwise_cluster::{Event, Events, Subject};
+use tracing::{debug, info};
+
+use super::metrics::{EvictionLabels, Metrics};
+use crate::plan::{Limit, Move, Origin, Plan, PodKey, Why};
+
+#[derive(Clone)]
+pub(super) struct Reporter {
+    pub events: Events,
+    pub metrics: Metrics,
+    pub dry_run: bool,
+    pub publishes_failures: bool,
+}
+
+/// An eviction that was made, tried or withheld.
+#[derive(Clone, Copy)]
+struct Attempt<'a> {
+    pod: &'a PodKey,
+    node: &'a str,
+    origin: &'a Origin,
+}
+
+impl<'a> From<&'a Move> for Attempt<'a> {
+    fn from(planned: &'a Move) -> Self {
+        Self { pod: &planned.pod, node: &planned.from, origin: &planned.origin }
+    }
+}
+
+impl Reporter {
+    pub fn evicted(&self, planned: &Move) {
+        let Move { pod, from, landing, origin, reason, .. } = planned;
+        let message = if self.dry_run { "would evict" } else { "evicted" };
+        info!(%pod, %from, to = landing, strategy = %origin, reason, "{message}");
+        self.count(planned.into(), "success");
+        let note = format!(
+            "pod eviction from {from} node by sigs.k8s.io/descheduler: {reason}; expected landing: {landing}"
+        );
+        self.publish(pod, false, &origin.strategy, note);
+    }
+
+    pub fn began_in_background(&self, planned: &Move) {
+        info!(pod = %planned.pod, from = %planned.from, strategy = %planned.origin, "eviction began in the background");
+        self.count(planned.into(), "background");
+    }
+
+    pub fn failed(&self, planned: &Move, cause: &str) {
+        self.failure(planned.into(), "error", cause);
+    }
+
+    pub fn cycle_finished(&self, plan: &Plan, took: Duration) {
+        self.limits_reached(plan);
+        self.metrics.time_cycle(took);
+        for stay in &plan.stays {
+            debug!(strategy = %stay.origin, why = stay.why.code(), "stays: {stay}");
+        }
+        for line in plan.to_string().lines() {
+            info!("{line}");
+        }
+        let took = format_args!("{took:.0?}");
+        info!(evictions = plan.moves.len(), dry_run = self.dry_run, took, "cycle finished");
+    }
+
+    /// Once for each strategy and each node or namespace that ran into a limit, not once for each pod.
+    fn limits_reached(&self, plan: &Plan) {
+        let mut reported = HashSet::new();
+        for stay in &plan.stays {
+            let (result, scope) = match stay.why {
+                Why::Limit(Limit::Total) => {
+                    ("maximum number of evicted pods per a descheduling cycle reached", None)
+                }
+                Why::Limit(Limit::Node) => {
+                    ("maximum number of evicted pods per node reached", Some(&stay.node))
+                }
+                Why::Limit(Limit::Namespace) => (
+                    "maximum number of evicted pods per namespace reached",
+                    Some(&stay.pod.namespace),
+                ),
+                _ => continue,
+            };
+            if reported.insert((&stay.origin, result, scope)) {
+                self.failure(
+                    Attempt { pod: &stay.pod, node: &stay.node, origin: &stay.origin },
+                    result,
+                    result,
+                );
+            }
+        }
+    }
+
+    fn failure(&self, attempt: Attempt, result: &'static str, cause: &str) {
+        self.count(attempt, result);
+        if self.publishes_failures {
+            let note = format!(
+                "pod eviction from {} node by sigs.k8s.io/descheduler failed: {cause}",
+                attempt.node
+            );
+            self.publish(attempt.pod, true, "EvictionFailed", note);
+        }
+    }
+
+    fn count(&self, Attempt { pod, node, origin }: Attempt, result: &'static str) {
+        self.metrics.count_eviction(&EvictionLabels {
+            namespace: pod.namespace.to_string(),
+            node: node.to_owned(),
+            profile: origin.profile.to_string(),
+            result,
+            strategy: origin.strategy.to_string(),
+        });
+    }
+
+    fn publish(&self, pod: &PodKey, warning: bool, reason: &str, note: String) {
+        if self.dry_run {
+            return;
+        }
+        let PodKey { namespace, name, uid } = pod.clone();
+        let subject =
+            Subject { api_version: "v1".into(), kind: "Pod".into(), namespace, name, uid };
+        self.events.publish(Event {
+            subject,
+            warning,
+            reason: reason.to_owned(),
+            action: "Descheduled".to_owned(),
+            note,
+        });
+    }
+}

@@ -1,0 +1,63 @@
+//! When the next cycle starts.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// Nodes come in groups, and each needs a moment for its DaemonSet pods.
+const QUIET: Duration = Duration::from_secs(5);
+/// Nodes that keep coming must not put a cycle off for ever.
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+
+pub(super) struct Schedule {
+    interval: Duration,
+    regular: Instant,
+    /// When the first and the last node opened since the last cycle started.
+    openings: Option<(Instant, Instant)>,
+}
+
+impl Schedule {
+    /// The first cycle is due at once.
+    pub fn new(interval: Duration, now: Instant) -> Self {
+        Self { interval, regular: now, openings: None }
+    }
+
+    pub fn due(&self) -> Instant {
+        let reaction = self.openings.map(|(first, last)| (last + QUIET).min(first + LONGEST_DELAY));
+        reaction.map_or(self.regular, |reaction| reaction.min(self.regular))
+    }
+
+    pub fn node_opened(&mut self, now: Instant) {
+        self.openings.get_or_insert((now, now)).1 = now;
+    }
+
+    pub fn cycle_started(&mut self, now: Instant) {
+        self.regular = now + self.interval;
+        self.openings = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nodes_that_join_together_start_one_early_cycle() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let mut schedule = Schedule::new(Duration::from_secs(300), start);
+        assert_eq!(schedule.due(), at(0));
+        schedule.cycle_started(at(0));
+        assert_eq!(schedule.due(), at(300));
+
+        schedule.node_opened(at(10));
+        schedule.node_opened(at(13));
+        assert_eq!(schedule.due(), at(18));
+        (14..40).for_each(|second| schedule.node_opened(at(second)));
+        assert_eq!(schedule.due(), at(40));
+
+        schedule.cycle_started(at(40));
+        schedule.node_opened(at(338));
+        assert_eq!(schedule.due(), at(340));
+    }
+}

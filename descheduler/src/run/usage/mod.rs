@@ -1,0 +1,123 @@
+//! Reads the load that a policy's strategies measure by.
+
+mod metrics_server;
+mod prometheus;
+
+use std::{collections::HashMap, time::Duration};
+
+use evictwise_cluster::ApiServer;
+use evictwise_model::{Name, Resources};
+use tracing::warn;
+
+use super::error::with_cure;
+use crate::policy::{Policy, UsageSource};
+use crate::usage::{Measured, Usage};
+
+/// How often node metrics are sampled between cycles.
+pub(super) const SAMPLE_PERIOD: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+enum UsageError {
+    #[error("{}", with_cure(.0))]
+    Cluster(#[from] evictwise_cluster::Error),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl UsageError {
+    fn other(message: impl ToString) -> Self {
+        Self::Other(message.to_string())
+    }
+}
+
+pub(super) struct UsageReader {
+    server: ApiServer,
+    smoothed_nodes: HashMap<Name, Resources>,
+}
+
+impl UsageReader {
+    pub fn new(server: ApiServer) -> Self {
+        Self { server, smoothed_nodes: HashMap::new() }
+    }
+
+    /// Takes one sample of the nodes, if the policy uses metrics-server. A failure waits for the
+    /// next cycle to be reported.
+    pub async fn sample(&mut self, policy: &Policy) {
+        if !uses_metrics_server(policy) || self.sample_nodes().await.is_err() {
+            self.smoothed_nodes.clear();
+        }
+    }
+
+    /// Logs and leaves out a source that fails, so that only the strategies that need it are skipped.
+    pub async fn read(&mut self, policy: &Policy) -> Usage {
+        let mut usage = Usage::default();
+        if uses_metrics_server(policy) {
+            let measured = self.measure().await;
+            let report = |error: &UsageError| warn!(%error, "cannot read metrics.k8s.io; is metrics-server running?");
+            usage.metrics_server = measured.inspect_err(report).ok();
+        }
+        for source in policy.usage_sources() {
+            if let (UsageSource::Prometheus { query }, Some(provider)) =
+                (source, &policy.prometheus)
+            {
+                match prometheus::node_samples(&self.server, provider, query).await {
+                    Ok(samples) => drop(usage.prometheus.insert(query.clone(), samples)),
+                    Err(error) => warn!(query, %error, "cannot read Prometheus"),
+                }
+            }
+        }
+        usage
+    }
+
+    async fn measure(&mut self) -> Result<Measured, UsageError> {
+        self.sample_nodes().await?;
+        let pods = metrics_server::pods(&self.server).await?;
+        Ok(Measured { nodes: self.smoothed_nodes.clone(), pods })
+    }
+
+    async fn sample_nodes(&mut self) -> Result<(), UsageError> {
+        let mut nodes = metrics_server::nodes(&self.server).await?;
+        for (name, latest) in &mut nodes {
+            if let Some(earlier) = self.smoothed_nodes.get(name) {
+                *latest = smooth(earlier, latest);
+            }
+        }
+        self.smoothed_nodes = nodes;
+        Ok(())
+    }
+}
+
+fn uses_metrics_server(policy: &Policy) -> bool {
+    policy.usage_sources().any(|source| *source == UsageSource::MetricsServer)
+}
+
+/// Moves a tenth of the way to the latest sample, so that a spike evicts nothing.
+fn smooth(earlier: &Resources, latest: &Resources) -> Resources {
+    let mut smoothed = Resources::default();
+    for resource in ["cpu", "memory"] {
+        let (from, to) = (earlier.get(resource), latest.get(resource));
+        let gap = to.saturating_sub(from);
+        // At least one unit, or the last few would never be closed.
+        let step = if gap.abs() < 10 { gap.signum() } else { gap / 10 };
+        smoothed.set(resource, from + step);
+    }
+    smoothed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cpu(millicores: i64) -> Resources {
+        let mut resources = Resources::default();
+        resources.set("cpu", millicores);
+        resources
+    }
+
+    #[test]
+    fn a_spike_counts_for_a_tenth_and_a_lasting_change_in_full() {
+        assert_eq!(smooth(&cpu(1000), &cpu(3000)), cpu(1200));
+        let settled = (0..100).fold(cpu(3000), |earlier, _| smooth(&earlier, &cpu(1000)));
+        assert_eq!(settled, cpu(1000));
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    evictwise::descheduler(evictwise::Plugins::default())
+}

@@ -1,0 +1,156 @@
+//! How a plan is carried out.
+
+use std::sync::Arc;
+
+use axum::{Json, Router, routing::post};
+use evictwise_certs::{ServingCertificate, TlsListener};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::*;
+
+/// Another team's webhook on evictions. It answers 429 with the message that `refuse` gives.
+struct OtherWebhook {
+    asked: Arc<Mutex<Vec<String>>>,
+    _stop: oneshot::Sender<()>,
+}
+
+impl OtherWebhook {
+    fn start(
+        bed: &Testbed,
+        refuse: impl Fn(&str) -> Option<&'static str> + Clone + Send + Sync + 'static,
+    ) -> Self {
+        let (certificate, port) = (Certificate::loopback(&[]), free_port());
+        let (asked, (stop, stopped)) = (Arc::<Mutex<Vec<String>>>::default(), oneshot::channel());
+        let seen = asked.clone();
+        let review = async move |Json(mut review): Json<Value>| {
+            let pod = review["request"]["name"].as_str().unwrap().to_owned();
+            let refusal = refuse(&pod);
+            seen.lock().push(pod);
+            let status =
+                json!({"code": 429, "message": refusal, "details": {"retryAfterSeconds": 600}});
+            review["response"] = json!({"uid": review["request"]["uid"], "allowed": refusal.is_none(), "status": status});
+            Json(review)
+        };
+        let files = certificate.clone();
+        block_on(async move {
+            let serving =
+                ServingCertificate::from_files(&files.cert_file, &files.key_file).await.unwrap();
+            let listener = TlsListener::bind(([127, 0, 0, 1], port).into(), serving).unwrap();
+            tokio::spawn(listener.serve(Router::new().route("/validate", post(review)), async {
+                drop(stopped.await)
+            }));
+        });
+        bed.register_webhooks([Webhook::at(port, &certificate)]);
+        asked.lock().clear();
+        Self { asked, _stop: stop }
+    }
+}
+
+fn descheduler_events(bed: &Testbed) -> Vec<Value> {
+    let events = bed.request("GET", "/apis/events.k8s.io/v1/events", None).success();
+    let all = events["items"].as_array().unwrap().iter();
+    all.filter(|event| event["reportingController"] == "sigs.k8s.io.descheduler").cloned().collect()
+}
+
+#[test]
+fn an_eviction_carries_the_uid_upstream_s_annotations_and_an_event() {
+    let (bed, pods) = with_duplicates();
+    let log = deschedule(&bed, duplicates().set("gracePeriodSeconds", 7), "");
+
+    let eviction =
+        wait_for("the audit record", || bed.audited_evictions().pop())["requestObject"].clone();
+    let victim = pods.iter().find(|pod| pod.name() == eviction.name()).unwrap();
+    assert_eq!(eviction["deleteOptions"]["preconditions"]["uid"], victim.uid());
+    assert_eq!(eviction["deleteOptions"]["gracePeriodSeconds"], 7);
+    let annotations = &eviction["metadata"]["annotations"];
+    assert_eq!(annotations["requested-by"], "sigs.k8s.io/descheduler");
+    assert!(
+        annotations["reason"].as_str().unwrap().starts_with("triggered by main/RemoveDuplicates: ")
+    );
+
+    let [event] = &descheduler_events(&bed)[..] else { panic!("expected one event") };
+    let fields = ["type", "reason", "action"].map(|field| event[field].as_str().unwrap());
+    assert_eq!(
+        (fields, event["regarding"]["uid"].as_str()),
+        (["Normal", "RemoveDuplicates", "Descheduled"], Some(victim.uid()))
+    );
+    assert_holds(event["note"].as_str().unwrap(), "from a node");
+    assert_holds(&log, victim.name());
+    wait_spread(&bed, "web");
+}
+
+#[test]
+fn a_dry_run_reports_the_move_and_writes_nothing() {
+    let (bed, pods) = with_duplicates();
+    let log = deschedule(
+        &bed.user("alice"),
+        duplicates().set("evictionFailureEventNotification", true),
+        "--dry-run",
+    );
+    assert_holds(&log, "evictions=1");
+    assert_eq!(gone(&bed, &pods), 0);
+
+    bed.user("bob").annotate("node", "a", "audit", "flushed");
+    let wrote = |user: &str| bed.audit_log().iter().any(|event| event["user"]["username"] == user);
+    wait_until("the audit log", || wrote("bob"));
+    assert!(!wrote("alice"));
+}
+
+#[test]
+fn a_refused_pod_is_skipped_at_once_and_does_not_use_up_the_limit() {
+    let bed = Testbed::lease();
+    bed.add_nodes(&["a", "b"]);
+    let workloads = ["api", "db", "web"].map(|app| bed.start_on(deployment(app, 2), &["a", "a"]));
+    let webhook = OtherWebhook::start(&bed, |pod| {
+        pod.starts_with("api").then_some("not during business hours")
+    });
+
+    let limited = duplicates()
+        .set("maxNoOfPodsToEvictTotal", 1)
+        .set("evictionFailureEventNotification", true);
+    let log = deschedule(&bed, limited, "");
+
+    let [api, db, web] = workloads.map(|pods| gone(&bed, &pods));
+    assert_eq!((api, db + web), (0, 1));
+    let mut asked = webhook.asked.lock().clone();
+    assert!(asked[0].starts_with("api"), "{asked:?}");
+    asked.dedup();
+    assert_eq!(asked, *webhook.asked.lock(), "no pod is asked for twice");
+    assert_holds(&log, "not during business hours");
+    let failures: Vec<_> = descheduler_events(&bed)
+        .into_iter()
+        .filter(|event| event["reason"] == "EvictionFailed")
+        .collect();
+    for cause in [
+        "not during business hours",
+        "maximum number of evicted pods per a descheduling cycle reached",
+    ] {
+        assert_holds(&json!(failures).to_string(), cause);
+    }
+}
+
+#[test]
+fn an_eviction_in_the_background_is_asked_for_once_and_counts_against_the_limits() {
+    let bed = Testbed::lease();
+    bed.add_nodes(&["a", "b"]);
+    for app in ["vm", "vm2"] {
+        let workload = deployment(app, 2)
+            .pod_annotation("descheduler.alpha.kubernetes.io/request-evict-only", "");
+        bed.start_on(workload, &["a", "a"]);
+    }
+    let webhook = OtherWebhook::start(&bed, |pod| {
+        pod.starts_with("vm").then_some("Eviction triggered evacuation of VMI")
+    });
+
+    let flags = "--descheduling-interval 100ms --feature-gates EvictionsInBackground=true";
+    let descheduler =
+        Descheduler::start(&bed, duplicates().set("maxNoOfPodsToEvictPerNode", 1), flags);
+    descheduler.wait_cycles(4);
+
+    assert_eq!(webhook.asked.lock().len(), 1);
+    assert_holds(
+        &descheduler.metrics(),
+        "result=\"background\",strategy=\"RemoveDuplicates\"} 1\n",
+    );
+}

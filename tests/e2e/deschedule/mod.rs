@@ -1,0 +1,39 @@
+//! The descheduler's edges: flags, the loop, leader election, metrics, usage and permissions.
+
+mod command_line;
+mod election;
+mod evicting;
+mod interval;
+mod permissions;
+mod usage;
+
+use evictwise_testbed::*;
+
+use crate::support::descheduler::*;
+
+/// Two nodes, with both `web` pods on the first.
+fn with_duplicates() -> (Testbed, Vec<Value>) {
+    let bed = Testbed::lease();
+    bed.add_nodes(&["a", "b"]);
+    let pods = bed.start_on(deployment("web", 2), &["a", "a"]);
+    (bed, pods)
+}
+
+fn duplicates() -> PolicyFile {
+    policy("RemoveDuplicates", json!({}))
+}
+
+/// How many of the pods have been evicted.
+fn gone(bed: &Testbed, pods: &[Value]) -> usize {
+    pods.iter().filter(|pod| bed.try_get("pod", pod).is_none_or(|pod| pod.is_terminating())).count()
+}
+
+#[track_caller]
+fn wait_spread(bed: &Testbed, app: &str) {
+    wait_until("one pod on each node", || bed.nodes_of(app) == ["a", "b"]);
+}
+
+#[track_caller]
+fn assert_holds(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}

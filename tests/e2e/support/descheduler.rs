@@ -1,0 +1,140 @@
+//! Policies, and the `descheduler` program run once or at intervals.
+
+use std::fs;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use evictwise_testbed::*;
+
+const BALANCE: [&str; 4] = [
+    "RemoveDuplicates",
+    "RemovePodsViolatingTopologySpreadConstraint",
+    "LowNodeUtilization",
+    "HighNodeUtilization",
+];
+
+/// A v1alpha2 policy with one profile, `main`. `to_string` gives the file.
+#[derive(Clone)]
+pub struct PolicyFile(Value);
+
+pub fn policy(strategy: &str, args: Value) -> PolicyFile {
+    let plugins = json!({"deschedule": {"enabled": []}, "balance": {"enabled": []}});
+    let profile = json!({"name": "main", "pluginConfig": [], "plugins": plugins});
+    PolicyFile(json!({"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "profiles": [profile]}))
+        .and(strategy, args)
+}
+
+impl PolicyFile {
+    /// Enables another strategy.
+    pub fn and(mut self, strategy: &str, args: Value) -> Self {
+        let point = if BALANCE.contains(&strategy) { "balance" } else { "deschedule" };
+        self.0["profiles"][0]["plugins"][point]["enabled"]
+            .as_array_mut()
+            .unwrap()
+            .push(strategy.into());
+        self.configure(strategy, args)
+    }
+
+    /// Adds a `pluginConfig` entry, such as DefaultEvictor's.
+    pub fn configure(mut self, plugin: &str, args: Value) -> Self {
+        self.0["profiles"][0]["pluginConfig"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": plugin, "args": args}));
+        self
+    }
+
+    /// Sets a top-level key.
+    pub fn set(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.0[key] = value.into();
+        self
+    }
+}
+
+impl std::fmt::Display for PolicyFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:#}", self.0)
+    }
+}
+
+/// The program with a policy, serving nothing unless later flags say so.
+pub fn descheduler_command(user: &Api, policy: impl ToString) -> Command {
+    with_policy_file(user, &write_policy(scratch_dir().join("policy.yaml"), policy))
+}
+
+/// Runs one cycle, and returns its log. Flags are split at white space.
+#[track_caller]
+pub fn deschedule(user: &Api, policy: impl ToString, flags: &str) -> String {
+    let output = run(descheduler_command(user, policy).args(flags.split_whitespace()));
+    assert_eq!(output.code, Some(0), "the descheduler failed:\n{}", output.text());
+    output.stderr
+}
+
+/// The program running at intervals.
+pub struct Descheduler {
+    process: Process,
+    policy_file: PathBuf,
+    port: u16,
+}
+
+impl Descheduler {
+    /// Flags are split at white space, and must include `--descheduling-interval`.
+    pub fn start(user: &Api, policy: impl ToString, flags: &str) -> Self {
+        let (policy_file, port) =
+            (write_policy(scratch_dir().join("policy.yaml"), policy), free_port());
+        let mut command = with_policy_file(user, &policy_file);
+        let process = Process::spawn(
+            command.arg(format!("--secure-port={port}")).args(flags.split_whitespace()),
+        );
+        Self { process, policy_file, port }
+    }
+
+    pub fn replace_policy(&self, policy: impl ToString) {
+        let staged = write_policy(self.policy_file.with_extension("new"), policy);
+        fs::rename(staged, &self.policy_file).unwrap();
+    }
+
+    /// How many cycles have finished.
+    pub fn cycles(&self) -> usize {
+        self.stderr().matches("cycle finished").count()
+    }
+
+    /// Waits for so many more cycles to finish. The first of them may have started already.
+    #[track_caller]
+    pub fn wait_cycles(&self, more: usize) {
+        let target = self.cycles() + more;
+        self.wait_until(&format!("cycle {target}"), || self.cycles() >= target);
+    }
+
+    /// Fetches a path over HTTPS, without checking the self-signed certificate.
+    pub fn fetch(&self, path: &str) -> Output {
+        let server = format!("--server=https://127.0.0.1:{}", self.port);
+        let args = [&server, "--insecure-skip-tls-verify", "--token=none", "get", "--raw", path];
+        run(Tool::Kubectl(Version::default()).command().args(args))
+    }
+
+    #[track_caller]
+    pub fn metrics(&self) -> String {
+        self.fetch("/metrics").success()
+    }
+}
+
+impl Deref for Descheduler {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+fn write_policy(path: PathBuf, policy: impl ToString) -> PathBuf {
+    fs::write(&path, policy.to_string()).unwrap();
+    path
+}
+
+fn with_policy_file(user: &Api, path: &Path) -> Command {
+    let mut command = user.command(env!("CARGO_BIN_EXE_descheduler"));
+    command.args(["--bind-address=127.0.0.1", "--secure-port=0", "--policy-config-file"]).arg(path);
+    command
+}
