@@ -131,3 +131,6 @@ pub fn play(world: &mut WhatIf, input: &Input, cycles: usize) -> Vec<Plan> {
     }
     plans
 }
+
+#[cfg(test)]
+mod tests;
