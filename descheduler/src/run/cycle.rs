@@ -17,7 +17,6 @@ use super::{
 };
 use crate::Plugins;
 use crate::plan::{Input, plan_within};
-use crate::policy::Protection;
 
 /// Upstream's name, which users' alerts and dashboards select on.
 const CONTROLLER: &str = "sigs.k8s.io.descheduler";
@@ -127,8 +126,7 @@ impl Runner {
     pub fn check_start(&self, cluster: &Cluster) -> Result<(), Error> {
         let policy = self.files.policy();
         let evictors = policy.profiles.iter().map(|profile| &profile.evictor);
-        let in_force = evictors.filter(|evictor| evictor.protects(Protection::SystemCriticalPods));
-        let mut classes = in_force.filter_map(|evictor| evictor.priority_threshold.class());
+        let mut classes = evictors.filter_map(|evictor| evictor.priority_threshold.class());
         let Some(missing) = classes.find(|class| cluster.priority_classes().named(class).is_none())
         else {
             return Ok(());

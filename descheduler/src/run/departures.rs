@@ -9,8 +9,10 @@ const REQUEST_EVICT_ONLY: &str = "descheduler.alpha.kubernetes.io/request-evict-
 const IN_PROGRESS: &str = "descheduler.alpha.kubernetes.io/eviction-in-progress";
 /// How KubeVirt says that a refused eviction has started a migration.
 const EVACUATION: &str = "Eviction triggered evacuation";
-/// After this long, a pod that still shows no sign of leaving is taken to stay.
-const PATIENCE: Duration = Duration::from_secs(600);
+/// After this long, a pod that still shows no sign of leaving is taken to stay. The API server gives
+/// up on a request after one minute, and a fresh model lags by less than another.
+const EVICTION_PATIENCE: Duration = Duration::from_secs(120);
+const MIGRATION_PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub(super) struct Departures {
@@ -63,11 +65,15 @@ impl Departures {
             let awaits_migration = pod.is_active()
                 && pod.meta.annotations.contains(REQUEST_EVICT_ONLY)
                 && !is_migrating(&pod);
-            let is_awaited = departure.since.elapsed() < PATIENCE
-                && (awaits_migration || !departure.is_background);
-            if is_awaited {
-                if departure.is_background { &mut background } else { &mut evicted }.push(pod.id);
-            }
+            let (is_awaited, departing) = if departure.is_background {
+                (
+                    awaits_migration && departure.since.elapsed() < MIGRATION_PATIENCE,
+                    &mut background,
+                )
+            } else {
+                (departure.since.elapsed() < EVICTION_PATIENCE, &mut evicted)
+            };
+            departing.extend(is_awaited.then_some(pod.id));
             is_awaited
         });
         for &id in evicted.iter().chain(&background) {

@@ -124,21 +124,85 @@ impl Evicting {
                 self.reporter.failed(planned, &message);
                 Answer::Refused(message)
             }
-            Err(error) => {
-                let message = error.to_string();
-                self.reporter.failed(planned, &message);
-                // A 500 is how the API server refuses a pod that has two budgets.
-                let is_about_pod = matches!(error.code(), Some(400 | 409 | 422 | 500));
-                let is_denied = error.missing_permission().is_some();
-                if !is_about_pod {
-                    self.progress.failure.get_or_insert(error);
-                }
-                if is_about_pod || is_denied {
-                    return Answer::Refused(message);
-                }
+            Err(error) => self.after_error(planned, pod, error),
+        }
+    }
+
+    fn after_error(
+        &mut self,
+        planned: &Move,
+        pod: &Pod,
+        error: evictwise_cluster::Error,
+    ) -> Answer {
+        let message = error.to_string();
+        self.reporter.failed(planned, &message);
+        match Failure::of(error.code(), &message) {
+            Failure::Refusal => Answer::Refused(message),
+            Failure::MissingRule => {
+                self.progress.failure.get_or_insert(error);
+                Answer::Refused(message)
+            }
+            Failure::Unclear => {
+                warn!(pod = %planned.pod, %error, "the pod may or may not have been evicted");
+                self.departures.note_eviction(&pod.meta);
+                Answer::Gone
+            }
+            Failure::NoServer => {
+                self.progress.failure = Some(error);
                 self.departures.note_eviction(&pod.meta);
                 Answer::Stop
             }
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Failure {
+    /// The pod is certainly still there.
+    Refusal,
+    /// RBAC forbids it, perhaps only in this namespace.
+    MissingRule,
+    /// The pod must count as down, or its last sibling could go next.
+    Unclear,
+    /// No other eviction would fare better.
+    NoServer,
+}
+
+impl Failure {
+    fn of(code: Option<u16>, message: &str) -> Self {
+        let is_before_deletion = || {
+            ["failed calling webhook", "more than one PodDisruptionBudget"]
+                .iter()
+                .any(|text| message.contains(text))
+        };
+        match code {
+            None | Some(401 | 502..) => Self::NoServer,
+            Some(403) if message.contains("cannot create resource") => Self::MissingRule,
+            Some(500..) if !is_before_deletion() => Self::Unclear,
+            Some(_) => Self::Refusal,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Failure;
+
+    #[test]
+    fn a_pod_counts_as_staying_only_when_that_is_certain() {
+        for (code, message, expected) in [
+            (Some(500), "Internal error occurred: failed calling webhook \"x\"", Failure::Refusal),
+            (Some(500), "etcdserver: request timed out", Failure::Unclear),
+            (Some(504), "Timeout: request did not complete", Failure::NoServer),
+            (None, "connection reset", Failure::NoServer),
+            (Some(403), "namespace shop is being terminated", Failure::Refusal),
+            (
+                Some(403),
+                "User \"x\" cannot create resource \"pods/eviction\"",
+                Failure::MissingRule,
+            ),
+        ] {
+            assert_eq!(Failure::of(code, message), expected, "{message}");
         }
     }
 }

@@ -131,6 +131,16 @@ fn a_refused_pod_is_skipped_at_once_and_does_not_use_up_the_limit() {
 }
 
 #[test]
+fn evictions_that_the_rate_would_put_off_for_minutes_are_left_to_the_next_cycle() {
+    let (bed, mut pods) = with_duplicates();
+    pods.extend(bed.start_on(deployment("api", 2), &["a", "a"]));
+    let log =
+        deschedule(&bed, duplicates(), "--client-connection-qps 0.01 --client-connection-burst 1");
+    assert_holds(&log, "left to the next one");
+    assert_eq!(gone(&bed, &pods), 1);
+}
+
+#[test]
 fn an_eviction_in_the_background_is_asked_for_once_and_counts_against_the_limits() {
     let bed = Testbed::lease();
     bed.add_nodes(&["a", "b"]);

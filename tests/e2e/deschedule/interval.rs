@@ -24,8 +24,36 @@ fn metrics_and_health_are_served_over_https_under_upstream_s_names() {
         assert_holds(&metrics, &format!("\n{series}"));
     }
 
+    let job = json!({
+        "job_name": "descheduler",
+        "scheme": "https",
+        "scrape_interval": "200ms",
+        "tls_config": {"insecure_skip_verify": true},
+        "static_configs": [{"targets": [format!("127.0.0.1:{}", descheduler.port)]}],
+    });
+    let (prometheus, port) =
+        prometheus(&[("prometheus.yaml", json!({"scrape_configs": [job]}))], &[]);
+    let query = "/api/v1/query?query=descheduler_pods_evicted_total*descheduler_pods_evicted";
+    let server = Endpoint::at(port, None);
+    prometheus
+        .wait_until("a scrape", || server.get(query).body["data"]["result"][0]["value"][1] == "1");
+
     descheduler.signal(Signal::TERM);
     descheduler.wait().success();
+}
+
+#[test]
+fn a_given_certificate_is_served_and_metrics_can_be_switched_off() {
+    let (bed, certificate) = (Testbed::lease(), Certificate::loopback(&[]));
+    let (chain, key) = (certificate.cert_file.display(), certificate.key_file.display());
+    let flags = format!(
+        "--descheduling-interval 24h --disable-metrics --tls-cert-file {chain} --tls-private-key-file {key}"
+    );
+    let descheduler = Descheduler::start(&bed, duplicates(), &flags);
+    descheduler.wait_for_log("serving HTTPS");
+
+    let server = Endpoint::at(descheduler.port, Some(&certificate));
+    assert_eq!(["/healthz", "/metrics"].map(|path| server.get(path).status), [200, 404]);
 }
 
 #[test]
@@ -56,11 +84,9 @@ fn a_node_that_opens_starts_a_cycle_long_before_the_interval() {
     let bed = Testbed::lease();
     bed.apply_all([node("a"), node("b").cordoned()]);
     let pods = bed.start_on(deployment("web", 2), &["a", "a"]);
-    let descheduler =
-        Descheduler::start(&bed, duplicates(), "--descheduling-interval 24h --disable-metrics");
+    let descheduler = Descheduler::start(&bed, duplicates(), "--descheduling-interval 24h");
     descheduler.wait_cycles(1);
     assert_eq!(gone(&bed, &pods), 0);
-    assert_holds(&descheduler.fetch("/metrics").stderr, "NotFound");
 
     bed.uncordon("b");
     wait_spread(&bed, "web");

@@ -23,6 +23,17 @@ fn duplicates() -> PolicyFile {
     policy("RemoveDuplicates", json!({}))
 }
 
+/// A real Prometheus and its port, in a folder with these files.
+fn prometheus(files: &[(&str, Value)], flags: &[&str]) -> (Process, u16) {
+    let (folder, port) = (scratch_dir(), free_port());
+    for (name, content) in files {
+        std::fs::write(folder.join(name), content.to_string()).unwrap();
+    }
+    let mut command = Tool::Prometheus.command();
+    command.current_dir(folder).arg("--config.file=prometheus.yaml").args(flags);
+    (Process::spawn(command.arg(format!("--web.listen-address=127.0.0.1:{port}"))), port)
+}
+
 /// How many of the pods have been evicted.
 fn gone(bed: &Testbed, pods: &[Value]) -> usize {
     pods.iter().filter(|pod| bed.try_get("pod", pod).is_none_or(|pod| pod.is_terminating())).count()

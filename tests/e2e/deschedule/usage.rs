@@ -66,9 +66,9 @@ fn usage_from_metrics_server_moves_a_pod_off_the_busy_node() {
 
 #[test]
 fn usage_from_a_real_prometheus_over_tls_moves_a_pod_off_the_busy_node() {
-    let (certificate, port, folder) = (Certificate::loopback(&[]), free_port(), scratch_dir());
+    let certificate = Certificate::loopback(&[]);
     let record = |node, share| json!({"record": "node:load", "expr": format!("vector({share})"), "labels": {"instance": node}});
-    for (name, content) in [
+    let files = [
         (
             "rules.yaml",
             json!({"groups": [{"name": "load", "interval": "200ms", "rules": [record("a", 0.8), record("b", 0.05)]}]}),
@@ -78,15 +78,9 @@ fn usage_from_a_real_prometheus_over_tls_moves_a_pod_off_the_busy_node() {
             "web.yaml",
             json!({"tls_server_config": {"cert_file": certificate.cert_file, "key_file": certificate.key_file}}),
         ),
-    ] {
-        std::fs::write(folder.join(name), content.to_string()).unwrap();
-    }
-    let prometheus = Process::spawn(Tool::Prometheus.command().current_dir(&folder).args([
-        "--config.file=prometheus.yaml",
-        "--web.config.file=web.yaml",
-        "--web.route-prefix=/monitoring",
-        &format!("--web.listen-address=127.0.0.1:{port}"),
-    ]));
+    ];
+    let (prometheus, port) =
+        prometheus(&files, &["--web.config.file=web.yaml", "--web.route-prefix=/monitoring"]);
     let (bed, pods) = with_duplicates();
     let provider = json!({"url": format!("https://127.0.0.1:{port}/monitoring")});
     let cycle = |query: &str, trusted: &Certificate| {

@@ -75,7 +75,7 @@ pub fn deschedule(user: &Api, policy: impl ToString, flags: &str) -> String {
 pub struct Descheduler {
     process: Process,
     policy_file: PathBuf,
-    port: u16,
+    pub port: u16,
 }
 
 impl Descheduler {

@@ -4,8 +4,8 @@ use evictwise_config::{Error, Node, Value, keys_of};
 
 use super::{DEFAULT_EVICTOR, Place, PluginKind, Reader};
 use crate::policy::{
-    BUILT_IN, BuiltIn, CustomArgs, Evictor, FitChecks, NameFilter, NodeAffinityType, Protection,
-    SharedArgs, SpreadKind, StrategyArgs,
+    BUILT_IN, BuiltIn, CustomArgs, Evictor, FitChecks, NameFilter, NodeAffinityType, SharedArgs,
+    SpreadKind, StrategyArgs,
 };
 
 /// Keys of earlier releases that are still read, each by one strategy.
@@ -49,11 +49,6 @@ impl Reader<'_> {
         let evictor: Evictor = self.parse(&args.holding(&known)).unwrap_or_default();
         self.diagnostics.keep(evictor.validate().map_err(|conflict| args.locate(conflict)));
         self.check_names(args, &evictor.fit_checks);
-        let has_threshold = evictor.priority_threshold != Default::default();
-        if has_threshold && !evictor.protects(Protection::SystemCriticalPods) {
-            let message = "has no effect while system-critical pods may be evicted";
-            self.diagnostics.warning(args.fault_at("priorityThreshold", message));
-        }
         evictor
     }
 

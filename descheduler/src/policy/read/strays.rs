@@ -210,7 +210,7 @@ fn narrows(key: &str, value: &Node) -> bool {
         CONTAINERS.contains(&key) || is_plugin(key) || v1alpha2::EXTENSION_POINTS.contains(&key);
     let lowercase = key.to_lowercase();
     let sounds_narrowing = || NARROWING_WORDS.split(' ').any(|word| lowercase.contains(word));
-    let restricts = !is_container && (sounds_narrowing() || closest(key, all_keys()).is_some());
+    let restricts = !is_container && (sounds_narrowing() || is_setting(key));
     restricts || holds_narrowing(value)
 }
 
