@@ -156,6 +156,10 @@ impl Outcomes {
 
     /// Stores all that is unsaved, samples too, waiting at most so long. Call it before exiting.
     pub async fn flush(&self, limit: Duration) {
+        // A standby has nothing to add, and must not write over the leader's open moves.
+        if !self.has_started() {
+            return;
+        }
         self.0.state.lock().is_urgent = true;
         if tokio::time::timeout(limit, self.sync()).await.is_err() {
             tracing::warn!("the latest outcomes were not stored in time");

@@ -2,7 +2,7 @@
 
 use std::{ops::DerefMut, sync::Arc, time::Duration};
 
-use evictwise_cluster::{ApiServer, Events, Permission, Reading, rbac_rules};
+use evictwise_cluster::{ApiServer, Events, Outcomes, Permission, Reading, rbac_rules};
 use evictwise_model::{Cluster, Kind, Timestamp};
 use evictwise_placement::SchedulerConfig;
 use tokio::{runtime::Handle, task::spawn_blocking, time::Instant};
@@ -12,7 +12,11 @@ use tracing::warn;
 use super::departures::Departures;
 use super::executor::{Evicting, Progress};
 use super::{
-    Error, Rate, Settings, election::Tenure, files::Files, metrics::Metrics, reporter::Reporter,
+    Error, Rate, Settings,
+    election::Tenure,
+    files::Files,
+    metrics::Metrics,
+    reporter::{Reporter, log_outcome},
     usage::UsageReader,
 };
 use crate::Plugins;
@@ -27,6 +31,7 @@ pub(super) struct Runner {
     pub server: ApiServer,
     pub files: Files,
     pub usage: UsageReader,
+    pub outcomes: Outcomes,
     pub stop: CancellationToken,
     scheduler: Arc<SchedulerConfig>,
     plugins: Arc<Plugins>,
@@ -43,15 +48,19 @@ impl Runner {
         files: Files,
         plugins: Arc<Plugins>,
         metrics: Metrics,
+        outcomes: Outcomes,
         stop: CancellationToken,
     ) -> Self {
         let events = Events::start(server, CONTROLLER);
+        let scheduler = Arc::new(settings.scheduler_config.clone());
+        outcomes.configure(scheduler.clone());
         Self {
             server: server.clone(),
             files,
             usage: UsageReader::new(server.clone()),
+            outcomes,
             stop,
-            scheduler: Arc::new(settings.scheduler_config.clone()),
+            scheduler,
             plugins,
             reporter: Reporter {
                 events,
@@ -72,6 +81,7 @@ impl Runner {
         };
         self.report_denied(loaded.denied);
         self.check_start(&loaded.cluster)?;
+        self.stop.run_until_cancelled(self.outcomes.sync()).await;
         self.cycle(async { Box::new(loaded.cluster) }, None).await
     }
 
@@ -91,18 +101,22 @@ impl Runner {
             return Ok(());
         };
         self.reporter.publishes_failures = policy.eviction_failure_event_notification;
+        let mut cluster = cluster.await;
+        self.outcomes.settle(&cluster).iter().for_each(log_outcome);
+        let memory = Arc::new(self.outcomes.begin_cycle());
         let mut evicting = Evicting {
             runtime: Handle::current(),
             server: self.server.clone(),
             reporter: self.reporter.clone(),
             departures: self.departures.clone(),
+            outcomes: self.outcomes.clone(),
+            memory: memory.clone(),
             grace_period_seconds: policy.grace_period_seconds,
             rate: self.rate,
             stop: self.stop.clone(),
             tenure,
             progress: Progress::default(),
         };
-        let mut cluster = cluster.await;
         let (plan, evicting) = spawn_blocking(move || {
             let mut world = cluster.what_if();
             let under_way = evicting.departures.mark(&mut world);
@@ -111,6 +125,7 @@ impl Runner {
                 scheduler: &scheduler,
                 plugins: &plugins,
                 usage: &usage,
+                memory: &memory,
                 under_way: &under_way,
                 ..Input::new(&policy, Timestamp::now())
             };
@@ -151,6 +166,6 @@ impl Runner {
     }
 
     pub async fn flush(&self) {
-        self.reporter.events.flush(FLUSH_LIMIT).await;
+        tokio::join!(self.reporter.events.flush(FLUSH_LIMIT), self.outcomes.flush(FLUSH_LIMIT));
     }
 }

@@ -1,9 +1,10 @@
 //! Turns the planner's moves into evictions. It runs on the planner's blocking thread.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use evictwise_cluster::{ApiServer, Evicted, Eviction};
-use evictwise_model::Pod;
+use evictwise_cluster::{ApiServer, Evicted, Eviction, Outcomes};
+use evictwise_model::{Pod, Timestamp};
+use evictwise_rules::learning::{Followed, Memory};
 use tokio::{runtime::Handle, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
@@ -19,6 +20,8 @@ pub(super) struct Evicting {
     pub server: ApiServer,
     pub reporter: Reporter,
     pub departures: Departures,
+    pub outcomes: Outcomes,
+    pub memory: Arc<Memory>,
     pub grace_period_seconds: Option<u32>,
     pub rate: Option<Rate>,
     pub stop: CancellationToken,
@@ -44,8 +47,13 @@ impl Executor for Evicting {
         if !self.wait_for_turn() {
             return Answer::Stop;
         }
+        let asked = Timestamp::now();
         let result = self.runtime.block_on(self.server.evict(&self.eviction(planned, basis.pod)));
-        self.answer(planned, basis.pod, result)
+        let answer = self.answer(planned, basis.pod, result);
+        if matches!(answer, Answer::Evicted) {
+            self.follow(planned, basis, asked);
+        }
+        answer
     }
 
     fn strategy_started(&mut self, _origin: &Origin) {
@@ -80,6 +88,16 @@ impl Evicting {
         }
         self.progress.requests += 1;
         !self.stop.is_cancelled() && self.tenure.as_ref().is_none_or(Tenure::is_current)
+    }
+
+    fn follow(&self, planned: &Move, Basis { cluster, pod, prediction }: Basis, asked: Timestamp) {
+        let wants_move = !planned.is_restart && !planned.is_forced;
+        if let Some(prediction) = prediction
+            && let Some(followed) =
+                Followed::new(cluster, pod, prediction, &self.memory, wants_move, asked)
+        {
+            self.outcomes.follow(followed);
+        }
     }
 
     fn eviction(&self, planned: &Move, pod: &Pod) -> Eviction {

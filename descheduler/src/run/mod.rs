@@ -20,7 +20,7 @@ mod usage;
 use std::{sync::Arc, time::Duration};
 
 use evictwise_certs::{ServingCertificate, TlsListener};
-use evictwise_cluster::ApiServer;
+use evictwise_cluster::{ApiServer, Learner, Outcomes};
 use prometheus_client::registry::Registry;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{info, warn};
@@ -47,6 +47,8 @@ pub async fn run(
     let plugins = Arc::new(plugins);
     let files = Files::open(&settings, plugins.clone(), metrics.clone())?;
     let server = ApiServer::connect(&settings.connection).await?;
+    let learner = if settings.dry_run { Learner::DryRun } else { Learner::Descheduler };
+    let outcomes = Outcomes::new(&server, server.default_namespace(), learner, &mut registry);
     let _listener = match serve(settings.serving.as_ref(), registry).await {
         // Nobody scrapes a single run on a laptop, where another may hold the port.
         Err(error @ evictwise_certs::Error::Listen { .. }) if settings.interval.is_none() => {
@@ -56,7 +58,8 @@ pub async fn run(
         listener => listener?,
     };
 
-    let mut runner = Runner::new(&settings, &server, files, plugins, metrics, stop.clone());
+    let mut runner =
+        Runner::new(&settings, &server, files, plugins, metrics, outcomes, stop.clone());
     let result = match (settings.interval, settings.election) {
         (None, _) => runner.once().await,
         (Some(interval), None) => runner.repeat(interval, None).await,

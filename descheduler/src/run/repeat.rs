@@ -7,7 +7,10 @@ use tokio::sync::{Notify, broadcast};
 use tokio::time::{self, Instant, MissedTickBehavior};
 use tracing::{debug, warn};
 
-use super::{Error, cycle::Runner, election::Tenure, schedule::Schedule, usage::SAMPLE_PERIOD};
+use super::{
+    Error, cycle::Runner, election::Tenure, reporter::log_outcome, schedule::Schedule,
+    usage::SAMPLE_PERIOD,
+};
 
 /// Beyond this, the watches are not known to work, and a plan could rest on pods that have gone.
 const STALEST: Duration = Duration::from_secs(45);
@@ -26,6 +29,9 @@ impl Runner {
         self.files.reload();
         self.check_start(&*mirror.read().await)?;
 
+        stop.run_until_cancelled(self.outcomes.sync()).await;
+
+        let outcomes = self.outcomes.clone();
         let node_opened = Notify::new();
         let changes = mirror.subscribe();
         let cycles = async {
@@ -47,6 +53,7 @@ impl Runner {
         };
         tokio::select! {
             result = cycles => result,
+            never = outcomes.watch(&mirror, log_outcome) => match never {},
             never = notice_nodes(changes, &node_opened) => match never {},
         }
     }

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use evictwise_cluster::{Event, Events, Subject};
+use evictwise_rules::learning::Observation;
 use tracing::{debug, info};
 
 use super::metrics::{EvictionLabels, Metrics};
@@ -28,6 +29,20 @@ impl<'a> From<&'a Move> for Attempt<'a> {
     fn from(planned: &'a Move) -> Self {
         Self { pod: &planned.pod, node: &planned.from, origin: &planned.origin }
     }
+}
+
+pub(super) fn log_outcome(observation: &Observation) {
+    let record = observation.record();
+    info!(
+        pod = format_args!("{}/{}", record.namespace, record.pod),
+        from = %record.node,
+        replacement = %record.replacement,
+        predicted = record.predicted,
+        actual = record.actual.as_deref().unwrap_or("nowhere"),
+        result = <&str>::from(record.result),
+        came_back = record.came_back,
+        "outcome"
+    );
 }
 
 impl Reporter {

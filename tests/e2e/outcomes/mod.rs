@@ -1,5 +1,6 @@
 //! Learning from outcomes, against a second kube-scheduler that evictwise knows nothing of.
 
+mod descheduler;
 mod guard;
 
 use evictwise_testbed::*;
