@@ -8,10 +8,11 @@ use evictwise_model::{Meta, Name};
 pub const MIN_REPLICAS: &str = "evictwise.io/min-replicas";
 pub const MIN_READY_PERCENT: &str = "evictwise.io/min-ready-percent";
 pub const SAME_NODE: &str = "evictwise.io/same-node";
+pub const SURGE: &str = "evictwise.io/surge";
 pub const MODE: &str = "evictwise.io/mode";
 
 const PREFIX: &str = "evictwise.io/";
-const KEYS: [&str; 4] = [MIN_REPLICAS, MIN_READY_PERCENT, SAME_NODE, MODE];
+const KEYS: [&str; 5] = [MIN_REPLICAS, MIN_READY_PERCENT, SAME_NODE, SURGE, MODE];
 
 /// An annotation that has no effect, though its author surely meant it to have one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,8 +52,8 @@ impl<'a> Reader<'a> {
     /// `chain` pairs each object with its kind.
     pub fn new(chain: &'a [(&'a str, &'a Meta)], problems: &'a mut Vec<BadAnnotation>) -> Self {
         for (kind, meta) in chain {
-            for (key, _) in meta.annotations.iter().filter(|(key, _)| !KEYS.contains(&key.as_str()))
-            {
+            let is_known = |key: &str| KEYS.contains(&key) || key == crate::surge::STATE;
+            for (key, _) in meta.annotations.iter().filter(|(key, _)| !is_known(key)) {
                 let known = KEYS.map(|known| known.trim_start_matches(PREFIX));
                 if let Some(meant) = key.strip_prefix(PREFIX).and_then(|name| closest(name, known))
                 {
@@ -74,7 +75,7 @@ impl<'a> Reader<'a> {
         let mut chain = self.chain.iter();
         let (kind, meta, text) =
             chain.find_map(|(kind, meta)| Some((kind, meta, meta.annotations.get(key)?)))?;
-        let value = text.trim().parse().ok();
+        let value = text.trim().to_ascii_lowercase().parse().ok();
         if value.is_none() {
             self.problems.push(BadAnnotation {
                 object: format!("{kind} {meta}"),

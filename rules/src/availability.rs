@@ -91,7 +91,7 @@ fn owner_surplus(owner: &Controller, ready: u32) -> u32 {
 }
 
 /// How far below its replicas a rollout that is under way, or may be about to start, takes it.
-fn rollout_allowance(owner: &Controller) -> u32 {
+pub(crate) fn rollout_allowance(owner: &Controller) -> u32 {
     let outdated = owner.status.replicas.saturating_sub(owner.status.updated_replicas);
     let (exempt, allowance) = match owner.rollout {
         Rollout::OnDelete => return 0,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use evictwise_model::{Cluster, Controller, Pod, Uid, Workload};
 
+use crate::surge::{Surge, Surroundings};
 use crate::{
     Availability, Breach, BudgetBlock, CallerKind, Cause, Exemption, Forecast, GuardConfig, Mode,
     NoNodeAction, NodeState, Outcome, Refusal, Release, Rule, SameNodeAction, Settings, Verdict,
@@ -22,6 +23,7 @@ pub struct Case<'a> {
     pub owner: Option<&'a Controller>,
     pub settings: Settings,
     pub node_state: NodeState,
+    surroundings: Option<Surroundings<'a>>,
 }
 
 /// What earlier requests mean for this one. The default is none.
@@ -31,6 +33,13 @@ pub struct History<'a> {
     pub cleared: &'a [Uid],
     /// How long ago each rule first refused this pod.
     pub held: &'a [(Rule, Duration)],
+}
+
+impl History<'_> {
+    fn held_by(&self, rule: Rule) -> Duration {
+        let held = self.held.iter().find(|(each, _)| *each == rule);
+        held.map_or(Duration::ZERO, |(_, held)| *held)
+    }
 }
 
 impl<'a> Case<'a> {
@@ -45,7 +54,9 @@ impl<'a> Case<'a> {
         pod: &'a Pod,
         defaults: Settings,
     ) -> Self {
-        let workload = cluster.workload_of(pod);
+        // On its way back from a surge, a pod has no owner for a moment.
+        let workload =
+            cluster.workload_of(pod).or_else(|| Some(Surge::of(cluster, pod)?.ok()?.workload));
         Self {
             cluster,
             config,
@@ -54,7 +65,14 @@ impl<'a> Case<'a> {
             settings: Settings::resolve(cluster, config, pod, workload.as_ref(), defaults),
             node_state: NodeState::under(pod, cluster, config),
             workload,
+            surroundings: None,
         }
+    }
+
+    /// Lets the verdict start a surge, or say why not, and judges a surge in flight as one.
+    #[must_use]
+    pub fn with_surge(self, surroundings: Surroundings<'a>) -> Self {
+        Self { surroundings: Some(surroundings), ..self }
     }
 
     /// The whole verdict. `forecast` is called at most once, and only if the answer may need it.
@@ -88,10 +106,18 @@ impl<'a> Case<'a> {
         if verdict.exemption.is_some() {
             return verdict;
         }
+        if let Some(is_held) = self.is_held_in_surge(history.cleared) {
+            // Its replacement has been made already, so there is nothing to forecast.
+            if is_held {
+                self.hold(Cause::Surging, caller, history, &mut verdict);
+            }
+            return verdict;
+        }
         if let Some(cause) = self.min_replicas(history.cleared) {
             self.hold(cause, caller, history, &mut verdict);
         }
         if verdict.is_refused() {
+            self.try_surge(caller, history, &mut verdict);
             return verdict;
         }
 
@@ -196,6 +222,7 @@ impl<'a> Case<'a> {
             pod: self.pod.meta.name.clone(),
             workload: self.workload.clone(),
             cause,
+            obstacle: None,
             release: node.map_or(Release::OnPod, Release::OnNode),
             lapses_in,
         }
@@ -221,11 +248,47 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// Whether a released pod has to wait for its replacement. None for any other pod.
+    fn is_held_in_surge(&self, cleared: &[Uid]) -> Option<bool> {
+        let now = self.surroundings.as_ref()?.now;
+        let mut surge = Surge::of(self.cluster, self.pod)?.ok().filter(|it| !it.is_adopted())?;
+        surge.owner = self.owner;
+        let is_covered =
+            !surge.awaits_adoption() && surge.available(cleared, now) >= surge.needed();
+        let is_rule_off =
+            self.settings.min_replicas <= 1 && self.settings.min_ready_percent.get() == 0;
+        Some(!is_covered && !is_rule_off)
+    }
+
+    /// Turns a refusal for the workload's size into a surge, or adds what prevents one.
+    fn try_surge(&self, caller: CallerKind, history: History, verdict: &mut Verdict) {
+        let (Some(around), Outcome::Refused(refusal)) = (&self.surroundings, &mut verdict.outcome)
+        else {
+            return;
+        };
+        if !refusal.cause.is_for_size() {
+            return;
+        }
+        // As with SameNode, a caller that keeps asking may well want a restart.
+        let has_persisted = !caller.is_rebalancer()
+            && history.held_by(Rule::MinReplicas) >= self.config.holds.same_node.0;
+        let wants_move = self.wants_move(caller) && !has_persisted;
+        match self
+            .surge(around)
+            .and_then(|start| Ok((start, self.surge_landing(around, wants_move)?)))
+        {
+            Ok((start, landing)) => {
+                refusal.cause = Cause::StartsSurge(start.into());
+                verdict.landing = Some(landing);
+            }
+            Err(obstacle) => refusal.obstacle = Some(obstacle),
+        }
+    }
+
     /// Refuses, unless the rule has held the pod for as long as it may.
     fn hold(&self, cause: Cause, caller: CallerKind, history: History, verdict: &mut Verdict) {
-        let rule = cause.rule();
-        let held = history.held.iter().find(|(each, _)| *each == rule);
-        let held = held.map_or(Duration::ZERO, |(_, held)| *held);
+        let rule = cause.rule().timed_as();
+        let held = history.held_by(rule);
         match self.way_out(rule, caller) {
             Some((limit, way_out)) if held >= limit => {
                 verdict.waivers.push(Waiver { rule, way_out })

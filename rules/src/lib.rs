@@ -22,6 +22,7 @@ mod message;
 mod node_state;
 mod refusal;
 mod settings;
+pub mod surge;
 mod verdict;
 
 pub use annotations::BadAnnotation;
@@ -30,7 +31,9 @@ pub use availability::Availability;
 pub use budget::BudgetBlock;
 pub use caller::{Caller, CallerKind};
 pub use case::{Case, History};
-pub use config::{GuardConfig, HoldTimes, Mode, NoNodeAction, Percent, SameNodeAction};
+pub use config::{
+    GuardConfig, HoldTimes, Mode, NoNodeAction, Percent, SameNodeAction, SurgeLimits,
+};
 pub use forecast::Forecast;
 pub use node_state::NodeState;
 pub use refusal::{Breach, Cause, Refusal, Release, Rule};

@@ -5,6 +5,7 @@ use std::fmt;
 use evictwise_config::GoDuration;
 
 use crate::annotations::{MIN_READY_PERCENT, MIN_REPLICAS, MODE, SAME_NODE};
+use crate::surge::Obstacle;
 use crate::{Availability, Breach, BudgetBlock, Cause, Refusal, Release};
 
 impl fmt::Display for Refusal {
@@ -31,9 +32,18 @@ impl Refusal {
                     }
                 };
                 let (counts, left) = (counts(availability), availability.remaining);
+                let obstacle = self.obstacle.as_ref().map_or_else(String::new, |obstacle| {
+                    format!(", and it cannot be surged because {obstacle}")
+                });
                 format!(
-                    "{workload} has {counts}, so evicting {pod} would leave {left} where {needed} must stay ({setting})"
+                    "{workload} has {counts}, so evicting {pod} would leave {left} where {needed} must stay ({setting}){obstacle}"
                 )
+            }
+            Cause::StartsSurge(_) => {
+                format!("{workload} cannot spare {pod}, so a replacement is started first")
+            }
+            Cause::Surging => {
+                format!("{workload} cannot spare {pod} until its replacement is available")
             }
             Cause::SameNode { node, why } => {
                 format!(
@@ -72,6 +82,10 @@ impl Refusal {
                 format!("{SAME_NODE}=allow"),
             ),
             Cause::NoNode { .. } => ("Make room for it", format!("{MODE}=warn")),
+            Cause::StartsSurge(_) | Cause::Surging => {
+                return "Retry, or leave it to the guard, which then evicts the pod itself."
+                    .to_owned();
+            }
             Cause::DisruptionBudget(_) => {
                 let namespace = &self.namespace;
                 return format!("Retry, or change the budget: `kubectl -n {namespace} get pdb`.");
@@ -88,6 +102,10 @@ impl Refusal {
                 format!("-n {} annotate --overwrite pod {} {annotation}", self.namespace, self.pod)
             }
             Release::OnNode(node) => format!("annotate --overwrite node {node} {MODE}=off"),
+        };
+        let remedy = match self.obstacle.as_ref().and_then(Obstacle::remedy) {
+            Some(cure) => format!("{remedy}, {cure}"),
+            None => remedy.to_owned(),
         };
         format!("{remedy}{wait}, or override with `kubectl {command}`.")
     }

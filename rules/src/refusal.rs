@@ -5,6 +5,7 @@ use std::time::Duration;
 use evictwise_model::{Name, Workload};
 use serde::{Deserialize, Serialize};
 
+use crate::surge::{Obstacle, Start};
 use crate::{Availability, BudgetBlock, Percent};
 
 /// The word that stands for a refusal in a reply's cause, an audit annotation and a metric label.
@@ -28,9 +29,18 @@ pub enum Rule {
     MinReplicas,
     SameNode,
     NoNode,
+    /// MinReplicas, while the guard moves the pod itself.
+    Surging,
     /// The API server's own word for the refusal that it would have given next.
     DisruptionBudget,
     Unavailable,
+}
+
+impl Rule {
+    /// The rule whose hold this refusal is part of. A surge does not restart the clock.
+    pub fn timed_as(self) -> Self {
+        if self == Self::Surging { Self::MinReplicas } else { self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +57,10 @@ pub enum Cause {
     NoNode {
         why: String,
     },
+    /// The pod goes once a replacement, which is to be started now, is available.
+    StartsSurge(Box<Start>),
+    /// A surge is in flight.
+    Surging,
     DisruptionBudget(BudgetBlock),
     /// The guard could not decide.
     Unavailable {
@@ -72,11 +86,18 @@ impl Breach {
 }
 
 impl Cause {
+    /// Whether it is MinReplicas for a workload that is too small, with none of its other pods down.
+    pub fn is_for_size(&self) -> bool {
+        matches!(self, Self::MinReplicas { availability: Availability { desired, remaining, .. }, breach }
+            if *desired <= breach.must_remain(*desired) && remaining + 1 >= *desired)
+    }
+
     pub fn rule(&self) -> Rule {
         match self {
             Self::MinReplicas { .. } => Rule::MinReplicas,
             Self::SameNode { .. } => Rule::SameNode,
             Self::NoNode { .. } => Rule::NoNode,
+            Self::StartsSurge(_) | Self::Surging => Rule::Surging,
             Self::DisruptionBudget(_) => Rule::DisruptionBudget,
             Self::Unavailable { .. } => Rule::Unavailable,
         }
@@ -97,6 +118,8 @@ pub struct Refusal {
     pub pod: Name,
     pub workload: Option<Workload>,
     pub cause: Cause,
+    /// Why a pod that is held for its workload's size is not surged.
+    pub obstacle: Option<Obstacle>,
     pub release: Release,
     /// How much longer it lasts if the caller keeps asking; `None` for as long as its cause.
     pub lapses_in: Option<Duration>,
@@ -109,6 +132,7 @@ impl Refusal {
             pod: pod.into(),
             workload: None,
             cause: Cause::Unavailable { why: why.to_string() },
+            obstacle: None,
             release: Release::OnPod,
             lapses_in: None,
         }

@@ -23,6 +23,9 @@ pub struct Settings {
     pub same_node: SameNodeAction,
     pub no_node: NoNodeAction,
     pub max_hold: Option<Duration>,
+    pub surge: bool,
+    /// How long a surge waits for the replacement.
+    pub surge_deadline: Duration,
     pub bad_annotations: Vec<BadAnnotation>,
 }
 
@@ -37,6 +40,8 @@ impl Default for Settings {
             same_node: SameNodeAction::Deny,
             no_node: NoNodeAction::Warn,
             max_hold: None,
+            surge: true,
+            surge_deadline: Duration::from_secs(600),
             bad_annotations: Vec::new(),
         }
     }
@@ -89,6 +94,7 @@ impl Settings {
             .unwrap_or(self.min_ready_percent);
         self.same_node =
             read.get(annotations::SAME_NODE, "allow or deny").unwrap_or(self.same_node);
+        self.surge = read.get(annotations::SURGE, "true or false").unwrap_or(self.surge);
         let mode = read.get(annotations::MODE, MODES);
         self.lower_mode(mode);
     }
@@ -102,5 +108,5 @@ fn is_covered_by_default(pod: &Pod) -> bool {
     matches!(
         pod.meta.controller().and_then(|owner| owner.builtin()),
         Some(Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet | Kind::ReplicationController)
-    )
+    ) || crate::surge::is_marked(pod)
 }

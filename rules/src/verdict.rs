@@ -3,7 +3,8 @@
 use evictwise_model::{Name, Uid, Workload};
 use serde::{Deserialize, Serialize};
 
-use crate::{BadAnnotation, Mode, Refusal, Rule};
+use crate::surge::Start;
+use crate::{BadAnnotation, Cause, Mode, Refusal, Rule};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Verdict {
@@ -137,6 +138,18 @@ impl Verdict {
             Outcome::Allowed => None,
             Outcome::Warned(refusal) | Outcome::Refused(refusal) => Some(refusal),
         }
+    }
+
+    /// The surge that the guard starts with this verdict, unless the request is a dry run.
+    pub fn surge_start(&self) -> Option<&Start> {
+        match &self.refusal()?.cause {
+            Cause::StartsSurge(start) => Some(start),
+            _ => None,
+        }
+    }
+
+    pub fn starts_surge(&self) -> bool {
+        self.surge_start().is_some()
     }
 
     /// The rule that refused, warned or was waived.

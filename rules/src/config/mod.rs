@@ -10,7 +10,7 @@ use evictwise_config::GoDuration;
 pub(crate) use overrides::{Override, Patch};
 pub(crate) use pattern::{Patterns, glob_matches};
 use serde::Deserialize;
-pub use values::{Mode, NoNodeAction, Percent, SameNodeAction};
+pub use values::{MaxAtOnce, Mode, NoNodeAction, Percent, SameNodeAction};
 
 use crate::Settings;
 
@@ -27,6 +27,7 @@ pub struct GuardConfig {
     pub(crate) callers: Callers,
     pub(crate) nodes: Nodes,
     pub holds: HoldTimes,
+    pub surges: SurgeLimits,
 }
 
 impl GuardConfig {
@@ -98,6 +99,27 @@ impl Default for HoldTimes {
             same_node: GoDuration::from_secs(600),
             doomed_node: GoDuration::from_secs(30),
             forget_after: GoDuration::from_secs(600),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct SurgeLimits {
+    /// In the whole cluster.
+    pub max_at_once: MaxAtOnce,
+    /// The pause after a pod's first failed surge. It doubles with each further one.
+    pub back_off: GoDuration,
+    /// The pause between two surges on a node that is not leaving.
+    pub cool_down: GoDuration,
+}
+
+impl Default for SurgeLimits {
+    fn default() -> Self {
+        Self {
+            max_at_once: MaxAtOnce::default(),
+            back_off: GoDuration::from_secs(60),
+            cool_down: GoDuration::from_secs(60),
         }
     }
 }

@@ -4,6 +4,7 @@ use evictwise_config::GoDuration;
 use evictwise_model::{Cluster, Labels, Pod, Selector, SelectorError, Workload};
 use serde::Deserialize;
 
+use super::values::Deadline;
 use super::{Mode, NoNodeAction, Patterns, Percent, SameNodeAction, glob_matches};
 use crate::Settings;
 
@@ -17,6 +18,8 @@ pub(crate) struct Patch {
     same_node: Option<SameNodeAction>,
     no_node: Option<NoNodeAction>,
     max_hold: Option<GoDuration>,
+    surge: Option<bool>,
+    surge_deadline: Option<Deadline>,
 }
 
 impl Patch {
@@ -26,6 +29,8 @@ impl Patch {
         settings.min_ready_percent = self.min_ready_percent.unwrap_or(settings.min_ready_percent);
         settings.same_node = self.same_node.unwrap_or(settings.same_node);
         settings.no_node = self.no_node.unwrap_or(settings.no_node);
+        settings.surge = self.surge.unwrap_or(settings.surge);
+        settings.surge_deadline = self.surge_deadline.map_or(settings.surge_deadline, |set| set.0);
         if let Some(GoDuration(max_hold)) = self.max_hold {
             settings.max_hold = Some(max_hold).filter(|limit| !limit.is_zero());
         }

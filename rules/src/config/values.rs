@@ -1,7 +1,9 @@
 //! The values that a setting takes, read the same way from the file and from an annotation.
 
 use std::str::FromStr;
+use std::time::Duration;
 
+use evictwise_config::GoDuration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
@@ -93,5 +95,47 @@ impl TryFrom<String> for Percent {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()
+    }
+}
+
+/// A number of surges. They are all listed in one object, whose size is limited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "u32")]
+pub struct MaxAtOnce(u32);
+
+impl MaxAtOnce {
+    pub fn get(self) -> u32 {
+        self.0
+    }
+}
+
+impl Default for MaxAtOnce {
+    fn default() -> Self {
+        Self(20)
+    }
+}
+
+impl TryFrom<u32> for MaxAtOnce {
+    type Error = String;
+
+    fn try_from(count: u32) -> Result<Self, String> {
+        match count {
+            0 => Err("expected at least 1; `defaults.surge: false` switches surge off".to_owned()),
+            1..=200 => Ok(Self(count)),
+            _ => Err(format!("expected at most 200, found {count}")),
+        }
+    }
+}
+
+/// A time limit, which unlike `maxHold` cannot be switched off with 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "GoDuration")]
+pub(crate) struct Deadline(pub Duration);
+
+impl TryFrom<GoDuration> for Deadline {
+    type Error = &'static str;
+
+    fn try_from(GoDuration(limit): GoDuration) -> Result<Self, Self::Error> {
+        if limit.is_zero() { Err("expected a duration above 0") } else { Ok(Self(limit)) }
     }
 }

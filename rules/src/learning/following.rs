@@ -8,6 +8,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::{Accuracy, Memory, Observation, Sample, fitting};
+use crate::surge::is_marked;
 
 /// An eviction that was allowed may never happen: a budget or another webhook has the last word.
 const EVICTED_WITHIN: SignedDuration = SignedDuration::from_mins(2);
@@ -124,7 +125,7 @@ impl Followed {
 
     fn has_happened(&self, cluster: &Cluster) -> bool {
         let pod = cluster.pod_named(&self.workload.namespace, &self.pod);
-        pod.is_none_or(|pod| pod.meta.uid != self.uid || !pod.is_active())
+        pod.is_none_or(|pod| pod.meta.uid != self.uid || !pod.is_active() || is_marked(&pod))
     }
 
     fn could_be_replaced_by(&self, pod: &Pod) -> bool {

@@ -1,0 +1,134 @@
+//! Why a pod that is held for its workload's size is not surged, and what would change that.
+
+use std::fmt;
+
+use evictwise_config::GoDuration;
+use evictwise_model::{Name, well_known::TEMPLATE_HASH};
+
+use crate::{BudgetBlock, annotations::SURGE};
+
+/// Displays as a clause, to follow "because".
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum Obstacle {
+    NotADeployment,
+    /// By the configuration or an annotation.
+    Off,
+    /// By the guard's command line.
+    Disabled,
+    Recreate,
+    NoMaxSurge,
+    Paused,
+    RollingOut,
+    ExclusiveClaim(Name),
+    UnknownClaim(Name),
+    ExclusiveDisk(Name),
+    ServiceSelectsHash(Name),
+    /// It would refuse the old pod's eviction even with the replacement Ready.
+    Budget(BudgetBlock),
+    SameNode {
+        node: Name,
+        why: String,
+    },
+    NoRoom {
+        why: String,
+    },
+    /// The old pod itself keeps its replacement off every node.
+    InItsOwnWay {
+        why: String,
+    },
+    BackOff {
+        why: String,
+        left: GoDuration,
+    },
+    /// Another surge of the same Deployment.
+    WorkloadBusy,
+    ClusterBusy {
+        limit: u32,
+    },
+    NodeBusy(Name),
+    CoolDown {
+        node: Name,
+        left: GoDuration,
+    },
+    /// The guard lacks a permission, or the API server failed it.
+    Trouble(String),
+}
+
+impl Obstacle {
+    /// Whether it goes away by itself, so that a caller who keeps asking gets its surge.
+    pub fn passes(&self) -> bool {
+        matches!(
+            self,
+            Self::RollingOut
+                | Self::WorkloadBusy
+                | Self::ClusterBusy { .. }
+                | Self::NodeBusy(_)
+                | Self::CoolDown { .. }
+        )
+    }
+
+    /// What the operator can do, as an imperative.
+    pub fn remedy(&self) -> Option<String> {
+        Some(match self {
+            Self::NotADeployment => return None,
+            Self::Off => format!("switch surge on with the annotation {SURGE}=true"),
+            Self::Disabled => "run the guard without --no-surge".into(),
+            Self::Recreate => "change the strategy to RollingUpdate if two copies may run".into(),
+            Self::NoMaxSurge => "set maxSurge to 1 if an extra copy may run".into(),
+            Self::Paused => "resume the rollout".into(),
+            Self::RollingOut => "retry once that has finished".into(),
+            Self::ExclusiveClaim(_) | Self::ExclusiveDisk(_) => "use a ReadWriteMany volume".into(),
+            Self::UnknownClaim(_) => "let evictwise read persistentvolumeclaims".into(),
+            Self::ServiceSelectsHash(_) => format!("take {TEMPLATE_HASH} out of that selector"),
+            Self::Budget(_) => "change the budget".into(),
+            Self::SameNode { .. } => "cordon the node if you are emptying it".into(),
+            Self::NoRoom { .. } => "make room for a second pod".into(),
+            Self::InItsOwnWay { .. } => "relax the pod's anti-affinity or spread".into(),
+            Self::BackOff { left, .. } => format!("remove that cause and retry in {left}"),
+            Self::WorkloadBusy | Self::NodeBusy(_) => "retry once that has ended".into(),
+            Self::ClusterBusy { .. } => "retry once one has ended".into(),
+            Self::CoolDown { left, .. } => format!("retry in {left}"),
+            Self::Trouble(_) => "retry and see to that if it goes on".into(),
+        })
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::NotADeployment => f.write_str("only a Deployment's pods can be"),
+            Self::Off => f.write_str("surge is off for it"),
+            Self::Disabled => f.write_str("surge is off in the guard"),
+            Self::Recreate => f.write_str("the Deployment's strategy is Recreate"),
+            Self::NoMaxSurge => f.write_str("the Deployment's maxSurge is 0"),
+            Self::Paused => f.write_str("the Deployment is paused"),
+            Self::RollingOut => f.write_str("the Deployment is rolling out or scaling"),
+            Self::ExclusiveClaim(claim) => write!(f, "only one node or pod can use claim {claim}"),
+            Self::UnknownClaim(claim) => write!(f, "the access modes of claim {claim} are unknown"),
+            Self::ExclusiveDisk(disk) => write!(f, "only one pod can use disk {disk}"),
+            Self::ServiceSelectsHash(service) => {
+                write!(f, "Service {service} selects on {TEMPLATE_HASH}")
+            }
+            Self::Budget(block) => write!(f, "even with a replacement {block}"),
+            Self::SameNode { node, why } => {
+                write!(f, "the replacement would come back to node {node} ({why})")
+            }
+            Self::NoRoom { why } => write!(f, "the replacement would fit on no node ({why})"),
+            Self::InItsOwnWay { why } => {
+                write!(f, "the replacement can run nowhere until this pod has gone ({why})")
+            }
+            Self::BackOff { why, .. } => write!(f, "the last surge was withdrawn ({why})"),
+            Self::WorkloadBusy => f.write_str("another surge of the Deployment is under way"),
+            Self::ClusterBusy { limit } => {
+                write!(f, "the cluster is at its limit of surges (surges.maxAtOnce {limit})")
+            }
+            Self::NodeBusy(node) => {
+                write!(f, "node {node} is not leaving and has a surge under way")
+            }
+            Self::CoolDown { node, .. } => {
+                write!(f, "node {node} is not leaving and has just had a surge")
+            }
+            Self::Trouble(what) => write!(f, "the guard {what}"),
+        }
+    }
+}

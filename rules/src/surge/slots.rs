@@ -1,0 +1,96 @@
+//! How many surges may run at once. Guard replicas share one [`Slots`].
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use evictwise_model::{Name, Pod, Timestamp, Uid};
+use serde::{Deserialize, Serialize};
+
+use super::{Obstacle, after, is_marked, time_until};
+use crate::SurgeLimits;
+
+/// The API server gives up on a request after 60 s, so a release happens by then or never.
+const RELEASED_WITHIN: Duration = Duration::from_secs(75);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Slots {
+    taken: Vec<Slot>,
+    /// Nodes that are not leaving, each with the time at which it may have its next surge.
+    cooling: BTreeMap<Name, Timestamp>,
+}
+
+/// Leave to release one pod. It is taken before the release, and given up after the surge.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Slot {
+    pub namespace: Name,
+    pub pod: Name,
+    pub uid: Uid,
+    /// The only version of the pod that the release applies to.
+    pub resource_version: Name,
+    pub deployment: Name,
+    pub deployment_uid: Uid,
+    pub node: Name,
+    pub node_stays: bool,
+    pub started: Timestamp,
+    pub deadline: Timestamp,
+}
+
+impl Slot {
+    /// Whether its pod is released or may yet be. `pod` is whichever has the pod's name.
+    pub fn is_in_use(&self, pod: Option<&Pod>, now: Timestamp) -> bool {
+        pod.filter(|pod| pod.meta.uid == self.uid && pod.is_active()).is_some_and(|pod| {
+            is_marked(pod)
+                || (pod.meta.resource_version == self.resource_version
+                    && now < after(self.started, RELEASED_WITHIN))
+        })
+    }
+}
+
+impl Slots {
+    pub const NONE: &'static Slots = &Slots { taken: Vec::new(), cooling: BTreeMap::new() };
+
+    pub fn taken(&self) -> &[Slot] {
+        &self.taken
+    }
+
+    /// Why the slot cannot be taken now. A pod's own earlier slot is not in its way.
+    pub fn obstacle(&self, wanted: &Slot, limits: &SurgeLimits) -> Option<Obstacle> {
+        let (now, node) = (wanted.started, &wanted.node);
+        let mut others = self.taken.iter().filter(|slot| slot.uid != wanted.uid);
+        // Surges that are stuck must not use up the cluster's share for good.
+        let running = others.clone().filter(|slot| slot.deadline > now);
+        let cooling = self.cooling.get(node).and_then(|until| time_until(*until, now));
+        if others
+            .any(|slot| slot.namespace == wanted.namespace && slot.deployment == wanted.deployment)
+        {
+            Some(Obstacle::WorkloadBusy)
+        } else if wanted.node_stays && running.clone().any(|slot| slot.node == *node) {
+            Some(Obstacle::NodeBusy(node.clone()))
+        } else if let Some(left) = cooling.filter(|_| wanted.node_stays) {
+            Some(Obstacle::CoolDown { node: node.clone(), left })
+        } else {
+            let limit = limits.max_at_once.get();
+            (running.count() >= limit as usize).then_some(Obstacle::ClusterBusy { limit })
+        }
+    }
+
+    pub fn take(&mut self, wanted: &Slot, limits: &SurgeLimits) -> Result<(), Obstacle> {
+        self.obstacle(wanted, limits).map_or(Ok(()), Err)?;
+        self.cooling.retain(|_, until| *until > wanted.started);
+        self.taken.retain(|slot| slot.uid != wanted.uid);
+        self.taken.push(wanted.clone());
+        Ok(())
+    }
+
+    /// Gives a slot up, and tells whether it was still taken.
+    pub fn free(&mut self, slot: &Slot, now: Timestamp, cool_down: Duration) -> bool {
+        let Some(index) = self.taken.iter().position(|each| each == slot) else { return false };
+        self.taken.remove(index);
+        if slot.node_stays && !cool_down.is_zero() {
+            self.cooling.insert(slot.node.clone(), after(now, cool_down));
+        }
+        true
+    }
+}

@@ -1,0 +1,183 @@
+//! Whether a surge may start.
+
+use evictwise_model::{
+    AccessMode, Controller, Kind, Pod, Rollout, Timestamp, Volume, well_known::TEMPLATE_HASH,
+};
+use evictwise_placement::{Check, Checks, Landing, Predictor, SchedulerConfig};
+
+use super::{Attempt, Obstacle, Slot, Slots, State, after, is_marked, time_until};
+use crate::learning::Memory;
+use crate::{BudgetBlock, Case, Cause, Forecast, NodeState};
+
+/// What a decision on a surge needs beyond the [`Case`].
+#[derive(Clone, Debug)]
+pub struct Surroundings<'a> {
+    pub now: Timestamp,
+    pub scheduler: &'a SchedulerConfig,
+    pub memory: &'a Memory,
+    pub slots: &'a Slots,
+    /// What keeps this guard from starting any surge.
+    pub veto: Option<Obstacle>,
+}
+
+impl<'a> Surroundings<'a> {
+    /// Those of a guard that may surge and has no surge under way.
+    pub fn new(now: Timestamp, scheduler: &'a SchedulerConfig, memory: &'a Memory) -> Self {
+        Self { now, scheduler, memory, slots: Slots::NONE, veto: None }
+    }
+}
+
+/// All that it takes to start a surge: take the slot, then release the pod with this state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Start {
+    pub pod: Pod,
+    pub slot: Slot,
+    pub state: State,
+}
+
+impl Case<'_> {
+    /// The surge that would move a pod held for its workload's size, wherever the replacement lands.
+    pub fn surge(&self, around: &Surroundings) -> Result<Start, Obstacle> {
+        let deployment = self.owner.filter(|owner| owner.kind == Kind::Deployment);
+        let deployment = deployment.ok_or(Obstacle::NotADeployment)?;
+        let (pod, now) = (self.pod, around.now);
+        let obstacle = (around.veto.clone())
+            .or((!self.settings.surge).then_some(Obstacle::Off))
+            .or_else(|| strategy_obstacle(deployment))
+            .or_else(|| self.volume_obstacle())
+            .or_else(|| self.service_obstacle());
+        obstacle.map_or(Ok(()), Err)?;
+
+        let setback = State::of(pod).unwrap_or_default().setback;
+        if let Some(setback) = &setback
+            && let Some(left) = time_until(setback.retry_at, now)
+        {
+            return Err(Obstacle::BackOff { why: setback.why.clone(), left });
+        }
+        self.timing_obstacle(deployment).or_else(|| self.budget_obstacle()).map_or(Ok(()), Err)?;
+
+        let (Some(replica_set), Some(hash), Some(node)) =
+            (pod.meta.controller(), pod.meta.labels.get(TEMPLATE_HASH), &pod.node_name)
+        else {
+            return Err(Obstacle::NotADeployment);
+        };
+        let deadline = after(now, self.settings.surge_deadline);
+        let slot = Slot {
+            namespace: pod.meta.namespace.clone(),
+            pod: pod.meta.name.clone(),
+            uid: pod.meta.uid.clone(),
+            resource_version: pod.meta.resource_version.clone(),
+            deployment: deployment.meta.name.clone(),
+            deployment_uid: deployment.meta.uid.clone(),
+            node: node.clone(),
+            node_stays: self.node_state == NodeState::Staying,
+            started: now,
+            deadline,
+        };
+        around.slots.obstacle(&slot, &self.config.surges).map_or(Ok(()), Err)?;
+        let attempt = Attempt {
+            deployment: deployment.meta.name.clone(),
+            replica_set: replica_set.name.clone(),
+            template_hash: hash.clone(),
+            replicas: deployment.replicas,
+            deadline,
+        };
+        Ok(Start { pod: pod.clone(), slot, state: State { attempt: Some(attempt), setback } })
+    }
+
+    /// Where the replacement would land while the pod still runs, unless that rules a surge out.
+    pub(crate) fn surge_landing(
+        &self,
+        around: &Surroundings,
+        wants_move: bool,
+    ) -> Result<String, Obstacle> {
+        let predictor = Predictor::new(self.cluster, around.scheduler);
+        let prediction = predictor.surge(self.pod);
+        let Forecast { landing, objection } =
+            Forecast::informed(self.cluster, self.pod, &prediction, around.memory, around.now);
+        match objection {
+            Some(Cause::SameNode { node, why }) if wants_move => {
+                Err(Obstacle::SameNode { node, why })
+            }
+            Some(Cause::NoNode { why }) if self.is_in_its_own_way(predictor) => {
+                Err(Obstacle::InItsOwnWay { why })
+            }
+            // Where the node is leaving, a Pending replacement is what brings a new one.
+            Some(Cause::NoNode { why }) if self.node_state == NodeState::Staying => {
+                Err(Obstacle::NoRoom { why })
+            }
+            _ => Ok(landing),
+        }
+    }
+
+    /// Whether more room would not help the replacement, but the old pod's exit would.
+    fn is_in_its_own_way(&self, predictor: Predictor) -> bool {
+        let roomy =
+            Checks { off: [Check::Resources, Check::HostPorts].into(), ..Checks::default() };
+        let predictor = predictor.with_checks(&roomy);
+        let home = self.cluster.node_of(self.pod).map(|node| node.id);
+        // Its own node proves nothing: a new node beside it could serve as well.
+        *predictor.surge(self.pod).estimate() == Landing::Nowhere
+            && predictor.evict(self.pod).round.feasible.iter().any(|node| Some(*node) != home)
+    }
+
+    fn volume_obstacle(&self) -> Option<Obstacle> {
+        let is_shared = |mode: &AccessMode| {
+            matches!(mode, AccessMode::ReadWriteMany | AccessMode::ReadOnlyMany)
+        };
+        self.pod.spec.volumes.iter().find_map(|volume| match volume {
+            Volume::Claim(name) => {
+                match self.cluster.claims().get(&self.pod.meta.namespace, name) {
+                    Some(claim) if claim.access_modes.iter().any(is_shared) => None,
+                    Some(_) => Some(Obstacle::ExclusiveClaim(name.clone())),
+                    None => Some(Obstacle::UnknownClaim(name.clone())),
+                }
+            }
+            Volume::Disk(disk) if !disk.shareable => Some(Obstacle::ExclusiveDisk(disk.id.clone())),
+            Volume::Disk(_) | Volume::Ephemeral { .. } | Volume::Local => None,
+        })
+    }
+
+    fn service_obstacle(&self) -> Option<Obstacle> {
+        let services = self.cluster.services_for(self.pod);
+        let by_hash = services.filter(|(_, service)| service.selector.contains(TEMPLATE_HASH));
+        by_hash.map(|(name, _)| name).min().cloned().map(Obstacle::ServiceSelectsHash)
+    }
+
+    fn timing_obstacle(&self, deployment: &Controller) -> Option<Obstacle> {
+        let workload = self.workload.as_ref()?;
+        let pods = self.cluster.pods_of(workload);
+        let active = || pods.iter().map(|each| each.pod).filter(|pod| pod.is_active());
+        let own = self.pod.meta.controller()?;
+        let mut sets = self.cluster.replica_sets_of(workload);
+        if active().chain([self.pod]).any(is_marked) {
+            Some(Obstacle::WorkloadBusy)
+        } else {
+            let is_rolling = deployment.is_unobserved()
+                || active().count() > deployment.replicas as usize
+                || deployment.status.updated_replicas < deployment.status.replicas
+                || sets.any(|set| (set.replicas > 0) != (set.meta.name == own.name));
+            is_rolling.then_some(Obstacle::RollingOut)
+        }
+    }
+
+    /// A replacement gives a budget one more healthy pod, and no more.
+    fn budget_obstacle(&self) -> Option<Obstacle> {
+        let block = BudgetBlock::of(self.cluster, self.pod).filter(|block| match block {
+            BudgetBlock::Exhausted { healthy, needed, .. } => healthy < needed,
+            BudgetBlock::Unobserved { .. } => false,
+            BudgetBlock::Several { .. } => true,
+        });
+        block.map(Obstacle::Budget)
+    }
+}
+
+fn strategy_obstacle(deployment: &Controller) -> Option<Obstacle> {
+    match deployment.rollout {
+        Rollout::Rolling { max_surge, .. } if max_surge.ceil_of(deployment.replicas) == 0 => {
+            Some(Obstacle::NoMaxSurge)
+        }
+        Rollout::Rolling { .. } => deployment.paused.then_some(Obstacle::Paused),
+        _ => Some(Obstacle::Recreate),
+    }
+}

@@ -1,0 +1,97 @@
+//! What a pod says about its own surge.
+
+use std::time::Duration;
+
+use evictwise_model::{Name, Pod, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::after;
+
+/// The label that a pod has from its release until it is gone or its ReplicaSet has it back.
+pub const MARKER: &str = "evictwise.io/surging";
+/// The annotation that holds a [`State`].
+pub const STATE: &str = "evictwise.io/surge-state";
+
+const VERSION: u32 = 1;
+/// The pause after a failure doubles this many times at most.
+const DOUBLINGS: u32 = 5;
+
+pub fn is_marked(pod: &Pod) -> bool {
+    pod.meta.labels.contains(MARKER)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct State {
+    /// The surge in flight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<Attempt>,
+    /// How the last one failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setback: Option<Setback>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    pub deployment: Name,
+    /// By name alone: one that has been deleted and made again takes the pod back just as well.
+    pub replica_set: Name,
+    pub template_hash: Name,
+    /// The Deployment's size at the start.
+    pub replicas: u32,
+    pub deadline: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Setback {
+    /// Failures in a row.
+    pub count: u32,
+    pub retry_at: Timestamp,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum UnreadableState {
+    #[error("its annotation {STATE} has version {0}, and this program reads version {VERSION}")]
+    Version(u32),
+    #[error("its annotation {STATE} is damaged or missing")]
+    Damaged,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    state: T,
+}
+
+impl State {
+    /// The default for a pod that has never been surged.
+    pub fn of(pod: &Pod) -> Result<Self, UnreadableState> {
+        let Some(text) = pod.meta.annotations.get(STATE) else { return Ok(Self::default()) };
+        let Versioned { version, state } =
+            serde_json::from_str::<Versioned<serde_json::Value>>(text)
+                .map_err(|_| UnreadableState::Damaged)?;
+        if version != VERSION {
+            return Err(UnreadableState::Version(version));
+        }
+        serde_json::from_value(state).map_err(|_| UnreadableState::Damaged)
+    }
+
+    /// The annotation's value. None if there is nothing to keep.
+    pub fn to_text(&self) -> Option<String> {
+        let versioned = Versioned { version: VERSION, state: self };
+        serde_json::to_string(&versioned).ok().filter(|_| *self != Self::default())
+    }
+
+    /// Notes one more failure, with a pause that is twice the last.
+    #[must_use]
+    pub fn failed(self, why: String, now: Timestamp, first_pause: Duration) -> Self {
+        let earlier = self.setback.as_ref().map_or(0, |setback| setback.count);
+        let pause = first_pause.saturating_mul(1 << earlier.min(DOUBLINGS));
+        let setback =
+            Setback { count: earlier.saturating_add(1), retry_at: after(now, pause), why };
+        Self { setback: Some(setback), ..self }
+    }
+}
