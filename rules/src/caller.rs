@@ -1,7 +1,7 @@
 //! Who asks for an eviction, and what they want from it.
 
-use crate::GuardConfig;
 use crate::config::{Identities, glob_matches};
+use crate::{GuardConfig, SameNodeAction};
 
 /// Charts derive a service account's name from the release, hence the wildcards.
 const RESTARTERS: &[&str] = &[
@@ -22,6 +22,8 @@ pub struct Caller<'a> {
     pub requested_by: Option<&'a str>,
     /// The Eviction's `reason` annotation, in which a descheduler names its strategy.
     pub reason: Option<&'a str>,
+    /// The Eviction's own `evictwise.io/same-node` annotation.
+    pub same_node: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +63,7 @@ impl Caller<'_> {
             || self.requested_by.is_some_and(|name| built_in(REBALANCER_SIGNATURES, name));
         let wants_restart = self.is_in(&callers.restarters)
             || built_in(RESTARTERS, self.user)
+            || self.same_node.is_some_and(|text| text.parse() == Ok(SameNodeAction::Allow))
             || self.strategy().is_some_and(|strategy| {
                 callers.restart_strategies.matches(strategy)
                     || built_in(RESTART_STRATEGIES, strategy)

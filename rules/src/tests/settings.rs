@@ -172,6 +172,7 @@ fn callers_are_told_apart() {
             "exempt: {groups: [oncall]}",
             CallerKind::Exempt,
         ),
+        (Caller { same_node: Some("allow"), ..user("alice") }, "", CallerKind::Restarter),
         (user(vpa), "", CallerKind::Restarter),
         (user(vpa), "callers: {restarters: {users: [alice]}}", CallerKind::Restarter),
         (user(vpa), "callers: {replaceBuiltIn: true}", CallerKind::Other),

@@ -41,6 +41,8 @@ pub struct EvictionRequest {
     pub requested_by: Option<String>,
     /// The Eviction's `reason` annotation.
     pub reason: Option<String>,
+    /// The Eviction's `evictwise.io/same-node` annotation.
+    pub same_node: Option<String>,
     pub dry_run: bool,
 }
 
@@ -111,6 +113,8 @@ struct Metadata {
 struct Hints {
     requested_by: Option<String>,
     reason: Option<String>,
+    #[serde(rename = "evictwise.io/same-node")]
+    same_node: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -173,6 +177,7 @@ impl Request<'_> {
             groups: user.groups.unwrap_or_default(),
             requested_by: hints.requested_by,
             reason: hints.reason,
+            same_node: hints.same_node,
             // `kubectl drain --dry-run=server` sets only the option, and a query only the flag.
             dry_run: self.dry_run == Some(true) || options.dry_run.is_some_and(|on| !on.is_empty()),
         })
@@ -194,6 +199,7 @@ impl EvictionRequest {
             groups: &self.groups,
             requested_by: self.requested_by.as_deref(),
             reason: self.reason.as_deref(),
+            same_node: self.same_node.as_deref(),
         }
     }
 
