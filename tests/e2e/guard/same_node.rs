@@ -87,6 +87,9 @@ fn restarts_pass_and_a_persistent_caller_gets_through_but_a_rebalancer_never() {
         &bed.user("system:serviceaccount:kube-system:vpa-updater").evict_dry_run(&pods[0]),
     );
     assert_evicted(&descheduler(&pods[0], "PodLifeTime", &["All"]));
+    let own_word = json!({"annotations": {"evictwise.io/same-node": "allow"}});
+    let dry_run = json!({"metadata": own_word, "deleteOptions": {"dryRun": ["All"]}});
+    assert_evicted(&bed.evict_with(&pods[0], dry_run));
     assert_refused(&descheduler(lone, "PodLifeTime", &[]), "MinReplicas");
 
     assert_refused(&bed.evict(&pods[0]), "SameNode");

@@ -12,6 +12,7 @@ pub const NAMESPACE: &str = "evictwise";
 pub struct Setup {
     config: String,
     kubeconfig: Option<PathBuf>,
+    namespace: Option<String>,
     args: Vec<String>,
 }
 
@@ -36,6 +37,11 @@ impl Setup {
         Self { kubeconfig: Some(path.as_ref().to_owned()), ..self }
     }
 
+    /// In place of [`NAMESPACE`].
+    pub fn namespace(self, name: &str) -> Self {
+        Self { namespace: Some(name.to_owned()), ..self }
+    }
+
     pub fn arg(mut self, arg: &str) -> Self {
         self.args.push(arg.to_owned());
         self
@@ -56,7 +62,8 @@ impl Setup {
 
     /// Neither registers the guard nor waits for it.
     pub fn spawn(&self, bed: &Testbed) -> Guard {
-        bed.add_namespace(NAMESPACE);
+        let namespace = self.namespace.as_deref().unwrap_or(NAMESPACE);
+        bed.add_namespace(namespace);
         let (port, admin_port, certificate) =
             (free_port(), free_port(), Certificate::loopback(&[]));
         let config_file = bed.file("guard.yaml", &self.config);
@@ -65,7 +72,7 @@ impl Setup {
         let mut command_line = vec![
             "guard".to_owned(),
             format!("--kubeconfig={}", kubeconfig.display()),
-            format!("--namespace={NAMESPACE}"),
+            format!("--namespace={namespace}"),
             format!("--listen=127.0.0.1:{port}"),
             format!("--admin-listen=127.0.0.1:{admin_port}"),
             format!("--tls-cert-file={}", certificate.cert_file.display()),
@@ -108,6 +115,11 @@ impl Guard {
 
     pub fn webhook(&self) -> Webhook {
         Webhook::at(self.port, &self.certificate)
+    }
+
+    /// For reviews that no API server would send.
+    pub fn endpoint(&self) -> Endpoint {
+        Endpoint::at(self.port, Some(&self.certificate))
     }
 
     pub fn admin(&self) -> Endpoint {

@@ -2,3 +2,4 @@
 
 pub mod descheduler;
 pub mod guard;
+pub mod lag;

@@ -1,0 +1,115 @@
+//! Evictions that race a controller which is about to delete a pod.
+
+use super::*;
+
+const TRIES: usize = 10;
+
+fn new_image() -> Value {
+    json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "app:2"}])
+}
+
+/// Runs `race` on several workloads, one after another, and checks that none ever reached zero.
+fn never_zero(
+    workload: impl Fn(&str) -> Object,
+    replicas: usize,
+    race: impl Fn(&Testbed, &str, &[Value]),
+) {
+    let bed = two_nodes();
+    let apps: Vec<String> = (0..TRIES).map(|index| format!("app{index}")).collect();
+    bed.apply_all(apps.iter().map(|app| anywhere(workload(app))));
+    let pods: Vec<_> = apps.iter().map(|app| bed.wait_ready(app, replicas)).collect();
+    let _guard = Guard::start(&bed);
+
+    let gauges: Vec<Gauge> = apps.iter().map(|app| bed.watch_ready(app)).collect();
+    apps.iter().zip(&pods).for_each(|(app, pods)| race(&bed, app, pods));
+
+    let lowest: Vec<usize> = gauges.iter().map(Gauge::lowest).collect();
+    assert!(!lowest.contains(&0), "{lowest:?}");
+}
+
+#[test]
+fn evictions_timed_against_a_scale_down_never_reach_zero() {
+    never_zero(
+        |app| deployment(app, 2),
+        2,
+        |bed, app, pods| {
+            bed.scale("deployment", app, 1);
+            bed.evict_at_once(pods, &["alice"]);
+            bed.wait_ready(app, 1);
+        },
+    );
+}
+
+#[test]
+fn evictions_timed_against_the_end_of_a_rollout_never_reach_zero() {
+    never_zero(
+        |app| deployment(app, 1),
+        1,
+        |bed, app, old| {
+            let old_uid = old[0].uid().to_owned();
+            let (is_of_app, is_new) = (of_app(app), move |pod: &Value| pod.uid() != old_uid);
+            let by_hand = bed.kubelet().ignore({
+                let is_new = is_new.clone();
+                move |pod| is_of_app(pod) && is_new(pod)
+            });
+            bed.patch("deployment", app, new_image());
+            let is_bound = |pod: &&Value| is_new(pod) && !pod.node().is_empty();
+            let new = wait_for("the new pod", || bed.pods(app).iter().find(is_bound).cloned());
+
+            bed.patch_status(
+                "pod",
+                &new,
+                Object::from(new.clone()).running(true).json()["status"].take(),
+            );
+            bed.evict(&new);
+            by_hand.release();
+            bed.wait_gone("pod", &old[0]);
+        },
+    );
+}
+
+#[test]
+fn evictions_timed_against_a_statefulset_s_rollout_never_reach_zero() {
+    never_zero(
+        |app| statefulset(app, 2),
+        2,
+        |bed, app, pods| {
+            bed.patch("statefulset", app, new_image());
+            bed.evict(&pods[0]);
+            bed.wait_gone("pod", &pods[1]);
+        },
+    );
+}
+
+/// The worst timing, made certain: the controller has not acted yet, and the cache knows nothing.
+#[test]
+fn a_change_that_neither_the_controller_nor_the_cache_has_seen_counts() {
+    let bed = two_nodes();
+    let web = bed.start(anywhere(deployment("web", 2)));
+    let api = bed.start(
+        anywhere(deployment("api", 2)).set("/spec/strategy/rollingUpdate/maxUnavailable", 1),
+    );
+    let db = bed.start(anywhere(statefulset("db", 2)));
+    let queue =
+        bed.start(anywhere(statefulset("queue", 2)).set("/spec/updateStrategy/type", "OnDelete"));
+    let pods = [&web[0], &web[1], &api[0], &db[0], &queue[0]];
+    let lag = Lag::to(&bed);
+    let _guard = Guard::with().kubeconfig(lag.kubeconfig()).start(&bed);
+    pods.iter().for_each(|pod| drop(wait_for_answer(&bed, pod, "")));
+
+    lag.hold_watches();
+    bed.controller_manager().signal(Signal::STOP);
+    bed.scale("deployment", "web", 1);
+    bed.patch("deployment", "api", new_image());
+    bed.patch("statefulset", "db", new_image());
+    bed.scale("statefulset", "queue", 1);
+    let replies = pods.map(|pod| bed.evict(pod));
+    let surplus = bed.evict(&queue[1]);
+    bed.controller_manager().signal(Signal::CONT);
+
+    for reply in &replies {
+        assert_refused(reply, "MinReplicas");
+        assert!(reply.message().contains("1 about to go in a rollout or scale-down"), "{reply:?}");
+    }
+    assert_evicted(&surplus);
+}
