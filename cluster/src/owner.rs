@@ -28,11 +28,6 @@ impl ApiServer {
         }))
     }
 
-    /// The name under which the API server knows this program. Empty if it does not say.
-    pub async fn username(&self) -> Result<&str, Error> {
-        Ok(&self.identity().await?.username)
-    }
-
     async fn identity(&self) -> Result<&Identity, Error> {
         let review = || async {
             let reviews = Resource::new("authentication.k8s.io", "v1", "selfsubjectreviews");

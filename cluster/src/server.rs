@@ -56,7 +56,9 @@ impl Connection {
             Some(path) => format!("kubeconfig {}", path.display()),
             None => "the default kubeconfig".to_owned(),
         };
-        Error::Configuration { origin, cause: cause.to_string().into() }
+        // Further lines quote the file, and with it perhaps a token.
+        let cause = cause.to_string().lines().next().unwrap_or_default().into();
+        Error::Configuration { origin, cause }
     }
 }
 

@@ -168,6 +168,10 @@ fn a_bad_kubeconfig_or_a_dead_server_is_named() {
     let error = run(ApiServer::connect(&connection)).err().unwrap().to_string();
     assert!(error.starts_with(&format!("cannot use kubeconfig {}", path.display())), "{error}");
 
+    std::fs::write(&path, "users:\n- user:\n    token: hush\n\tname: tab\n").unwrap();
+    let error = run(ApiServer::connect(&connection)).err().unwrap().to_string();
+    assert!(error.contains("line 3") && !error.contains("hush"), "{error}");
+
     let bed = Testbed::lease();
     let connection =
         Connection { kubeconfig: Some(bed.kubeconfig().into()), context: Some("elsewhere".into()) };
