@@ -11,5 +11,6 @@ mod deschedule;
 mod guard;
 mod outcomes;
 mod policy_files;
+mod strategies;
 mod support;
 mod testbed;

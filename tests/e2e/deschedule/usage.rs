@@ -18,26 +18,6 @@ fn by_prometheus(provider: Value, query: &str) -> PolicyFile {
     .set("metricsProviders", json!([{"source": "Prometheus", "prometheus": provider}]))
 }
 
-/// There are no kubelets for metrics-server to ask, so the API server holds its API as custom resources.
-fn define_metrics_api(bed: &Testbed) {
-    for (kind, plural, scope) in
-        [("NodeMetrics", "nodes", "Cluster"), ("PodMetrics", "pods", "Namespaced")]
-    {
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let definition = object(
-            "apiextensions.k8s.io/v1",
-            "CustomResourceDefinition",
-            &format!("{plural}.metrics.k8s.io"),
-        );
-        bed.apply(definition.annotation("api-approved.kubernetes.io", "unapproved, for a test").merge(json!({"spec": {
-            "group": "metrics.k8s.io",
-            "scope": scope,
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema}],
-        }})));
-    }
-}
-
 #[test]
 fn usage_from_metrics_server_moves_a_pod_off_the_busy_node() {
     let (bed, pods) = with_duplicates();

@@ -128,6 +128,26 @@ impl Deref for Descheduler {
     }
 }
 
+/// There are no kubelets for metrics-server to ask, so the API server holds its API as custom resources.
+pub fn define_metrics_api(bed: &Testbed) {
+    for (kind, plural, scope) in
+        [("NodeMetrics", "nodes", "Cluster"), ("PodMetrics", "pods", "Namespaced")]
+    {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let definition = object(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            &format!("{plural}.metrics.k8s.io"),
+        );
+        bed.apply(definition.annotation("api-approved.kubernetes.io", "unapproved, for a test").merge(json!({"spec": {
+            "group": "metrics.k8s.io",
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema}],
+        }})));
+    }
+}
+
 fn write_policy(path: PathBuf, policy: impl ToString) -> PathBuf {
     fs::write(&path, policy.to_string()).unwrap();
     path
