@@ -274,7 +274,7 @@ impl<'a> Case<'a> {
             && history.held_by(Rule::MinReplicas) >= self.config.holds.same_node.0;
         let wants_move = self.wants_move(caller) && !has_persisted;
         match self
-            .surge(around)
+            .surge(&refusal.cause, around)
             .and_then(|start| Ok((start, self.surge_landing(around, wants_move)?)))
         {
             Ok((start, landing)) => {

@@ -3,7 +3,7 @@
 use evictwise_model::{Name, Uid, Workload};
 use serde::{Deserialize, Serialize};
 
-use crate::surge::Start;
+use crate::surge::{Obstacle, Start};
 use crate::{BadAnnotation, Cause, Mode, Refusal, Rule};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -150,6 +150,18 @@ impl Verdict {
 
     pub fn starts_surge(&self) -> bool {
         self.surge_start().is_some()
+    }
+
+    /// The verdict once its surge has met an obstacle after all.
+    #[must_use]
+    pub fn without_surge(mut self, obstacle: Obstacle) -> Self {
+        if let Outcome::Refused(refusal) = &mut self.outcome
+            && let Cause::StartsSurge(start) = &refusal.cause
+        {
+            (refusal.cause, refusal.obstacle) = (start.otherwise.clone(), Some(obstacle));
+            self.landing = None;
+        }
+        self
     }
 
     /// The rule that refused, warned or was waived.

@@ -41,6 +41,10 @@ pub struct Args {
     #[command(flatten)]
     scheduler: SchedulerArgs,
 
+    /// Start no surge, whatever the configuration and annotations say
+    #[arg(long)]
+    no_surge: bool,
+
     /// How long to keep serving after SIGTERM, while the API server stops sending reviews here
     #[arg(long, value_name = "DURATION", default_value = "5s")]
     shutdown_delay: GoDuration,
@@ -77,7 +81,15 @@ impl Args {
         let probe_namespace = self.probe_namespace;
         let guard = Guard::start(
             &server,
-            Options { namespace, config, scheduler, registry, credentials, probe_namespace },
+            Options {
+                namespace,
+                config,
+                scheduler,
+                registry,
+                credentials,
+                probe_namespace,
+                no_surge: self.no_surge,
+            },
         );
         tokio::spawn(axum::serve(admin, guard.admin_routes()).into_future());
         let shutdown = async {

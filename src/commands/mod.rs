@@ -4,6 +4,7 @@ pub mod deschedule;
 mod guard;
 mod guard_tls;
 mod policy;
+mod undo_surges;
 
 use std::process::ExitCode;
 
@@ -20,6 +21,8 @@ pub enum Command {
     /// Check or convert a descheduler policy file
     #[command(subcommand)]
     Policy(policy::Args),
+    /// End every surge in flight, giving each pod back unless its replacement is available
+    UndoSurges(undo_surges::Args),
 }
 
 impl Command {
@@ -28,6 +31,7 @@ impl Command {
             Self::Guard(args) => args.run().await,
             Self::Deschedule(args) => args.run(Plugins::default()).await,
             Self::BetterNode(args) => args.run(Plugins::default()).await,
+            Self::UndoSurges(args) => args.run().await,
             Self::Policy(args) => args.run(),
         }
     }

@@ -13,4 +13,5 @@ mod outcomes;
 mod policy_files;
 mod strategies;
 mod support;
+mod surge;
 mod testbed;

@@ -18,6 +18,7 @@ use prometheus_client::registry::Registry;
 use crate::admission::Queues;
 use crate::audit_stream::AuditStream;
 use crate::metrics::Metrics;
+use crate::surge::{self, Surges};
 use crate::{admin, probe, routes, upkeep};
 
 const FLUSH_LIMIT: Duration = Duration::from_secs(3);
@@ -46,6 +47,8 @@ pub struct Options {
     pub credentials: Option<Credentials>,
     /// Where to check that the API server calls the guard.
     pub probe_namespace: Option<String>,
+    /// Starts no surge, whatever the configuration and annotations say.
+    pub no_surge: bool,
 }
 
 pub struct Guard {
@@ -55,6 +58,7 @@ pub struct Guard {
     pub(crate) queues: Queues,
     pub(crate) scheduler: Arc<SchedulerConfig>,
     pub(crate) outcomes: Outcomes,
+    pub(crate) surges: Surges,
     pub(crate) events: Events,
     pub(crate) audit: AuditStream,
     pub(crate) metrics: Metrics,
@@ -68,8 +72,15 @@ pub struct Guard {
 impl Guard {
     /// Starts the watches and the upkeep, and returns at once.
     pub fn start(server: &ApiServer, options: Options) -> Arc<Self> {
-        let Options { namespace, config, scheduler, mut registry, credentials, probe_namespace } =
-            options;
+        let Options {
+            namespace,
+            config,
+            scheduler,
+            mut registry,
+            credentials,
+            probe_namespace,
+            no_surge,
+        } = options;
         let reading = Reading { required: REQUIRED.to_vec(), ..Reading::default() };
         let current = config.as_ref().map(|file| Arc::clone(file.current()));
         let scheduler = Arc::new(scheduler);
@@ -82,6 +93,7 @@ impl Guard {
             queues: Queues::default(),
             scheduler,
             outcomes,
+            surges: Surges::new(server, &namespace, !no_surge, &mut registry),
             events: Events::start(server, "evictwise.io/guard"),
             audit: AuditStream::start(),
             metrics: Metrics::register(&mut registry),
@@ -92,6 +104,7 @@ impl Guard {
             is_stopping: AtomicBool::new(false),
         });
         tokio::spawn(upkeep::sweep_ledger(Arc::clone(&guard)));
+        tokio::spawn(surge::controller::run(Arc::clone(&guard)));
         tokio::spawn(upkeep::learn_from_outcomes(Arc::clone(&guard)));
         if let Some(namespace) = probe_namespace {
             tokio::spawn(probe::run(Arc::clone(&guard), namespace));

@@ -16,6 +16,8 @@ mod reply;
 mod report;
 mod review;
 mod routes;
+mod surge;
 mod upkeep;
 
 pub use guard::{Guard, Options};
+pub use surge::{Undone, undo_surges};

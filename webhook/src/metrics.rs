@@ -50,12 +50,13 @@ pub struct Metrics {
     pub staleness: Seconds,
 }
 
+pub fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(format!("evictwise_guard_{name}"), help, metric.clone());
+    metric
+}
+
 impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
-        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-            registry.register(format!("evictwise_guard_{name}"), help, metric.clone());
-            metric
-        }
         let r = registry;
         let metrics = Self {
             verdicts: add(r, "verdicts", "Verdicts given", Family::default()),
@@ -88,7 +89,7 @@ impl Metrics {
         };
         metrics.config_valid.set(1);
         // `increase` misses the first count of a series that was not there at zero.
-        let refusals = HOLDING_RULES.into_iter().chain([Rule::Unavailable]);
+        let refusals = HOLDING_RULES.into_iter().chain([Rule::Surging, Rule::Unavailable]);
         let series = refusals.map(|rule| (Decision::Refused, Some(rule)));
         for (decision, rule) in series.chain([(Decision::Allowed, None)]) {
             metrics.verdicts.get_or_create_owned(&VerdictLabels::new(decision, rule, false));

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use evictwise_cluster::{Event, Subject};
 use evictwise_model::{Kind, Meta, Timestamp};
-use evictwise_rules::{AuditRecord, Cause, Outcome, Verdict};
+use evictwise_rules::{AuditRecord, Cause, Outcome, Rule, Verdict};
 
 use crate::Guard;
 use crate::review::EvictionRequest;
@@ -63,6 +63,8 @@ fn events(request: &EvictionRequest, verdict: &Verdict) -> Vec<Event> {
                 format!("Allowed an eviction by {user} with a warning: {}.", refusal.finding());
             Some(event(refusal.rule().into(), "AllowEviction", note))
         }
+        // The Deployment's Events tell of a surge, which is no cause for a warning.
+        Outcome::Refused(refusal) if refusal.rule() == Rule::Surging => None,
         Outcome::Refused(refusal) => {
             let note = format!("Refused an eviction by {user}: {refusal}");
             Some(event(refusal.rule().into(), "RefuseEviction", note))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evictwise_model::{Name, Pod, Timestamp, Uid};
+use evictwise_model::{Name, Pod, Timestamp, Uid, well_known::TEMPLATE_HASH};
 use serde::{Deserialize, Serialize};
 
 use super::{Obstacle, after, is_marked, time_until};
@@ -45,6 +45,12 @@ impl Slot {
                 || (pod.meta.resource_version == self.resource_version
                     && now < after(self.started, RELEASED_WITHIN))
         })
+    }
+
+    /// Of a slot that is no longer in use: whether its pod went while it was released.
+    pub fn has_seen_off(&self, pod: Option<&Pod>) -> bool {
+        let pod = pod.filter(|pod| pod.meta.uid == self.uid);
+        pod.is_none_or(|pod| !pod.meta.labels.contains(TEMPLATE_HASH))
     }
 }
 

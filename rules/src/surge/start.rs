@@ -33,11 +33,13 @@ pub struct Start {
     pub pod: Pod,
     pub slot: Slot,
     pub state: State,
+    /// The refusal that stands if the surge cannot be started after all.
+    pub(crate) otherwise: Cause,
 }
 
 impl Case<'_> {
     /// The surge that would move a pod held for its workload's size, wherever the replacement lands.
-    pub fn surge(&self, around: &Surroundings) -> Result<Start, Obstacle> {
+    pub(crate) fn surge(&self, cause: &Cause, around: &Surroundings) -> Result<Start, Obstacle> {
         let deployment = self.owner.filter(|owner| owner.kind == Kind::Deployment);
         let deployment = deployment.ok_or(Obstacle::NotADeployment)?;
         let (pod, now) = (self.pod, around.now);
@@ -82,7 +84,8 @@ impl Case<'_> {
             replicas: deployment.replicas,
             deadline,
         };
-        Ok(Start { pod: pod.clone(), slot, state: State { attempt: Some(attempt), setback } })
+        let state = State { attempt: Some(attempt), setback };
+        Ok(Start { pod: pod.clone(), slot, state, otherwise: cause.clone() })
     }
 
     /// Where the replacement would land while the pod still runs, unless that rules a surge out.

@@ -7,7 +7,8 @@ use evictwise_cluster::{ApiServer, Error};
 use evictwise_model::{Pod, Timestamp, Uid};
 use evictwise_placement::Predictor;
 use evictwise_rules::learning::Followed;
-use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History, Verdict};
+use evictwise_rules::surge::Surroundings;
+use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History, Rule, Verdict};
 
 use crate::Guard;
 use crate::metrics::HOLDING_RULES;
@@ -43,22 +44,34 @@ impl Claim {
         let holds = sheet.holds().iter().filter(|hold| hold.uid == *uid);
         let held: Vec<_> =
             holds.filter_map(|hold| Some((hold.rule.parse().ok()?, hold.age(now)))).collect();
-        case.decide(self.caller, History { cleared: &cleared, held: &held }, || {
+        let (slots, memory) = (guard.surges.slots.last_seen(), guard.outcomes.memory());
+        let case = &case.clone().with_surge(Surroundings {
+            slots: &slots,
+            veto: guard.surge_veto(case.cluster),
+            ..Surroundings::new(now, &guard.scheduler, &memory)
+        });
+        let (cluster, pod, wants_move) = (case.cluster, case.pod, case.wants_move(self.caller));
+        let predictor = Predictor::new(cluster, &guard.scheduler);
+        let verdict = case.decide(self.caller, History { cleared: &cleared, held: &held }, || {
             self.forecast.take_if(|(made_for, _)| made_for != uid);
             let (_, forecast) = self.forecast.get_or_insert_with(|| {
-                let (cluster, pod, memory) = (case.cluster, case.pod, guard.outcomes.memory());
-                let prediction = Predictor::new(cluster, &guard.scheduler).evict(pod);
-                let wants_move = case.wants_move(self.caller);
+                let prediction = predictor.evict(pod);
                 self.followed = Followed::new(cluster, pod, &prediction, &memory, wants_move, now);
                 (uid.clone(), Forecast::informed(cluster, pod, &prediction, &memory, now))
             });
             forecast.clone()
-        })
+        });
+        if verdict.starts_surge() {
+            self.forecast = None;
+            self.followed =
+                Followed::new(cluster, pod, &predictor.surge(pod), &memory, wants_move, now);
+        }
+        verdict
     }
 
     /// The eviction to follow to its replacement, if this verdict lets one happen.
     pub fn take_followed(&mut self, verdict: &Verdict) -> Option<Followed> {
-        let happens = !verdict.is_refused() && !self.request.dry_run;
+        let happens = (!verdict.is_refused() || verdict.starts_surge()) && !self.request.dry_run;
         self.followed
             .take()
             .filter(|followed| happens && verdict.pod_uid.as_ref() == Some(&followed.uid))
@@ -80,7 +93,7 @@ impl Claim {
             verdict.rule().into_iter().chain(verdict.waivers.iter().map(|waiver| waiver.rule));
         let forget_after = self.config.holds.forget_after.0;
         let mut has_changed = false;
-        for rule in rules.filter(|rule| HOLDING_RULES.contains(rule)) {
+        for rule in rules.map(Rule::timed_as).filter(|rule| HOLDING_RULES.contains(rule)) {
             has_changed |= sheet.hold(case.pod, rule.into(), now, forget_after);
         }
         has_changed

@@ -80,7 +80,15 @@ impl Guard {
         };
         match step {
             Step::Answer(verdict) => Ok(*verdict),
-            Step::Queue(workload) => self.enqueue(workload, claim, deadline).await,
+            Step::Queue(workload) => {
+                let request = Arc::clone(&claim.request);
+                let verdict = self.enqueue(workload, claim, deadline).await?;
+                Ok(if request.dry_run {
+                    verdict
+                } else {
+                    self.start_surge(verdict, &request.user).await
+                })
+            }
         }
     }
 
@@ -97,7 +105,9 @@ impl Guard {
         let (mut sheet, now) = (self.ledger.last_seen(&workload), Timestamp::now());
         sheet.expire(now, config.holds.forget_after.0);
         let verdict = claim.judge(&case, &sheet, self, now);
-        let is_repeat = verdict.is_refused() && !claim.note_holds(&case, &verdict, &mut sheet, now);
+        let is_repeat = verdict.is_refused()
+            && !verdict.starts_surge()
+            && !claim.note_holds(&case, &verdict, &mut sheet, now);
         Some(if is_fresh && is_repeat {
             Step::Answer(verdict.into())
         } else {
