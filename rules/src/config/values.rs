@@ -83,7 +83,8 @@ impl FromStr for Percent {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let number = text.trim();
-        match number.strip_suffix('%').unwrap_or(number).trim_end().parse() {
+        let number = number.strip_suffix('%').unwrap_or(number).trim_end();
+        match number.strip_suffix(".0").unwrap_or(number).parse() {
             Ok(percent @ 0..=100) => Ok(Self(percent)),
             _ => Err(InvalidPercent(text.to_owned())),
         }

@@ -52,3 +52,11 @@ fn the_manual_s_example_is_valid_and_shows_the_defaults() {
     assert_eq!(settings(web(1).config(example)), settings(web(1)));
     assert_eq!(config(example).unwrap().holds, HoldTimes::default());
 }
+
+#[test]
+fn a_percentage_is_read_however_it_is_written() {
+    for text in ["50", "50.0", "'50'", "50%", "' 50 % '"] {
+        let scene = web(1).config(&format!("defaults: {{minReadyPercent: {text}}}"));
+        assert_eq!(scene.examine("web-0", |case, _| case.settings.min_ready_percent.get()), 50);
+    }
+}
