@@ -68,7 +68,9 @@ impl<'a> Protections<'a> {
     fn by_nature(&self, cluster: &Cluster, pod: &Pod) -> Option<Shield> {
         use Protection::*;
         let is_bare = pod.meta.owners.is_empty();
-        if is_bare && pod.status.phase != Phase::Failed {
+        // An owner that is not a controller only takes the pod with it, and replaces nothing.
+        let is_irreplaceable = pod.meta.controller().is_none() && !pod.is_finished();
+        if is_irreplaceable || (is_bare && pod.status.phase != Phase::Failed) {
             return Some(Shield::Ownerless);
         }
         let is_protected_claim = |volume: &Volume| {
@@ -152,7 +154,7 @@ impl fmt::Display for Shield {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Static => f.write_str("it is a static pod"),
-            Self::Ownerless => f.write_str("it has no owner"),
+            Self::Ownerless => f.write_str("it has no controller"),
             Self::Protection(protection) => write!(f, "{protection} protects it"),
             Self::PriorityThreshold(value) => {
                 write!(f, "its priority is not below the priorityThreshold of {value}")

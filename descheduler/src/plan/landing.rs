@@ -54,7 +54,7 @@ impl Trial<'_> {
         match &replacement {
             Some(Replacement { doubt: Some(Doubt::Changing), .. }) => return Err(Why::Changing),
             // Only the `evict` annotation lets an ownerless pod get this far.
-            None if !pod.meta.owners.is_empty() => return Err(Why::NotReplaced),
+            None if pod.meta.controller().is_some() => return Err(Why::NotReplaced),
             _ => {}
         }
         let (cluster, new) = (scene.cluster, replacement.as_ref().map_or(pod.pod, |new| &new.pod));
@@ -136,6 +136,7 @@ impl Trial<'_> {
             Some(Fault::Conflict(strategy)) => Why::Conflict { node, strategy: strategy.clone() },
             Some(Fault::Check(check, finding)) => Why::Check { node, check: check.into(), finding },
             Some(Fault::SameNode) | None => Why::SameNode {
+                is_certain: prediction.estimate().nodes().len() == 1,
                 outscored: round.feasible.len().saturating_sub(1),
                 obstacles: Obstacles::of(round),
             },

@@ -36,6 +36,8 @@ pub enum Why {
     Preempts,
     /// The scheduler may well choose its node again, over this many others that fit.
     SameNode {
+        /// Rather than one side of a tie.
+        is_certain: bool,
         outscored: usize,
         obstacles: Obstacles,
     },
@@ -117,12 +119,13 @@ impl fmt::Display for Why {
             Self::NoBetterNode(obstacles) => write!(f, "no better node can take it ({obstacles})"),
             Self::NoNode(obstacles) => write!(f, "it would fit on no node ({obstacles})"),
             Self::Preempts => f.write_str("it would fit only by preempting other pods"),
-            Self::SameNode { outscored, obstacles } => {
+            Self::SameNode { is_certain, outscored, obstacles } => {
                 let scores =
                     (*outscored > 0).then(|| format!("{} with no higher score", nodes(*outscored)));
                 let filters = (!obstacles.0.is_empty()).then(|| obstacles.to_string());
                 let others = Vec::from_iter(scores.into_iter().chain(filters)).join(", ");
-                write!(f, "the scheduler would put it back ({others})")
+                let would = if *is_certain { "would" } else { "could" };
+                write!(f, "the scheduler {would} put it back ({others})")
             }
             Self::NotBetter { node } => write!(f, "it could land on {node}, which is no better"),
             Self::Conflict { node, strategy } => {

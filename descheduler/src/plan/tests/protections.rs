@@ -89,6 +89,8 @@ fn the_autoscalers_annotations_are_honoured() {
 fn an_ownerless_pod_goes_only_if_it_asks_to_and_a_static_one_never() {
     let bare: Edit = |pod| pod.set("/metadata/ownerReferences", json!([]));
     assert!(!goes(bare, "evictFailedBarePods: true"));
+    let uncontrolled = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "parent"}]);
+    assert!(!goes(|pod| pod.set("/metadata/ownerReferences", uncontrolled.clone()), ""));
     assert!(goes(|pod| bare(pod).annotation(EVICT, "true"), ""));
     assert!(!goes(
         |pod| pod.annotation("kubernetes.io/config.mirror", "x").annotation(EVICT, ""),
