@@ -140,11 +140,11 @@ fn a_custom_check_applies_to_one_strategy_and_one_workload() {
     let trainers = json!({"labelSelector": {"matchLabels": {"app": "trainer"}}});
     let mut only_trainers = trainers.clone();
     only_trainers["fitChecks"] = json!({"enabled": ["GpuMemory"]});
-    let beside_another =
+    let checked_for_taints =
         policy(TAINTS, only_trainers).configure("GpuMemory", json!({"minMebibytes": 40000}));
-    expect_custom(&bed, &beside_another, &[]);
+    expect_custom(&bed, &checked_for_taints, &[]);
     bed.patch("node", "n1", json!({"spec": {"taints": null}}));
-    expect_custom(&bed, beside_another.and(DUPLICATES, trainers), &["trainer"]);
+    expect_custom(&bed, checked_for_taints.and(DUPLICATES, trainers), &["trainer"]);
 }
 
 #[test]

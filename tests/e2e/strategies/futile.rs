@@ -191,7 +191,7 @@ fn measured_load_moves_no_pod_that_requests_would_bring_back() {
         bed.apply(metrics("NodeMetrics", node).set("/usage", json!({"cpu": cpu, "memory": "1Gi"})));
     }
     for pod in [&web[0], &api[0]] {
-        let containers = json!([{"usage": {"cpu": "1", "memory": "1Mi"}}]);
+        let containers = json!([{"usage": {"cpu": "500m", "memory": "1Mi"}}]);
         bed.apply(metrics("PodMetrics", &pod.full_name()).set("/containers", containers));
     }
 
@@ -217,4 +217,21 @@ fn an_overloaded_node_loses_free_pods_and_never_its_pinned_one_and_then_all_is_q
     }
     expect(&bed, &policy, &[], "no node is above its target");
     assert!(bed.pods("anchored").iter().map(Value::uid).eq(pinned.iter().map(Value::uid)));
+}
+
+#[test]
+fn pods_still_move_where_the_scheduler_scores_only_a_sample_of_the_nodes() {
+    // Any hundred of these nodes include one of the last twelve.
+    let pool = |index| if index < 98 { "plain" } else { "spot" };
+    let bed = cluster((0..110).map(|index| node(&format!("n{index}")).label("pool", pool(index))));
+    bed.start_on(app("batch", 2).prefers_node("pool", &["spot"], 100), &["n1", "n2"]);
+    bed.start_on(app("web", 2).cpu("1500m"), &["n0", "n0"]);
+    let policy = policy(NODE_AFFINITY, json!({"nodeAffinityType": [PREFERRED]}))
+        .and("LowNodeUtilization", low(20, 50));
+    expect(&bed, &policy, &["batch", "web"], "the best of a sample");
+
+    let nodes =
+        |app| Vec::from_iter(bed.wait_ready(app, 2).iter().map(|pod| bed.get("node", pod.node())));
+    assert_eq!(nodes("batch").iter().filter(|node| node.label("pool") == "spot").count(), 1);
+    assert_eq!(nodes("web").iter().filter(|node| node.name() == "n0").count(), 1);
 }
