@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 use ring::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
@@ -27,7 +25,7 @@ pub(super) struct Generation {
 impl Generation {
     pub fn new(hosts: &[String], now: Timestamp, lifetime: Duration) -> Result<Self, Error> {
         let issued = issue(hosts, now, lifetime)?;
-        let token: [u8; 32] =
+        let token: [u8; 16] =
             ring::rand::generate(&SystemRandom::new()).map_err(|_| Error::Random)?.expose();
         Ok(Self {
             issued: now,
@@ -36,7 +34,8 @@ impl Generation {
             authority: issued.authority,
             certificate: issued.certificate,
             key: issued.key,
-            token: BASE64_URL_SAFE_NO_PAD.encode(token),
+            // The API server takes only lower-case letters and digits in a Service's path.
+            token: format!("{:032x}", u128::from_be_bytes(token)),
         })
     }
 
