@@ -42,9 +42,14 @@ impl Tool {
         {
             return given;
         }
+        if self == Self::Promtool {
+            return promtool().unwrap_or_else(|cause| {
+                panic!("the testbed needs promtool. Put it on PATH or in {variable} ({cause})")
+            });
+        }
         let package =
             version.map_or(package.to_owned(), |Version(minor)| format!("{package}=1.{minor}"));
-        match install(&package) {
+        match install(&package, |prefix| from_conda_forge(&package, prefix)) {
             Ok(prefix) => prefix.join("bin").join(program),
             Err(cause) => panic!(
                 "the testbed needs {program}. Set {variable} to a folder that holds it, or put micromamba on PATH \
@@ -80,7 +85,10 @@ pub(super) fn cache() -> PathBuf {
     base.unwrap_or_else(env::temp_dir).join("evictwise-testbed")
 }
 
-fn install(package: &str) -> Result<PathBuf, String> {
+fn install(
+    package: &str,
+    fetch: impl FnOnce(&Path) -> Result<(), String>,
+) -> Result<PathBuf, String> {
     let prefix = cache().join(package.replace('=', "-"));
     let complete = prefix.join(".complete");
     if complete.exists() {
@@ -95,25 +103,33 @@ fn install(package: &str) -> Result<PathBuf, String> {
             fs::remove_dir_all(&prefix).map_err(in_cache)?;
         }
         eprintln!("installing {package} into {}", prefix.display());
-        let mut create = Command::new("micromamba");
-        create.args([
-            "create",
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-            "--prefix",
-        ]);
-        let output = create
-            .arg(&prefix)
-            .arg(package)
-            .output()
-            .map_err(|error| format!("micromamba: {error}"))?;
-        if !output.status.success() {
-            return Err(format!("micromamba failed: {}", String::from_utf8_lossy(&output.stderr)));
-        }
+        fetch(&prefix)?;
         fs::write(&complete, "").map_err(in_cache)?;
     }
     Ok(prefix)
+}
+
+fn from_conda_forge(package: &str, prefix: &Path) -> Result<(), String> {
+    let mut create = Command::new("micromamba");
+    create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
+    succeed(create.arg("--prefix").arg(prefix).arg(package))
+}
+
+/// conda-forge has no promtool. Debian's package is only unpacked, so that it starts no service.
+fn promtool() -> Result<PathBuf, String> {
+    const UNPACK: &str = r#"mkdir -p "$1/lists/partial" && cd "$1"
+        apt() { apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" "$@"; }
+        apt update && { apt download promtool || apt download prometheus; } && dpkg-deb -x ./*.deb ."#;
+    let path = env::var_os("PATH").unwrap_or_default();
+    let on_path =
+        env::split_paths(&path).map(|folder| folder.join("promtool")).find(|it| it.is_file());
+    let unpack = |prefix: &Path| succeed(Command::new("sh").args(["-c", UNPACK, "sh"]).arg(prefix));
+    on_path.map_or_else(|| Ok(install("promtool", unpack)?.join("usr/bin/promtool")), Ok)
+}
+
+fn succeed(command: &mut Command) -> Result<(), String> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().map_err(|error| format!("{program}: {error}"))?;
+    let failure = || format!("{program} failed: {}", String::from_utf8_lossy(&output.stderr));
+    output.status.success().then_some(()).ok_or_else(failure)
 }
