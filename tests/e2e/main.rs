@@ -9,6 +9,7 @@
 mod cluster;
 mod deschedule;
 mod guard;
+mod install;
 mod outcomes;
 mod policy_files;
 mod strategies;

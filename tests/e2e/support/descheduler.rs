@@ -107,11 +107,8 @@ impl Descheduler {
         self.wait_until(&format!("cycle {target}"), || self.cycles() >= target);
     }
 
-    /// Fetches a path over HTTPS, without checking the self-signed certificate.
     pub fn fetch(&self, path: &str) -> Output {
-        let server = format!("--server=https://127.0.0.1:{}", self.port);
-        let args = [&server, "--insecure-skip-tls-verify", "--token=none", "get", "--raw", path];
-        run(Tool::Kubectl(Version::default()).command().args(args))
+        fetch(self.port, path)
     }
 
     #[track_caller]
@@ -146,6 +143,13 @@ pub fn define_metrics_api(bed: &Testbed) {
             "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema}],
         }})));
     }
+}
+
+/// Fetches a path over HTTPS, without checking the self-signed certificate.
+pub fn fetch(port: u16, path: &str) -> Output {
+    let server = format!("--server=https://127.0.0.1:{port}");
+    let args = [&server, "--insecure-skip-tls-verify", "--token=none", "get", "--raw", path];
+    run(Tool::Kubectl(Version::default()).command().args(args))
 }
 
 fn write_policy(path: PathBuf, policy: impl ToString) -> PathBuf {

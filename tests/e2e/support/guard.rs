@@ -152,10 +152,14 @@ impl Guard {
 
     /// The sum of the series that start so, such as `name_total{verdict="refused"`.
     pub fn metric(&self, prefix: &str) -> f64 {
-        let text = self.admin().get("/metrics").success();
-        let lines = text.as_str().expect("text").lines().filter(|line| line.starts_with(prefix));
-        lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().expect("a sample")).sum()
+        metric(&self.admin(), prefix)
     }
+}
+
+pub fn metric(server: &Endpoint, prefix: &str) -> f64 {
+    let text = server.get("/metrics").success();
+    let lines = text.as_str().expect("text").lines().filter(|line| line.starts_with(prefix));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().expect("a sample")).sum()
 }
 
 /// Asks as a drain would until the pod is evicted, since a guard sees changes a moment late.

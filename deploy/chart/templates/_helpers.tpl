@@ -1,0 +1,112 @@
+{{- define "evictwise.name" -}}
+{{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* Short enough for "-descheduler" within a CronJob's 52 characters. */}}
+{{- define "evictwise.fullname" -}}
+{{- $name := include "evictwise.name" . }}
+{{- $joined := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) }}
+{{- .Values.fullnameOverride | default $joined | trunc 40 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "evictwise.namespace" -}}
+{{ .Values.namespaceOverride | default .Release.Namespace }}
+{{- end }}
+
+{{- define "evictwise.guard" -}}
+{{ include "evictwise.fullname" . }}-guard
+{{- end }}
+
+{{- define "evictwise.descheduler" -}}
+{{ include "evictwise.fullname" . }}-descheduler
+{{- end }}
+
+{{- define "evictwise.guardAccount" -}}
+{{ .Values.guard.serviceAccount.name | default (include "evictwise.guard" .) }}
+{{- end }}
+
+{{- define "evictwise.deschedulerAccount" -}}
+{{ .Values.serviceAccount.name | default (include "evictwise.descheduler" .) }}
+{{- end }}
+
+{{/* Takes (list $ component). */}}
+{{- define "evictwise.selector" -}}
+{{- $root := first . -}}
+app.kubernetes.io/name: {{ include "evictwise.name" $root | quote }}
+app.kubernetes.io/instance: {{ $root.Release.Name | quote }}
+app.kubernetes.io/component: {{ index . 1 }}
+{{- end }}
+
+{{/* Takes (list $ component moreLabels...). Nothing can override the selector's labels. */}}
+{{- define "evictwise.labels" -}}
+{{- $root := first . }}
+{{- $labels := dict "app.kubernetes.io/version" $root.Chart.AppVersion }}
+{{- range append (slice . 2) (include "evictwise.selector" . | fromYaml) | concat (list $root.Values.commonLabels) }}
+{{- range $key, $value := . }}
+{{- $_ := set $labels $key (toString $value) }}
+{{- end }}
+{{- end }}
+{{- toYaml $labels }}
+{{- end }}
+
+{{/* The name, namespace and labels of a component's object. Takes (list $ component moreLabels...). */}}
+{{- define "evictwise.metadata" -}}
+name: {{ include "evictwise.fullname" (first .) }}-{{ index . 1 }}
+namespace: {{ include "evictwise.namespace" (first .) | quote }}
+labels:
+  {{- include "evictwise.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* Copies fields that are set, 0 and false included. Takes (list indent values key...). */}}
+{{- define "evictwise.copy" -}}
+{{- range $key, $value := index . 1 }}
+{{- if and (has $key (slice $ 2)) (not (has (toJson $value) (list "null" "\"\"" "{}" "[]"))) }}
+{{- dict $key $value | toYaml | nindent (first $) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* What every container has in common. */}}
+{{- define "evictwise.container" -}}
+{{- $image := .Values.image }}
+{{- $repository := required "image.repository is required: build the Dockerfile, push it, and name it here" $image.repository }}
+{{- $version := $image.digest | empty | ternary (print ":" ($image.tag | default .Chart.AppVersion)) (print "@" $image.digest) -}}
+image: {{ print $repository $version | quote }}
+imagePullPolicy: {{ $image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- include "evictwise.copy" (list 0 .Values "securityContext") }}
+{{- end }}
+
+{{/* What every pod spec has in common. Takes (list $ componentValues). */}}
+{{- define "evictwise.pod" -}}
+enableServiceLinks: false
+securityContext:
+  {{- (first .).Values.podSecurityContext | default dict | toYaml | nindent 2 }}
+{{- include "evictwise.copy" (list 0 (first .).Values "imagePullSecrets") }}
+{{- include "evictwise.copy" (list 0 (last .) "nodeSelector" "affinity" "tolerations" "topologySpreadConstraints") }}
+{{- end }}
+
+{{/*
+Pod metadata with sidecar injection off: the API server is outside any mesh, and a sidecar keeps a
+Job from finishing. Takes (list $ component componentValues).
+*/}}
+{{- define "evictwise.podMetadata" -}}
+{{- $values := last . -}}
+labels:
+  {{- include "evictwise.labels" (list (first .) (index . 1) (dict "sidecar.istio.io/inject" "false") $values.podLabels) | nindent 2 }}
+annotations:
+  {{- merge dict ($values.podAnnotations | default dict) (dict "linkerd.io/inject" "disabled") | toYaml | nindent 2 }}
+  {{- /* The one file that is read only at the start. */}}
+  {{- with (first .).Values.schedulerConfig }}
+  checksum/scheduler-config: {{ toJson . | sha256sum | quote }}
+  {{- end }}
+{{- end }}
+
+{{/* Non-empty when the guard writes into its webhook configuration. */}}
+{{- define "evictwise.managesWebhook" -}}
+{{ if or .Values.guard.callers.secretPath (eq .Values.guard.tls.source "self") }}true{{ end }}
+{{- end }}
+
+{{- define "evictwise.tlsSecret" -}}
+{{ eq .Values.guard.tls.source "secret" | ternary .Values.guard.tls.secretName (print (include "evictwise.guard" .) "-tls") }}
+{{- end }}

@@ -1,0 +1,31 @@
+{{- if .Values.deschedulerPolicy }}
+{{- $account := include "evictwise.deschedulerAccount" . }}
+{{- if .Values.serviceAccount.create }}
+{{ include "evictwise.serviceAccount" (list . "descheduler" $account .Values.serviceAccount) }}
+{{- end }}
+
+{{- if .Values.rbac.create }}
+{{- $grant := dict "root" . "component" "descheduler" "account" $account }}
+{{- $namespace := include "evictwise.namespace" . }}
+{{- $clusterWide := list (include "evictwise.readRules" .) (include "evictwise.eventRules" .) (include "evictwise.evictRules" .) }}
+{{- if regexMatch `"KubernetesMetrics"|"metricsServer":true` (toJson .Values.deschedulerPolicy) }}
+{{- $clusterWide = append $clusterWide "- apiGroups: [metrics.k8s.io]\n  resources: [nodes, pods]\n  verbs: [list]" }}
+{{- end }}
+{{- include "evictwise.grant" (merge (dict "rules" $clusterWide) $grant) }}
+{{- include "evictwise.grant" (merge (dict "rules" (list (include "evictwise.stateRules" .)) "namespace" $namespace) $grant) }}
+
+{{- $leaseNamespace := include "evictwise.leaseNamespace" . }}
+{{- if and (eq .Values.kind "Deployment") .Values.leaderElection.enabled (ne $leaseNamespace $namespace) }}
+{{- $create := "- apiGroups: [coordination.k8s.io]\n  resources: [leases]\n  verbs: [create]" }}
+{{- $renew := include "evictwise.namedRule" (list "coordination.k8s.io" "leases" (include "evictwise.leaseName" .) "get" "update") }}
+{{- include "evictwise.grant" (merge (dict "rules" (list $create $renew) "namespace" $leaseNamespace "suffix" "-leader") $grant) }}
+{{- end }}
+
+{{- range .Values.deschedulerPolicy.metricsProviders }}
+{{- with ((.prometheus).authToken).secretReference }}
+{{- $read := include "evictwise.namedRule" (list "" "secrets" .name "get") }}
+{{- include "evictwise.grant" (merge (dict "rules" (list $read) "namespace" .namespace "suffix" "-prometheus") $grant) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

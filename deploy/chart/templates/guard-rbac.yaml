@@ -1,0 +1,25 @@
+{{- if .Values.guard.enabled }}
+{{- $guard := .Values.guard }}
+{{- $name := include "evictwise.guard" . }}
+{{- $account := include "evictwise.guardAccount" . }}
+{{- if $guard.serviceAccount.create }}
+{{ include "evictwise.serviceAccount" (list . "guard" $account $guard.serviceAccount) }}
+{{- end }}
+
+{{- if .Values.rbac.create }}
+{{- $clusterWide := list (include "evictwise.readRules" .) (include "evictwise.eventRules" .) }}
+{{- $local := list (include "evictwise.stateRules" .) }}
+{{- if $guard.surge.enabled }}
+{{- $clusterWide = append $clusterWide (include "evictwise.surgeRules" .) }}
+{{- else if $guard.probe.enabled }}
+{{- $clusterWide = append $clusterWide (include "evictwise.namedRule" (list "" "pods/eviction" "evictwise-probe" "create")) }}
+{{- end }}
+{{- if include "evictwise.managesWebhook" . }}
+{{- $clusterWide = append $clusterWide (include "evictwise.namedRule" (list "admissionregistration.k8s.io" "validatingwebhookconfigurations" $name "get" "list" "watch" "patch")) }}
+{{- $local = append $local (include "evictwise.namedRule" (list "" "secrets" (print $name "-credentials") "get" "list" "watch" "create" "patch")) }}
+{{- end }}
+{{- $grant := dict "root" . "component" "guard" "account" $account }}
+{{- include "evictwise.grant" (merge (dict "rules" $clusterWide) $grant) }}
+{{- include "evictwise.grant" (merge (dict "rules" $local "namespace" (include "evictwise.namespace" .)) $grant) }}
+{{- end }}
+{{- end }}

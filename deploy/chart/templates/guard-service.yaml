@@ -1,0 +1,21 @@
+{{- if .Values.guard.enabled }}
+{{- $guard := .Values.guard }}
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "evictwise.metadata" (list . "guard") | nindent 2 }}
+  {{- include "evictwise.copy" (list 2 $guard.service "annotations") }}
+spec:
+  {{- if $guard.service.externalName }}
+  type: ExternalName
+  externalName: {{ quote $guard.service.externalName }}
+  {{- else }}
+  selector:
+    {{- include "evictwise.selector" (list . "guard") | nindent 4 }}
+  {{- end }}
+  ports:
+    - name: webhook
+      port: {{ $guard.port }}
+    - name: metrics
+      port: {{ $guard.adminPort }}
+{{- end }}

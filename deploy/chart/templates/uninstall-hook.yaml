@@ -1,0 +1,41 @@
+{{- /*
+Gives pods that are in mid-surge back to their ReplicaSets. It runs after the guard has gone, so that
+no new surge can start behind its back, and therefore brings its own account and rights.
+*/}}
+{{- if and .Values.guard.enabled .Values.guard.surge.enabled }}
+{{- $account := print (include "evictwise.fullname" .) "-uninstall" }}
+{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{ include "evictwise.serviceAccount" (list . "uninstall" $account (dict "annotations" $hook)) }}
+{{- if .Values.rbac.create }}
+{{- $grant := dict "root" . "component" "uninstall" "account" $account "annotations" $hook }}
+{{- $clusterWide := list (include "evictwise.readRules" .) (include "evictwise.eventRules" .) (include "evictwise.surgeRules" .) }}
+{{- include "evictwise.grant" (merge (dict "rules" $clusterWide) $grant) }}
+{{- include "evictwise.grant" (merge (dict "rules" (list (include "evictwise.stateRules" .)) "namespace" (include "evictwise.namespace" .)) $grant) }}
+{{- end }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "evictwise.metadata" (list . "uninstall") | nindent 2 }}
+  annotations:
+    {{- toYaml $hook | nindent 4 }}
+    helm.sh/hook-weight: "1"
+spec:
+  backoffLimit: 2
+  activeDeadlineSeconds: 240
+  template:
+    metadata:
+      {{- include "evictwise.podMetadata" (list . "uninstall" .Values.guard) | nindent 6 }}
+    spec:
+      serviceAccountName: {{ $account }}
+      restartPolicy: Never
+      {{- include "evictwise.pod" (list . (pick .Values.guard "nodeSelector" "tolerations")) | nindent 6 }}
+      containers:
+        - name: undo-surges
+          {{- include "evictwise.container" . | nindent 10 }}
+          command: [/bin/evictwise]
+          args:
+            - undo-surges
+            - --namespace={{ include "evictwise.namespace" . }}
+          {{- include "evictwise.copy" (list 10 .Values.guard "resources") }}
+{{- end }}

@@ -1,0 +1,14 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - namespace.yaml
+  - shared.yaml
+  - guard.yaml
+  # Evicts pods by upstream's default policy, which is in the file's ConfigMap.
+  # - descheduler.yaml
+
+images:
+  - name: registry.example/evictwise
+    # No image is published: build one from the Dockerfile, push it, and name it here.
+    newName: registry.example/evictwise

@@ -1,0 +1,155 @@
+//! From `helm install` to `helm uninstall`, with each program under its own service account.
+
+use evictwise_testbed::*;
+
+use super::monitoring::assert_queries_find_their_series;
+use super::release::{CHART, Container, GUARD, Release, SECRET, WEBHOOK};
+use crate::support::descheduler::fetch;
+use crate::support::guard::wait_for_answer;
+
+const DESCHEDULER: &str = "evictwise/evictwise-descheduler";
+
+fn with_upstream_policy(mut values: Value) -> Value {
+    let preset = format!("{CHART}/presets/upstream-policy.yaml");
+    json_patch::merge(&mut values, &evictwise_config::load(preset.as_ref()).unwrap());
+    values
+}
+
+fn assert_lacks_no_permission(container: &Container) {
+    let log = container.process.stderr();
+    assert!(!log.contains("may not") && !log.contains("forbidden"), "{log}");
+}
+
+/// Every object of any kind that is in the release's namespace or bears its name.
+fn traces(bed: &Testbed) -> Vec<String> {
+    let kinds = bed.kubectl("api-resources --verbs=list,delete --output=name").success();
+    let kinds = Vec::from_iter(kinds.lines().filter(|kind| !kind.starts_with("events")));
+    let all =
+        bed.kubectl(&format!("get {} --all-namespaces --output=json", kinds.join(","))).success();
+    let all: Value = serde_json::from_str(&all).unwrap();
+    let is_ours =
+        |object: &&Value| object.namespace() == "evictwise" || object.name().contains("evictwise");
+    let describe =
+        |object: &Value| format!("{} {}", object["kind"].as_str().unwrap(), object.name());
+    all["items"].as_array().unwrap().iter().filter(is_ours).map(describe).collect()
+}
+
+#[test]
+fn a_release_works_is_upgraded_and_leaves_nothing_behind() {
+    let bed = Testbed::lease();
+    bed.add_nodes(&["a", "b", "c"]);
+    bed.start_on(deployment("web", 3), &["a", "a", "a"]);
+    bed.start_on(deployment("lone", 1), &["a"]);
+    let db = bed.start_on(statefulset("db", 1), &["b"]).remove(0);
+    let mut release = Release::install(
+        &bed,
+        with_upstream_policy(json!({
+            "kind": "Deployment",
+            "deschedulingInterval": "1s",
+            "leaderElection": {"enabled": true},
+            "schedulerConfig": {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"},
+        })),
+    );
+    let guards = release.start_guards();
+    assert_ne!(guard_nodes(&bed)[0], guard_nodes(&bed)[1]);
+
+    // A drain moves everything without a gap, the single replica by a surge.
+    let ready = ["web", "lone"].map(|app| bed.watch_ready(app));
+    bed.user("alice").kubectl("drain a").success();
+    assert_eq!(bed.evict(&db).cause(), "MinReplicas");
+    bed.wait_ready("web", 3);
+    bed.wait_ready("lone", 1);
+
+    // The descheduler then uses the emptied node again.
+    bed.uncordon("a");
+    let descheduler = release.run(&bed.get("deployment", DESCHEDULER)["spec"]["template"]["spec"]);
+    descheduler
+        .process
+        .wait_until("one pod on each node", || bed.nodes_of("web") == ["a", "b", "c"]);
+    assert!(ready.iter().all(|gauge| gauge.lowest() >= 1));
+    guards.iter().chain([&descheduler]).for_each(assert_lacks_no_permission);
+
+    let scraped = guards[0].admin().get("/metrics").success();
+    assert_queries_find_their_series(
+        &(fetch(descheduler.port, "/metrics").success() + scraped.as_str().unwrap()),
+    );
+    drop((descheduler, guards));
+
+    // No guard runs, so whatever an upgrade erased would stay erased.
+    let written = release.client_config();
+    for (timeout, flag) in [(28, "--server-side=true"), (29, "--server-side=false")] {
+        release.upgrade_with(json!({"guard": {"webhook": {"timeoutSeconds": timeout}}}), &[flag]);
+        assert_eq!(bed.get(WEBHOOK, GUARD)["webhooks"][0]["timeoutSeconds"], timeout);
+        assert_eq!(release.client_config(), written);
+    }
+    let guards = release.start_guards();
+    assert_eq!(release.client_config(), written, "new replicas take over the credentials");
+    assert_eq!(bed.evict(&db).cause(), "MinReplicas");
+
+    uninstall_in_mid_surge(&bed, &release, guards);
+}
+
+/// Pods exist only if they pass restricted Pod Security.
+fn guard_nodes(bed: &Testbed) -> Vec<String> {
+    wait_for("two guard pods", || {
+        let pods = bed.list_labelled("pods", "app.kubernetes.io/component=guard");
+        let nodes = Vec::from_iter(
+            pods.iter().filter(|pod| pod.is_ready()).map(|pod| pod.node().to_owned()),
+        );
+        (nodes.len() == 2).then_some(nodes)
+    })
+}
+
+fn uninstall_in_mid_surge(bed: &Testbed, release: &Release<'_>, guards: [Container; 2]) {
+    let old = bed.start_on(deployment("slow", 1), &["c"]).remove(0);
+    let old_uid = old.uid().to_owned();
+    let _never_ready =
+        bed.kubelet().keep_unready(move |pod| pod.label("app") == "slow" && pod.uid() != old_uid);
+    bed.cordon("c");
+    wait_for_answer(bed, &old, "Surging");
+    wait_until("a surge", || bed.evict(&old).cause() == "Surging" && bed.pods("slow").len() == 2);
+    assert_eq!(bed.get("secret", SECRET)["metadata"]["ownerReferences"][0]["name"], GUARD);
+    assert!(traces(bed).iter().any(|trace| trace.starts_with("Lease ")));
+
+    let mut helm = bed.command(Tool::Helm.path());
+    let helm = Process::spawn(helm.args(["uninstall", "evictwise", "--namespace=evictwise"]));
+    let hook_pod = || bed.list_labelled("pods", "app.kubernetes.io/component=uninstall").pop();
+    helm.wait_until("the hook's pod", || hook_pod().is_some_and(|pod| pod.is_ready()));
+    drop(guards);
+    let (pod, hook) = hook_pod().map(|pod| (pod.clone(), release.run(&pod["spec"]))).unwrap();
+    hook.process.wait().success();
+    assert_lacks_no_permission(&hook);
+    bed.patch_status("pod", &pod, json!({"phase": "Succeeded"}));
+    helm.wait().success();
+
+    let restored = bed.wait_ready("slow", 1).remove(0);
+    assert_eq!((restored.uid(), restored.controller()), (old.uid(), old.controller()));
+    for field in ["labels", "annotations"] {
+        assert_eq!(restored["metadata"][field], old["metadata"][field]);
+    }
+    let mut left = Vec::new();
+    wait_until("only the namespace to be left", || {
+        let now = traces(bed);
+        if now != left {
+            println!("left: {now:?}");
+            left = now;
+        }
+        left == ["Namespace evictwise", "ServiceAccount default"]
+    });
+}
+
+#[test]
+fn the_descheduler_alone_runs_as_a_cron_job() {
+    let bed = Testbed::lease();
+    bed.add_nodes(&["a", "b"]);
+    bed.start_on(deployment("web", 2), &["a", "a"]);
+    let release =
+        Release::install(&bed, with_upstream_policy(json!({"guard": {"enabled": false}})));
+
+    let job = bed.get("cronjob", DESCHEDULER)["spec"]["jobTemplate"]["spec"].take();
+    let descheduler = release.run(&job["template"]["spec"]);
+    descheduler.process.wait().success();
+    assert_lacks_no_permission(&descheduler);
+    bed.wait_ready("web", 2);
+    assert_eq!(bed.nodes_of("web"), ["a", "b"]);
+}

@@ -1,0 +1,9 @@
+//! The chart, installed by the real helm, and the programs as it runs them.
+
+mod chart;
+mod credentials;
+mod lifecycle;
+mod load;
+mod monitoring;
+mod release;
+mod soak;
