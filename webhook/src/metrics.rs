@@ -94,6 +94,9 @@ impl Metrics {
         for (decision, rule) in series.chain([(Decision::Allowed, None)]) {
             metrics.verdicts.get_or_create_owned(&VerdictLabels::new(decision, rule, false));
         }
+        for problem in ["malformed", "oversized", "unrelated"] {
+            metrics.bad_reviews.get_or_create_owned(&[("problem", problem)]);
+        }
         for &result in Probed::VARIANTS {
             metrics.probes.get_or_create_owned(&[("result", result.into())]);
         }
