@@ -130,6 +130,10 @@ data:
           nodeAffinityType:
           - requiredDuringSchedulingIgnoredDuringExecution
         name: RemovePodsViolatingNodeAffinity
+      - name: RemovePodsViolatingNodeTaints
+      - name: RemovePodsViolatingInterPodAntiAffinity
+      - name: RemoveDuplicates
+      - name: RemovePodsViolatingTopologySpreadConstraint
       - args:
           targetThresholds:
             cpu: 50

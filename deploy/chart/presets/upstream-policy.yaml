@@ -25,6 +25,10 @@ deschedulerPolicy:
         - name: RemovePodsViolatingNodeAffinity
           args:
             nodeAffinityType: [requiredDuringSchedulingIgnoredDuringExecution]
+        - name: RemovePodsViolatingNodeTaints
+        - name: RemovePodsViolatingInterPodAntiAffinity
+        - name: RemoveDuplicates
+        - name: RemovePodsViolatingTopologySpreadConstraint
         - name: LowNodeUtilization
           args:
             thresholds: {cpu: 20, memory: 20, pods: 20}

@@ -20,6 +20,18 @@
   verbs: [list, watch]
 {{- end }}
 
+{{- define "evictwise.undoReadRules" -}}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list]
+- apiGroups: [apps]
+  resources: [deployments, replicasets]
+  verbs: [get, list]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list]
+{{- end }}
+
 {{- define "evictwise.eventRules" -}}
 - apiGroups: [events.k8s.io]
   resources: [events]

@@ -8,7 +8,7 @@ no new surge can start behind its back, and therefore brings its own account and
 {{ include "evictwise.serviceAccount" (list . "uninstall" $account (dict "annotations" $hook)) }}
 {{- if .Values.rbac.create }}
 {{- $grant := dict "root" . "component" "uninstall" "account" $account "annotations" $hook }}
-{{- $clusterWide := list (include "evictwise.readRules" .) (include "evictwise.eventRules" .) (include "evictwise.surgeRules" .) }}
+{{- $clusterWide := list (include "evictwise.undoReadRules" .) (include "evictwise.eventRules" .) (include "evictwise.surgeRules" .) }}
 {{- include "evictwise.grant" (merge (dict "rules" $clusterWide) $grant) }}
 {{- include "evictwise.grant" (merge (dict "rules" (list (include "evictwise.stateRules" .)) "namespace" (include "evictwise.namespace" .)) $grant) }}
 {{- end }}

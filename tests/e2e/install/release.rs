@@ -131,8 +131,7 @@ impl<'a> Release<'a> {
         }
 
         let account = format!("evictwise/{}", pod["serviceAccountName"].as_str().unwrap());
-        let api_port = self.bed.url().rsplit(':').next().unwrap().parse().unwrap();
-        let network = Relay::to(&[api_port]);
+        let network = Relay::to(&[api_port(self.bed)]);
         let kubeconfig = self
             .bed
             .service_account(account)
@@ -168,6 +167,10 @@ impl<'a> Release<'a> {
         }
         root
     }
+}
+
+pub fn api_port(bed: &Testbed) -> u16 {
+    bed.url().rsplit(':').next().unwrap().parse().unwrap()
 }
 
 pub fn decode(base64: &Value) -> String {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use evictwise_testbed::*;
 
 use super::load::{Load, workloads};
-use super::release::{Container, Release};
+use super::release::{Container, Release, api_port};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -13,7 +13,7 @@ enum Fault {
     Pause,
     /// Open connections to the API server, watches among them, go silent. New ones work.
     SilenceWatches,
-    /// All connections to the API server break.
+    /// All connections to the API server break, and new ones fail.
     CutWatches,
     Terminate,
     RestartApiServer,
@@ -73,7 +73,12 @@ impl<'a> Soak<'a> {
                 std::thread::sleep(length);
                 victim.network.thaw();
             }
-            Fault::CutWatches => victim.network.cut(),
+            Fault::CutWatches => {
+                victim.network.set_targets(&[]);
+                victim.network.cut();
+                std::thread::sleep(length);
+                victim.network.set_targets(&[api_port(self.bed)]);
+            }
             Fault::RestartApiServer => self.bed.restart_api_server(),
         }
         let ended = Instant::now();
@@ -123,16 +128,14 @@ fn long_soak() {
     let mut soak = Soak::start(&bed, Duration::from_millis(setting("SOAK_PAUSE_MS", 500)));
 
     // The longest outlasts a ledger entry, so that only the guard's staleness check can save it.
-    let lengths = [3, 100, 20].map(Duration::from_secs);
+    let lengths = [3, 25, 130].map(Duration::from_secs);
     let (start, mut memory) = (Instant::now(), Vec::new());
-    for (round, length) in lengths.into_iter().cycle().enumerate() {
-        for fault in FAULTS {
-            soak.inject(fault, round % 2, length);
-            memory.push(soak.resident_kib());
-        }
-        if start.elapsed() > total {
-            break;
-        }
+    let rounds = lengths.into_iter().cycle().enumerate();
+    let schedule =
+        rounds.flat_map(|(round, length)| FAULTS.map(|fault| (fault, round % 2, length)));
+    for (fault, replica, length) in schedule.take_while(|_| start.elapsed() < total) {
+        soak.inject(fault, replica, length);
+        memory.push(soak.resident_kib());
     }
     let lowest = Vec::from_iter(soak.ready.iter().map(Gauge::lowest));
     println!(
@@ -140,6 +143,8 @@ fn long_soak() {
         memory.len(),
         soak.load.tally().answers
     );
+
+    println!("took {:.0?}", start.elapsed());
 
     let peak = |samples: &[u64]| samples.iter().copied().max().unwrap();
     let (early, late) = memory.split_at(memory.len() / 2);
