@@ -43,6 +43,9 @@ impl<'a> Attempt<'a> {
                 None => feasible.push(node),
                 Some(rejection) => rejected.push((node.id, rejection)),
             }
+            if Some(feasible.len()) == self.profile.stops_at {
+                break;
+            }
         }
         let sample_size = sampling::sample_size(self.cluster().node_count(), self.profile);
         let is_scored = feasible.len() > 1 && self.checks.is_on(Check::Scores);

@@ -61,6 +61,9 @@ pub struct Profile {
     pub scheduler_name: Name,
     /// 0 lets the scheduler choose by the size of the cluster.
     pub percentage_of_nodes_to_score: u32,
+    /// Filters only until so many nodes fit. No scheduler is set up like this: it is for callers
+    /// that want to know quickly whether a pod fits, and not where it lands.
+    pub stops_at: Option<usize>,
     pub disabled_filters: BTreeSet<Plugin>,
     /// A plugin that is not listed does not score.
     pub weights: BTreeMap<Plugin, i64>,
@@ -106,6 +109,7 @@ impl Default for Profile {
         Profile {
             scheduler_name: Name::new_static("default-scheduler"),
             percentage_of_nodes_to_score: 0,
+            stops_at: None,
             disabled_filters: BTreeSet::new(),
             weights: BTreeMap::from([
                 (Plugin::TaintToleration, 3),
