@@ -26,7 +26,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{info, warn};
 
 use self::{cycle::Runner, election::Candidate, files::Files, metrics::Metrics};
-pub use self::{error::Error, settings::*};
+pub use self::{error::Error, settings::*, usage::read_usage};
 use crate::Plugins;
 
 /// Runs one cycle, or cycles until `shutdown` resolves.

@@ -30,6 +30,11 @@ impl UsageError {
     }
 }
 
+/// The load that the policy's strategies ask for, as a single run would measure it.
+pub async fn read_usage(server: ApiServer, policy: &Policy) -> Usage {
+    UsageReader::new(server).read(policy).await
+}
+
 pub(super) struct UsageReader {
     server: ApiServer,
     smoothed_nodes: HashMap<Name, Resources>,
