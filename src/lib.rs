@@ -10,12 +10,16 @@ pub mod process;
 #[doc(hidden)]
 pub mod scheduler_args;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
 pub use evictwise_descheduler::Plugins;
 
 use crate::commands::deschedule;
+
+/// The name under which kubectl finds the program.
+const PLUGIN: &str = "kubectl-evictwise";
 
 /// Makes Kubernetes evictions safe and useful
 #[derive(Parser)]
@@ -41,5 +45,10 @@ pub fn descheduler(plugins: Plugins) -> ExitCode {
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    process::run(Cli::parse_from(deschedule::arguments()).command.run())
+    let mut arguments = deschedule::arguments();
+    // Help and errors name the program as it was typed.
+    if let Some(program) = arguments.first_mut().filter(|path| Path::new(path).ends_with(PLUGIN)) {
+        *program = "kubectl evictwise".into();
+    }
+    process::run(Cli::parse_from(arguments).command.run())
 }

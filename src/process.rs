@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anstyle::AnsiColor;
 use anyhow::Context;
+use evictwise_inspect::printable;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Runs a command to its end, and prints its error with every cause.
@@ -14,8 +15,11 @@ pub fn run(command: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode 
         Err(error) if reader_has_gone(&error) => ExitCode::SUCCESS,
         Err(error) => {
             let red = AnsiColor::Red.on_default().bold();
+            // Errors quote names and files, which must not steer the terminal.
+            let message = format!("{error:#}");
+            let message = Vec::from_iter(message.lines().map(printable)).join("\n");
             // There is nowhere left to report a failure to write this.
-            let _ = writeln!(anstream::stderr(), "{red}error:{red:#} {error:#}");
+            let _ = writeln!(anstream::stderr(), "{red}error:{red:#} {message}");
             ExitCode::FAILURE
         }
     }

@@ -1,5 +1,7 @@
 //! One module for each subcommand.
 
+mod ask;
+mod completion;
 pub mod deschedule;
 mod guard;
 mod guard_tls;
@@ -12,6 +14,16 @@ use evictwise_descheduler::Plugins;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Show whether a pod may be evicted, and where its replacement would land
+    Explain(Box<ask::explain::Args>),
+    /// Show what the descheduler would move under a policy, and what it would leave alone
+    Plan(Box<ask::plan::Args>),
+    /// Show what draining nodes would do: what moves where, and what holds the drain
+    CheckDrain(Box<ask::check_drain::Args>),
+    /// Sum up an audit log: who evicts what, what was refused, and what loops
+    Audit(ask::audit::Args),
+    /// Save the cluster for -f or a bug report, with only the fields that decisions use
+    Snapshot(ask::snapshot::Args),
     /// Serve the webhook that refuses unsafe and futile evictions
     Guard(Box<guard::Args>),
     /// Evict pods that would run better elsewhere; the same as the `descheduler` program
@@ -23,16 +35,24 @@ pub enum Command {
     Policy(policy::Args),
     /// End every surge in flight, giving each pod back unless its replacement is available
     UndoSurges(undo_surges::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completion(completion::Args),
 }
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Explain(args) => args.run().await,
+            Self::Plan(args) => args.run().await,
+            Self::CheckDrain(args) => args.run().await,
+            Self::Audit(args) => args.run(),
+            Self::Snapshot(args) => args.run().await,
             Self::Guard(args) => args.run().await,
             Self::Deschedule(args) => args.run(Plugins::default()).await,
             Self::BetterNode(args) => args.run(Plugins::default()).await,
             Self::UndoSurges(args) => args.run().await,
             Self::Policy(args) => args.run(),
+            Self::Completion(args) => args.run(),
         }
     }
 }

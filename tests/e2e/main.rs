@@ -6,6 +6,7 @@
     reason = "test helpers fail by panicking"
 )]
 
+mod ask;
 mod cluster;
 mod deschedule;
 mod guard;

@@ -1,0 +1,242 @@
+//! What the guard's audit stream or the API server's audit log says about evictions.
+
+mod loops;
+mod read;
+mod text;
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use evictwise_model::{Name, Timestamp};
+use evictwise_rules::learning::{Accuracy, OutcomeRecord};
+pub use loops::Loop;
+pub use read::Logs;
+use read::{Attempt, Fate};
+use serde::Serialize;
+
+/// The guard's record of a request is at most this many seconds from the API server's.
+const SAME_REQUEST: i64 = 30;
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Audit {
+    pub from: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub requests: Requests,
+    /// Counted nowhere else.
+    pub dry_runs: usize,
+    pub callers: Vec<Caller>,
+    pub refusals: Vec<Objection>,
+    /// Evictions that were allowed with a warning.
+    pub warned: Vec<Objection>,
+    pub loops: Vec<Loop>,
+    pub predictions: Predictions,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Requests {
+    pub evicted: usize,
+    pub refused: usize,
+    pub failed: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Caller {
+    pub user: Name,
+    pub requests: Requests,
+    /// The most evicted first.
+    pub workloads: Vec<Evicted>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Evicted {
+    pub workload: Name,
+    pub evictions: usize,
+}
+
+/// What one rule had against the evictions of one workload.
+#[derive(Debug, Serialize)]
+pub struct Objection {
+    pub workload: Name,
+    pub rule: Name,
+    pub requests: usize,
+    pub pods: usize,
+    pub users: Vec<Name>,
+    pub last: Timestamp,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Predictions {
+    pub hit: usize,
+    pub miss: usize,
+    pub unknown: usize,
+}
+
+impl Logs {
+    /// Sums up one namespace, or all. A request that several logs hold counts once.
+    pub fn audit(self, namespace: Option<&str>) -> Audit {
+        let is_wanted = |own: &Name| namespace.is_none_or(|wanted| own == wanted);
+        let mut attempts = merge(self.from_guard, self.from_api_server);
+        attempts.retain(|attempt| is_wanted(&attempt.namespace));
+        let dry_runs = attempts.extract_if(.., |attempt| attempt.dry_run).count();
+        let mut outcomes = self.outcomes;
+        outcomes.retain(|outcome| is_wanted(&outcome.namespace));
+        outcomes.sort_by(|one, other| (one.time, &one.pod).cmp(&(other.time, &other.pod)));
+        outcomes.dedup();
+
+        Audit {
+            from: attempts.iter().map(|attempt| attempt.time).min(),
+            until: attempts.iter().map(|attempt| attempt.time).max(),
+            requests: Requests::among(&attempts),
+            dry_runs,
+            callers: callers(&attempts),
+            refusals: objections(&attempts, |fate| match fate {
+                Fate::Refused { rule } => Some(rule),
+                _ => None,
+            }),
+            warned: objections(&attempts, |fate| match fate {
+                Fate::Evicted { warning } => warning.as_ref(),
+                _ => None,
+            }),
+            loops: loops::find(&attempts, &outcomes),
+            predictions: Predictions::among(&outcomes),
+        }
+    }
+}
+
+/// Where both logs have a request, the API server knows how it ended, and the guard knows the node.
+fn merge(mut from_guard: Vec<Attempt>, mut from_api_server: Vec<Attempt>) -> Vec<Attempt> {
+    for attempts in [&mut from_guard, &mut from_api_server] {
+        attempts.sort_unstable();
+        attempts.dedup();
+    }
+    let key = |attempt: &Attempt, shift: i64| {
+        let Attempt { namespace, pod, user, time, .. } = attempt;
+        (namespace.clone(), pod.clone(), user.clone(), time.as_second() + shift)
+    };
+    let mut from_guard = from_guard.into_iter().peekable();
+    let mut merged = Vec::new();
+    for mut attempt in from_api_server {
+        while let Some(alone) = from_guard.next_if(|own| key(own, SAME_REQUEST) < key(&attempt, 0))
+        {
+            merged.push(alone);
+        }
+        if let Some(same) = from_guard.next_if(|own| key(own, 0) <= key(&attempt, SAME_REQUEST)) {
+            attempt.node = same.node;
+            attempt.workload = same.workload.or(attempt.workload);
+            attempt.dry_run |= same.dry_run;
+        }
+        merged.push(attempt);
+    }
+    merged.extend(from_guard);
+    merged
+}
+
+impl Attempt {
+    fn is_eviction(&self) -> bool {
+        matches!(self.fate, Fate::Evicted { .. })
+    }
+
+    /// Where no guard has named the workload, the pod's name without what its controller added.
+    fn workload(&self) -> Name {
+        self.workload.clone().unwrap_or_else(|| {
+            let stem = strip_generated(&self.pod, 5..=5)
+                .map(|stem| strip_generated(stem, 6..=10).unwrap_or(stem));
+            let by_ordinal =
+                || self.pod.rsplit_once('-').filter(|(_, end)| end.parse::<u32>().is_ok());
+            match stem.or_else(|| Some(by_ordinal()?.0)) {
+                Some(stem) => format!("{}/{stem}-*", self.namespace).into(),
+                None => format!("{}/{}", self.namespace, self.pod).into(),
+            }
+        })
+    }
+}
+
+fn strip_generated(name: &str, length: std::ops::RangeInclusive<usize>) -> Option<&str> {
+    /// Kubernetes makes random suffixes and hashes from these.
+    const ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
+    let (stem, suffix) = name.rsplit_once('-')?;
+    (length.contains(&suffix.len()) && suffix.chars().all(|c| ALPHABET.contains(c))).then_some(stem)
+}
+
+impl Requests {
+    fn among<'a>(attempts: impl IntoIterator<Item = &'a Attempt>) -> Self {
+        let mut requests = Requests::default();
+        for attempt in attempts {
+            match attempt.fate {
+                Fate::Evicted { .. } => requests.evicted += 1,
+                Fate::Refused { .. } => requests.refused += 1,
+                Fate::Failed => requests.failed += 1,
+            }
+        }
+        requests
+    }
+
+    pub fn total(self) -> usize {
+        self.evicted + self.refused + self.failed
+    }
+}
+
+impl Predictions {
+    fn among(outcomes: &[OutcomeRecord]) -> Self {
+        let count = |result| outcomes.iter().filter(|outcome| outcome.result == result).count();
+        Predictions {
+            hit: count(Accuracy::Hit),
+            miss: count(Accuracy::Miss),
+            unknown: count(Accuracy::Unknown),
+        }
+    }
+}
+
+fn group<'a, K: Ord>(
+    attempts: impl IntoIterator<Item = &'a Attempt>,
+    key: impl Fn(&Attempt) -> Option<K>,
+) -> BTreeMap<K, Vec<&'a Attempt>> {
+    let mut groups: BTreeMap<K, Vec<&Attempt>> = BTreeMap::new();
+    for attempt in attempts {
+        if let Some(key) = key(attempt) {
+            groups.entry(key).or_default().push(attempt);
+        }
+    }
+    groups
+}
+
+fn users(attempts: &[&Attempt]) -> Vec<Name> {
+    BTreeSet::from_iter(attempts.iter().map(|attempt| attempt.user.clone())).into_iter().collect()
+}
+
+fn callers(attempts: &[Attempt]) -> Vec<Caller> {
+    let caller = |(user, own): (Name, Vec<&Attempt>)| {
+        let evicted =
+            group(own.iter().copied(), |each| each.is_eviction().then(|| each.workload()));
+        let evicted =
+            evicted.into_iter().map(|(workload, all)| Evicted { workload, evictions: all.len() });
+        let mut workloads = Vec::from_iter(evicted);
+        workloads.sort_by_key(|workload| Reverse(workload.evictions));
+        Caller { user, requests: Requests::among(own), workloads }
+    };
+    let mut callers =
+        Vec::from_iter(group(attempts, |each| Some(each.user.clone())).into_iter().map(caller));
+    callers.sort_by_key(|caller| Reverse(caller.requests.total()));
+    callers
+}
+
+fn objections(attempts: &[Attempt], rule_of: impl Fn(&Fate) -> Option<&Name>) -> Vec<Objection> {
+    let groups =
+        group(attempts, |each| rule_of(&each.fate).map(|rule| (each.workload(), rule.clone())));
+    let objections = groups.into_iter().filter_map(|((workload, rule), own)| {
+        Some(Objection {
+            workload,
+            rule,
+            requests: own.len(),
+            pods: BTreeSet::from_iter(own.iter().map(|attempt| &attempt.pod)).len(),
+            users: users(&own),
+            last: own.iter().map(|attempt| attempt.time).max()?,
+        })
+    });
+    let mut objections = Vec::from_iter(objections);
+    objections.sort_by_key(|objection| Reverse(objection.requests));
+    objections
+}

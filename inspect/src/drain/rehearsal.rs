@@ -1,0 +1,217 @@
+//! A drain on paper.
+//!
+//! kubectl asks for all of a node's pods at once, and again every few seconds for those that were
+//! refused. So evictions come in waves, and between two waves the replacements turn Ready.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use evictwise_descheduler::plan::paper;
+use evictwise_model::{Budget, Cluster, Name, NodeId, Pod, PodId, Volume, WhatIf};
+use evictwise_placement::{Landing, Prediction};
+use evictwise_rules::{CallerKind, Cause, Forecast, History, Refusal, Rule};
+
+use super::{Fate, NodeDrain, PodDrain};
+use crate::{Destination, Setup, setup::Judgement};
+
+/// The history of a pod for which every hold with a time limit has run out.
+const HELD_FOR_EVER: [(Rule, Duration); 2] =
+    [(Rule::MinReplicas, Duration::MAX), (Rule::NoNode, Duration::MAX)];
+
+type BudgetKey = (Name, Name);
+
+pub(super) struct Rehearsal<'a> {
+    world: WhatIf<'a>,
+    setup: &'a Setup,
+    /// Healthy pods that each budget has lost and not got back.
+    spent: BTreeMap<BudgetKey, i32>,
+    /// This wave's replacements of Ready pods, with the budgets that get a pod back.
+    starting: Vec<(PodId, Vec<BudgetKey>)>,
+}
+
+/// A pod that is still on its node, with its latest refusal.
+struct Waiting {
+    id: PodId,
+    refusal: Option<PodDrain>,
+}
+
+impl<'a> Rehearsal<'a> {
+    pub fn new(world: WhatIf<'a>, setup: &'a Setup) -> Self {
+        Rehearsal { world, setup, spent: BTreeMap::new(), starting: Vec::new() }
+    }
+
+    pub fn drain(&mut self, node: NodeId) -> Option<NodeDrain> {
+        let name = self.world.node(node)?.name().clone();
+        let mut pods = Vec::from_iter(self.world.pods_on(node));
+        pods.sort_by_key(|pod| (&pod.pod.meta.namespace, &pod.pod.meta.name));
+        let flags = kubectl_flags(pods.iter().map(|pod| pod.pod));
+        let (mut settled, mut waiting) = (Vec::new(), Vec::new());
+        for pod in pods {
+            match foregone_fate(&pod) {
+                Some(fate) => settled.push(PodDrain::new(&self.world, &pod, fate)),
+                None => waiting.push(Waiting { id: pod.id, refusal: None }),
+            }
+        }
+        let lapsed = History { held: &HELD_FOR_EVER, ..History::default() };
+        while self.wave(&mut waiting, &mut settled, History::default())
+            || self.wave(&mut waiting, &mut settled, lapsed)
+        {}
+        settled.extend(waiting.into_iter().filter_map(|pod| pod.refusal));
+        Some(NodeDrain::new(name, flags, settled))
+    }
+
+    /// Asks for every waiting pod once. False if none went.
+    fn wave(
+        &mut self,
+        waiting: &mut Vec<Waiting>,
+        settled: &mut Vec<PodDrain>,
+        history: History,
+    ) -> bool {
+        let before = waiting.len();
+        waiting.retain_mut(|pod| match self.ask(pod.id, history) {
+            Some(refusal) if refusal.fate == Fate::Held => {
+                pod.refusal = Some(refusal);
+                true
+            }
+            Some(mut gone) => {
+                gone.rule = gone.rule.or(pod.refusal.as_ref().and_then(|refusal| refusal.rule));
+                settled.push(gone);
+                false
+            }
+            None => false,
+        });
+        for (replacement, budgets) in std::mem::take(&mut self.starting) {
+            paper::make_ready(&mut self.world, replacement, self.setup.now);
+            self.spend(budgets, -1);
+        }
+        waiting.len() < before
+    }
+
+    /// Asks for one eviction, and carries it out unless it is held.
+    fn ask(&mut self, id: PodId, history: History) -> Option<PodDrain> {
+        let pod = self.world.pod(id)?.pod;
+        let spent = |budget: &Budget| self.spent.get(&key(budget)).copied().unwrap_or_default();
+        let judgement = self.setup.judge(&self.world, pod, CallerKind::Other, history, spent);
+        let answer = PodDrain::judged(&self.world, pod, &judgement);
+        let Judgement { prediction, .. } = judgement;
+        if answer.fate != Fate::Held {
+            self.evict(id, &prediction, answer.fate);
+        }
+        Some(answer)
+    }
+
+    fn evict(&mut self, id: PodId, prediction: &Prediction, fate: Fate) {
+        let Some(pod) = self.world.pod(id) else { return };
+        let was_ready = pod.is_ready();
+        let is_missed = was_ready && fate != Fate::Surged;
+        let budgets = Vec::from_iter(self.world.budgets_for(&pod).filter(|_| is_missed).map(key));
+        self.spend(budgets.clone(), 1);
+        let best = prediction.estimate().nodes().iter().map(|node| (*node, 1.0));
+        let node = paper::likeliest(&self.world, best);
+        let replacement = paper::replace(&mut self.world, id, prediction, node, self.setup.now);
+        // A pod that is not Ready here is not taken to be cured by moving.
+        self.starting
+            .extend(replacement.filter(|_| was_ready && node.is_some()).map(|new| (new, budgets)));
+    }
+
+    fn spend(&mut self, budgets: Vec<BudgetKey>, pods: i32) {
+        budgets.into_iter().for_each(|budget| *self.spent.entry(budget).or_default() += pods);
+    }
+}
+
+impl PodDrain {
+    fn new(cluster: &Cluster, pod: &Pod, fate: Fate) -> Self {
+        PodDrain {
+            namespace: pod.meta.namespace.clone(),
+            name: pod.meta.name.clone(),
+            workload: cluster.workload_of(pod).as_ref().map(ToString::to_string),
+            fate,
+            landing: None,
+            rule: None,
+            reason: None,
+            advice: None,
+        }
+    }
+
+    fn judged(cluster: &Cluster, pod: &Pod, judgement: &Judgement) -> Self {
+        let Judgement { case, verdict, prediction } = judgement;
+        let refusal = verdict.refusal().filter(|_| verdict.is_refused());
+        let no_room = || no_room(cluster, pod, prediction);
+        let waiver = verdict.waivers.first().map(ToString::to_string);
+        let goes_down =
+            || pod.is_ready() && case.settings.covered && case.availability(&[]).remaining == 0;
+        let (fate, reason, advice) = match (refusal, prediction.estimate()) {
+            (Some(refusal), Landing::Nowhere) if verdict.starts_surge() => {
+                let reason = format!("{}, but {}", refusal.finding(), no_room());
+                (
+                    Fate::Held,
+                    Some(reason),
+                    Some("Make room for it, or let an autoscaler add a node.".to_owned()),
+                )
+            }
+            (Some(refusal), _) if refusal.rule() == Rule::Surging => (Fate::Surged, None, None),
+            (Some(refusal), _) => (Fate::Held, Some(refusal.finding()), Some(refusal.advice())),
+            (None, _) if pod.meta.controller().is_none() => {
+                (Fate::Lost, Some("It has no controller, so nothing replaces it".to_owned()), None)
+            }
+            (None, Landing::NotReplaced) => (Fate::Ends, None, None),
+            (None, Landing::Nowhere) => {
+                (Fate::NoRoom, Some(format!("It is evicted, but {}", no_room())), None)
+            }
+            (None, _) if goes_down() => {
+                let cause = waiver.map_or_else(String::new, |waiver| format!(" ({waiver})"));
+                (
+                    Fate::Outage,
+                    Some(format!(
+                        "Its workload has no Ready pod until a replacement starts{cause}"
+                    )),
+                    None,
+                )
+            }
+            (None, _) => (Fate::Moves, waiver, None),
+        };
+        let is_replaced = *prediction.estimate() != Landing::NotReplaced;
+        PodDrain {
+            landing: (is_replaced && fate != Fate::Held)
+                .then(|| Destination::new(cluster, prediction)),
+            rule: refusal.map(Refusal::rule),
+            reason,
+            advice,
+            ..PodDrain::new(cluster, pod, fate)
+        }
+    }
+}
+
+fn no_room(cluster: &Cluster, pod: &Pod, prediction: &Prediction) -> String {
+    match Forecast::new(cluster, pod, prediction).objection {
+        Some(Cause::NoNode { why }) => format!("the replacement fits on no node ({why})"),
+        _ => format!("the replacement fits {}", Destination::new(cluster, prediction)),
+    }
+}
+
+/// The fate of a pod that no rule and no budget has a say in.
+fn foregone_fate(pod: &Pod) -> Option<Fate> {
+    if pod.is_mirror() || (pod.is_daemon() && !pod.is_finished()) {
+        Some(Fate::Stays)
+    } else {
+        (!pod.is_active()).then_some(Fate::Ends)
+    }
+}
+
+/// The model does not tell an emptyDir from a hostPath, for which the flag does no harm.
+fn kubectl_flags<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<&'static str> {
+    let running = pods.filter(|pod| !pod.is_finished() && !pod.is_mirror());
+    let (daemons, others): (Vec<&Pod>, Vec<&Pod>) = running.partition(|pod| pod.is_daemon());
+    let flags = [
+        ("--ignore-daemonsets", !daemons.is_empty()),
+        (
+            "--delete-emptydir-data",
+            others.iter().any(|pod| pod.spec.volumes.contains(&Volume::Local)),
+        ),
+        ("--force", others.iter().any(|pod| pod.meta.controller().is_none())),
+    ];
+    flags.into_iter().filter_map(|(flag, is_needed)| is_needed.then_some(flag)).collect()
+}
+
+fn key(budget: &Budget) -> BudgetKey {
+    (budget.meta.namespace.clone(), budget.meta.name.clone())
+}

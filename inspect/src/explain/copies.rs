@@ -1,0 +1,56 @@
+//! How many more copies of a pod the cluster could take.
+
+use evictwise_descheduler::plan::paper;
+use evictwise_model::{Cluster, Pod};
+use evictwise_placement::{Predictor, Replacement, SchedulerConfig};
+use serde::Serialize;
+
+/// Each copy costs a pass of the scheduler.
+const MOST: usize = 500;
+
+#[derive(Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Copies {
+    pub count: usize,
+    /// What keeps out the next one, the commonest reason first. Empty if counting stopped early.
+    pub limited_by: Vec<Limit>,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Limit {
+    pub reason: String,
+    pub nodes: usize,
+}
+
+impl Copies {
+    /// Schedules one copy after another, without preemption. `None` for a pod that is tied to its node.
+    pub(super) fn of(
+        cluster: &mut Cluster,
+        scheduler: &SchedulerConfig,
+        pod: &Pod,
+    ) -> Option<Self> {
+        let mut copy = match Replacement::of(cluster, pod) {
+            Some(replacement) => replacement.pod,
+            None => Pod { node_name: None, status: Default::default(), ..pod.clone() },
+        };
+        if copy.node_name.is_some() || pod.is_mirror() {
+            return None;
+        }
+        let mut what_if = cluster.what_if();
+        for count in 0..MOST {
+            copy.meta.name = format!("{}+{count}", pod.meta.name).into();
+            let prediction = Predictor::new(&what_if, scheduler).schedule(&copy);
+            if prediction.round.feasible.is_empty() {
+                let limits = prediction.round.rejections().into_iter();
+                let limits = limits
+                    .map(|(why, nodes)| Limit { reason: why.to_string(), nodes: nodes.len() });
+                return Some(Copies { count, limited_by: limits.collect() });
+            }
+            let node =
+                paper::likeliest(&what_if, prediction.round.best().into_iter().map(|id| (id, 1.0)));
+            let node_name = node.and_then(|id| Some(what_if.node(id)?.name().clone()));
+            what_if.put_pod(Pod { node_name, ..copy.clone() });
+        }
+        Some(Copies { count: MOST, limited_by: Vec::new() })
+    }
+}

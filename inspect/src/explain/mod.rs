@@ -1,0 +1,158 @@
+//! What would happen if a pod were evicted now.
+
+mod copies;
+mod text;
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+pub use copies::Copies;
+use evictwise_model::{Cluster, Name, NodeId, Pod, PodId};
+use evictwise_placement::Round;
+use evictwise_rules::{CallerKind, Decision, History, Refusal, Rule};
+use serde::Serialize;
+
+use crate::{Destination, Setup, setup::Judgement};
+
+const SCORED_NODES: usize = 5;
+/// How many nodes each rejection names when there are several pods.
+const NAMED_NODES: usize = 20;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub pods: Vec<PodAnswer>,
+    /// Absent unless all pods are of one workload.
+    pub more_copies: Option<Copies>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodAnswer {
+    pub namespace: Name,
+    pub name: Name,
+    pub node: Option<Name>,
+    pub workload: Option<String>,
+    pub replicas: Option<Replicas>,
+    pub verdict: Decision,
+    pub rule: Option<Rule>,
+    pub reason: Option<String>,
+    pub advice: Option<String>,
+    pub bad_annotations: Vec<String>,
+    pub landing: Destination,
+    pub rejections: Vec<Rejected>,
+    pub feasible_nodes: usize,
+    /// The best nodes, and the pod's own if it is feasible.
+    pub scores: Vec<NodeScore>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Replicas {
+    pub ready: u32,
+    pub desired: u32,
+}
+
+/// The nodes that one filter refuses for one reason.
+#[derive(Debug, Serialize)]
+pub struct Rejected {
+    pub plugin: &'static str,
+    pub reason: String,
+    pub count: usize,
+    pub nodes: Vec<Name>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct NodeScore {
+    pub node: Name,
+    pub total: i64,
+    pub plugins: BTreeMap<&'static str, i64>,
+}
+
+/// Each pod is judged as if it were the only one to go. The cluster is left as it was.
+pub fn explain(
+    cluster: &mut Cluster,
+    setup: &Setup,
+    caller: CallerKind,
+    pods: &[PodId],
+) -> Explanation {
+    let named_nodes = if pods.len() == 1 { usize::MAX } else { NAMED_NODES };
+    let answer = |pod: &Pod| PodAnswer::new(cluster, setup, caller, pod, named_nodes);
+    let answers: Vec<PodAnswer> = cluster.resolve(pods).map(|pod| answer(&pod)).collect();
+    let is_one_workload = answers
+        .windows(2)
+        .all(|pair| pair[0].workload.is_some() && pair[0].workload == pair[1].workload);
+    let model =
+        cluster.resolve(pods).min_by_key(|pod| !pod.is_active()).filter(|_| is_one_workload);
+    let model = model.map(|pod| pod.pod.clone());
+    Explanation {
+        pods: answers,
+        more_copies: model.and_then(|pod| Copies::of(cluster, &setup.scheduler, &pod)),
+    }
+}
+
+impl PodAnswer {
+    fn new(
+        cluster: &Cluster,
+        setup: &Setup,
+        caller: CallerKind,
+        pod: &Pod,
+        named_nodes: usize,
+    ) -> Self {
+        let Judgement { case, verdict, prediction } =
+            setup.judge(cluster, pod, caller, History::default(), |_| 0);
+        let availability = case.availability(&[]);
+        let replicas = Replicas { ready: availability.ready, desired: availability.desired };
+        PodAnswer {
+            namespace: pod.meta.namespace.clone(),
+            name: pod.meta.name.clone(),
+            node: pod.node_name.clone(),
+            workload: case.workload.as_ref().map(ToString::to_string),
+            replicas: case.workload.is_some().then_some(replicas),
+            verdict: verdict.decision(),
+            rule: verdict.rule(),
+            reason: verdict.reason(),
+            advice: verdict.refusal().filter(|_| verdict.is_refused()).map(Refusal::advice),
+            bad_annotations: verdict.bad_annotations.iter().map(ToString::to_string).collect(),
+            landing: Destination::new(cluster, &prediction),
+            rejections: rejections(cluster, &prediction.round, named_nodes),
+            feasible_nodes: prediction.round.feasible.len(),
+            scores: scores(cluster, &prediction.round, pod.node_name.as_ref()),
+        }
+    }
+}
+
+fn rejections(cluster: &Cluster, round: &Round, named_nodes: usize) -> Vec<Rejected> {
+    let groups = round.rejections().into_iter().map(|(rejection, ids)| {
+        let mut names = Vec::from_iter(ids.iter().filter_map(|id| name_of(cluster, *id)));
+        names.sort_unstable();
+        Rejected {
+            plugin: rejection.plugin().into(),
+            reason: rejection.to_string(),
+            count: ids.len(),
+            nodes: names.into_iter().take(named_nodes).cloned().collect(),
+        }
+    });
+    groups.collect()
+}
+
+fn scores(cluster: &Cluster, round: &Round, home: Option<&Name>) -> Vec<NodeScore> {
+    if round.scores.is_empty() {
+        return Vec::new();
+    }
+    let nodes = round.feasible.iter().zip(&round.totals).enumerate();
+    let mut ranked =
+        Vec::from_iter(nodes.filter_map(|(index, (id, total))| {
+            Some((Reverse(*total), name_of(cluster, *id)?, index))
+        }));
+    ranked.sort_unstable();
+    let shown = ranked.into_iter().enumerate();
+    let shown = shown.filter(|(rank, (_, name, _))| *rank < SCORED_NODES || Some(*name) == home);
+    let score = |(_, (Reverse(total), name, index)): (usize, (Reverse<i64>, &Name, usize))| {
+        let plugins = round.scores.iter().map(|each| (each.plugin.into(), each.scores[index]));
+        NodeScore { node: name.clone(), total, plugins: plugins.collect() }
+    };
+    shown.map(score).collect()
+}
+
+fn name_of(cluster: &Cluster, id: NodeId) -> Option<&Name> {
+    Some(cluster.node(id)?.name())
+}

@@ -1,0 +1,191 @@
+//! Finds the objects in one file.
+//!
+//! JSON goes straight to the model's decoder, since dumps run to gigabytes. YAML becomes JSON one
+//! object at a time.
+
+use std::borrow::Cow;
+
+use evictwise_config::{Error, Limits, Node, Source};
+use evictwise_model::{Kind, Name};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::Reader;
+use crate::snapshot::{self, Header};
+
+/// What tells an object from a list of them.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a Kubernetes object")]
+struct Head<'a> {
+    #[serde(default)]
+    api_version: Name,
+    kind: Option<Name>,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+impl<'a> Head<'a> {
+    fn of(json: &'a str, place: Place) -> Result<Self, Error> {
+        serde_json::from_str(json).map_err(|cause| place.fault(json, "cannot be read", &cause))
+    }
+}
+
+/// Where some JSON lies in its file. The line is only worked out for an error.
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    Within(&'a str),
+    /// It was made from YAML that starts on this line.
+    Line(usize),
+}
+
+impl Place<'_> {
+    fn error(self, json: &str, line_in_json: usize, message: impl std::fmt::Display) -> Error {
+        Error::new(message).at_line(match self {
+            Place::Line(line) => line,
+            Place::Within(text) => {
+                let before = text.get(..json.as_ptr().addr() - text.as_ptr().addr());
+                before.unwrap_or_default().matches('\n').count() + line_in_json.max(1)
+            }
+        })
+    }
+
+    fn fault(self, json: &str, what: impl std::fmt::Display, cause: &serde_json::Error) -> Error {
+        let message = cause.to_string();
+        let position = format!(" at line {} column {}", cause.line(), cause.column());
+        self.error(json, cause.line(), format!("{what}: {}", message.trim_end_matches(&position)))
+    }
+}
+
+pub(super) fn read(source: &Source, reader: &mut Reader) -> Result<(), Error> {
+    let text = without_logs(source.text());
+    if text.trim_start().starts_with(['{', '[']) && !text.contains("\n---") {
+        return read_json(&text, reader);
+    }
+    match text {
+        Cow::Borrowed(_) => read_yaml(source, reader),
+        Cow::Owned(text) => {
+            read_yaml(&Source::from_reader(source.name(), text.as_bytes(), Limits::DUMP)?, reader)
+        }
+    }
+}
+
+fn read_json(text: &str, reader: &mut Reader) -> Result<(), Error> {
+    let place = Place::Within(text);
+    for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let json = document.map_err(|cause| place.fault(text, "not valid JSON", &cause))?.get();
+        if json.starts_with('[') {
+            let items: Vec<&RawValue> = serde_json::from_str(json)
+                .map_err(|cause| place.fault(json, "not a list", &cause))?;
+            items.iter().try_for_each(|item| take(item.get(), place, reader))?;
+        } else {
+            take(json, place, reader)?;
+        }
+    }
+    Ok(())
+}
+
+fn read_yaml(source: &Source, reader: &mut Reader) -> Result<(), Error> {
+    // The items of a PodList have no kind, and kubectl writes the list's own after them.
+    let mut waiting: Vec<(usize, String)> = Vec::new();
+    source.for_each_object(|node| {
+        if node.entries().is_empty() {
+            let message = "expected Kubernetes objects, as from `kubectl get -o yaml`";
+            return Err(
+                Error::new(format!("{message}, found {}", node.describe())).at_line(node.line)
+            );
+        }
+        let Some(kind) = node.get("kind").and_then(Node::as_str) else {
+            waiting.push((node.line, as_json(&node)));
+            return Ok(());
+        };
+        let api_version = node.get("apiVersion").and_then(Node::as_str).unwrap_or_default();
+        for (line, json) in waiting.drain(..) {
+            take_item(&json, item_type(api_version, kind), Place::Line(line), reader)?;
+        }
+        take(&as_json(&node), Place::Line(node.line), reader)
+    })?;
+    waiting.iter().try_for_each(|(line, json)| take_item(json, None, Place::Line(*line), reader))
+}
+
+/// Takes an object, or a list or snapshot with its items.
+fn take(json: &str, place: Place, reader: &mut Reader) -> Result<(), Error> {
+    let head = Head::of(json, place)?;
+    let (api_version, kind) = (head.api_version.as_str(), head.kind.as_deref().unwrap_or_default());
+    let item_type = item_type(api_version, kind);
+    if snapshot::is_snapshot(api_version, kind) {
+        snapshot::check_version(api_version).map_err(|message| place.error(json, 1, message))?;
+        let header: Header = serde_json::from_str(json)
+            .map_err(|cause| place.fault(json, "cannot read the snapshot", &cause))?;
+        reader.take_header(header);
+    } else if let Some((api_version, kind)) = item_type {
+        reader.kinds.extend(Kind::of_api_version(api_version, kind));
+    } else if kind != "List" {
+        return take_item(json, None, place, reader);
+    }
+    head.items.iter().flatten().try_for_each(|item| take_item(item.get(), item_type, place, reader))
+}
+
+/// Takes one object, or passes over it if no decision reads its kind. `implied` is the type that
+/// its list gives it.
+fn take_item(
+    json: &str,
+    implied: Option<(&str, &str)>,
+    place: Place,
+    reader: &mut Reader,
+) -> Result<(), Error> {
+    let head = Head::of(json, place)?;
+    let stated = head.kind.as_deref().map(|kind| (head.api_version.as_str(), kind));
+    let Some((api_version, kind)) = stated.or(implied) else {
+        return Err(place.error(json, 1, "this is no Kubernetes object: it has no `kind`"));
+    };
+    if api_version.is_empty() && kind.parse::<Kind>().is_ok() {
+        return Err(place.error(json, 1, format!("this {kind} has no `apiVersion`")));
+    }
+    if head.items.is_some() && kind.ends_with("List") {
+        return Err(place.error(
+            json,
+            1,
+            "a list within a list; give each as a document of its own",
+        ));
+    }
+    let Some(kind) = Kind::of_api_version(api_version, kind) else { return Ok(()) };
+    reader.add(kind, json).map_err(|error| place.fault(json, &error, &error.source))
+}
+
+/// `v1 Pod` for `v1 PodList`.
+fn item_type<'a>(api_version: &'a str, kind: &'a str) -> Option<(&'a str, &'a str)> {
+    Some((api_version, kind.strip_suffix("List").filter(|kind| !kind.is_empty())?))
+}
+
+/// A field that is null counts as absent, as it does for the API server.
+fn as_json(node: &Node) -> String {
+    fn drop_nulls(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|_, field| !field.is_null());
+                fields.values_mut().for_each(drop_nulls);
+            }
+            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+            _ => {}
+        }
+    }
+    let mut value = node.to_json();
+    drop_nulls(&mut value);
+    value.to_string()
+}
+
+/// Blanks the container logs that `kubectl cluster-info dump` prints between its lists.
+fn without_logs(text: &str) -> Cow<'_, str> {
+    const START: &str = "==== START logs for ";
+    const END: &str = "==== END logs for ";
+    if !text.contains(START) {
+        return text.into();
+    }
+    let mut is_in_log = false;
+    let lines = text.split_inclusive('\n').map(|line| {
+        let is_log = is_in_log || line.starts_with(START);
+        is_in_log = is_log && !line.contains(END);
+        if is_log { "\n" } else { line }
+    });
+    lines.collect::<String>().into()
+}

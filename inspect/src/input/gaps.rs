@@ -1,0 +1,81 @@
+//! What cannot be known without some kinds of object.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evictwise_model::{Cluster, Kind};
+
+/// One sentence for each consequence of the unreadable kinds that matter in this cluster.
+/// `lack` begins it, as in "the input has no".
+pub fn gaps(cluster: &Cluster, lack: &str) -> Vec<String> {
+    let uses = Uses::of(cluster);
+    let mut by_consequence: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for kind in cluster.unreadable_kinds() {
+        if let Some(consequence) = uses.consequence_of_lacking(kind) {
+            by_consequence.entry(consequence).or_default().push(kind.plural());
+        }
+    }
+    let sentence =
+        |(what, kinds): (&str, Vec<String>)| format!("{lack} {}, so {what}", kinds.join(", "));
+    by_consequence.into_iter().map(sentence).collect()
+}
+
+/// kubectl keeps to one namespace unless told otherwise, and its dump to two.
+pub(super) fn partial_namespaces(cluster: &Cluster) -> Option<String> {
+    let namespaces = BTreeSet::from_iter(cluster.pods().map(|pod| pod.pod.meta.namespace.as_str()));
+    let looks_partial = namespaces.len() == 1 || namespaces == ["default", "kube-system"].into();
+    (looks_partial && !cluster.is_readable(Kind::Namespace)).then(|| {
+        format!(
+            "the input has pods only in {}; if there are others, nodes look emptier than they are: give kubectl --all-namespaces",
+            Vec::from_iter(namespaces).join(" and ")
+        )
+    })
+}
+
+#[derive(Default)]
+struct Uses {
+    controllers: BTreeSet<Kind>,
+    claims: bool,
+    csi: bool,
+}
+
+impl Uses {
+    fn of(cluster: &Cluster) -> Self {
+        let mut uses = Uses::default();
+        for pod in cluster.pods() {
+            uses.controllers.extend(pod.meta.controller().and_then(|owner| owner.builtin()));
+            uses.claims |= pod.claim_names().next().is_some();
+        }
+        if uses.controllers.contains(&Kind::ReplicaSet) {
+            uses.controllers.insert(Kind::Deployment);
+        }
+        uses.csi = uses.claims
+            && (!cluster.is_readable(Kind::PersistentVolume)
+                || cluster.volumes().iter().any(|(_, volume)| volume.csi.is_some()));
+        uses
+    }
+
+    fn consequence_of_lacking(&self, kind: Kind) -> Option<&'static str> {
+        use Kind::*;
+        let (matters, consequence) = match kind {
+            Node | Pod => (true, "nothing can be placed"),
+            Namespace => (true, "their annotations and labels are not seen"),
+            PodDisruptionBudget => (true, "no budget is seen to hold an eviction"),
+            Service => {
+                (true, "the scheduler's default spreading is unknown, and landings are estimates")
+            }
+            Deployment | ReplicaSet | StatefulSet | ReplicationController | Job => (
+                self.controllers.contains(&kind),
+                "their replica counts, rollouts and annotations are unknown, and landings may be estimates",
+            ),
+            PersistentVolumeClaim | PersistentVolume | StorageClass => {
+                (self.claims, "it is unknown which nodes can reach a pod's volumes")
+            }
+            CsiNode | CsiDriver | CsiStorageCapacity | VolumeAttachment => {
+                (self.csi, "limits on attached volumes and on storage are unknown")
+            }
+            // Pods carry their priority, and a policy that needs a class says so itself.
+            PriorityClass => return None,
+        };
+        matters.then_some(consequence)
+    }
+}

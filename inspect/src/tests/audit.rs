@@ -1,0 +1,146 @@
+use evictwise_testbed::*;
+
+use super::text;
+use crate::audit::{Audit, Logs, Predictions, Requests};
+
+fn time(minute: u32) -> String {
+    format!("2026-01-05T10:{minute:02}:00Z")
+}
+
+fn verdict(minute: u32, user: &str, node: &str, verdict: &str, rule: Option<&str>) -> Value {
+    json!({
+        "record": "verdict", "time": time(minute), "user": user, "namespace": "shop", "pod": format!("web-{minute}"),
+        "workload": "Deployment shop/web", "node": node, "verdict": verdict, "rule": rule, "dryRun": false,
+    })
+}
+
+fn outcome(minute: u32, result: &str, came_back: bool) -> Value {
+    json!({
+        "record": "outcome", "time": time(minute), "namespace": "shop", "pod": "web", "workload": "Deployment shop/web",
+        "node": "a", "replacement": "new", "predicted": "b", "result": result, "cameBack": came_back,
+    })
+}
+
+fn event(minute: u32, pod: &str, status: Value) -> Value {
+    json!({
+        "kind": "Event", "auditID": minute, "stage": "ResponseComplete", "requestReceivedTimestamp": time(minute),
+        "requestURI": format!("/api/v1/namespaces/shop/pods/{pod}/eviction"), "user": {"username": "alice"},
+        "objectRef": {"namespace": "shop", "name": pod, "subresource": "eviction"}, "responseStatus": status,
+    })
+}
+
+fn logs(bytes: &[u8]) -> Logs {
+    let mut logs = Logs::default();
+    logs.read("log", bytes).unwrap();
+    logs
+}
+
+fn audit(records: &[Value]) -> Audit {
+    logs(Vec::from_iter(records.iter().map(Value::to_string)).join("\n").as_bytes()).audit(None)
+}
+
+#[test]
+fn the_guards_stream_shows_callers_refusals_and_accuracy() {
+    let mut dry_run = verdict(4, "bob", "a", "allowed", None);
+    dry_run["dryRun"] = true.into();
+    let audit = audit(&[
+        verdict(1, "alice", "a", "refused", Some("SameNode")),
+        verdict(2, "alice", "a", "allowed", None),
+        verdict(3, "bob", "b", "warned", Some("NoNode")),
+        dry_run,
+        outcome(2, "hit", false),
+        outcome(3, "miss", true),
+    ]);
+    assert_eq!(
+        (audit.requests, audit.dry_runs),
+        (Requests { evicted: 2, refused: 1, failed: 0 }, 1)
+    );
+    assert_eq!(
+        (audit.refusals[0].rule.as_str(), audit.warned[0].rule.as_str()),
+        ("SameNode", "NoNode")
+    );
+    assert_eq!(audit.predictions, Predictions { hit: 1, miss: 1, unknown: 0 });
+    let text = text(&audit, None);
+    for expected in ["alice: 1 evicted, 1 refused", "No workload loops", "1 of 2 right (50%)"] {
+        assert!(text.contains(expected), "{text}");
+    }
+}
+
+#[test]
+fn an_upgrade_is_no_loop_and_returning_to_one_node_is() {
+    let from = |nodes: [&str; 3]| {
+        audit(&Vec::from_iter(
+            nodes
+                .iter()
+                .zip([0, 5, 10])
+                .map(|(node, minute)| verdict(minute, "tool", node, "allowed", None)),
+        ))
+    };
+    assert!(from(["a", "b", "c"]).loops.is_empty());
+    let found = &from(["a", "a", "a"]).loops[0];
+    assert_eq!((found.evictions, found.interval_seconds), (3, Some(300)));
+
+    let seen = audit(&[
+        verdict(0, "tool", "a", "allowed", None),
+        outcome(1, "miss", true),
+        outcome(2, "miss", true),
+    ]);
+    assert_eq!(seen.loops[0].came_back, 2);
+}
+
+#[test]
+fn the_api_servers_log_shows_loops_and_budgets_without_a_guard() {
+    let by_budget = json!({"code": 429, "message": "Cannot evict pod as it would violate the pod's disruption budget."});
+    let audit = audit(&[
+        event(0, "web-api-7c9f8d6b5-x2x9k", json!({"code": 201})),
+        event(2, "web-api-7c9f8d6b5-m7q4c", json!({"code": 201})),
+        event(4, "web-api-5d4f8bcd94-bbbbb", json!({"code": 201})),
+        event(5, "db-12", by_budget),
+        event(6, "gone", json!({"code": 404})),
+    ]);
+    assert_eq!(audit.requests, Requests { evicted: 3, refused: 1, failed: 1 });
+    assert_eq!(audit.loops[0].workload, "shop/web-api-*");
+    assert_eq!(
+        (audit.refusals[0].workload.as_str(), audit.refusals[0].rule.as_str()),
+        ("shop/db-*", "DisruptionBudget")
+    );
+}
+
+#[test]
+fn a_request_in_several_logs_counts_once_and_ends_as_the_api_server_says() {
+    let allowed = verdict(1, "alice", "a", "allowed", None);
+    let refused = event(1, "web-1", json!({"code": 429}));
+    let audit = audit(&[
+        allowed.clone(),
+        allowed,
+        refused.clone(),
+        refused,
+        verdict(9, "alice", "a", "allowed", None),
+    ]);
+    assert_eq!(audit.requests, Requests { evicted: 1, refused: 1, failed: 0 });
+    assert_eq!(audit.refusals[0].workload, "Deployment shop/web");
+}
+
+#[test]
+fn records_are_found_among_prefixes_logs_and_cut_lines_in_either_encoding() {
+    let record = verdict(1, "zoë", "a", "allowed", None).to_string();
+    let cut = &record[..record.len() - 5];
+    let text =
+        format!("INFO ready {{ }}\r\n[pod/guard-1/guard] 2026-01-05T10:01:00Z {record}\r\n{cut}");
+    let utf16 = Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
+    for bytes in [text.as_bytes(), &utf16] {
+        let logs = logs(bytes);
+        assert!(
+            logs.warning()
+                .unwrap()
+                .starts_with("left out 1 line that cannot be read; the first is log:3: ")
+        );
+        assert_eq!(logs.audit(None).callers[0].user, "zoë");
+    }
+}
+
+#[test]
+fn an_endless_line_is_refused() {
+    let error = Logs::default().read("log", std::io::repeat(b'x')).unwrap_err();
+    assert_eq!(error.to_string(), "line 1 is longer than 16 MiB");
+}

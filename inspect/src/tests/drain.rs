@@ -1,0 +1,122 @@
+use evictwise_config::Source;
+use evictwise_model::Cluster;
+use evictwise_rules::Rule;
+use evictwise_testbed::*;
+
+use super::{budget_of, cluster, setup};
+use crate::{
+    Setup,
+    drain::{self, DrainCheck, Ending, Fate},
+    lookup,
+};
+
+fn drain(cluster: &mut Cluster, setup: &Setup, nodes: &[&str]) -> DrainCheck {
+    let names = Vec::from_iter(nodes.iter().map(ToString::to_string));
+    let nodes = lookup::nodes(cluster, &names, None).unwrap();
+    drain::together(cluster, setup, &nodes)
+}
+
+fn fates(check: &DrainCheck) -> Vec<(&str, Fate, Option<Rule>)> {
+    let pods = check.nodes.iter().flat_map(|node| &node.pods);
+    let mut fates = Vec::from_iter(pods.map(|pod| (pod.name.as_str(), pod.fate, pod.rule)));
+    fates.sort();
+    fates
+}
+
+fn unguarded() -> Setup {
+    Setup { has_guard: false, ..setup() }
+}
+
+#[test]
+fn each_kind_of_pod_meets_its_fate() {
+    let workloads = [
+        deployment("web", 2).running_on(&["a", "a"]),
+        deployment("lone", 1).running_on(&["a"]),
+        statefulset("db", 1).running_on(&["a"]),
+        daemonset("logs").running_on(&["a"]),
+        vec![pod("bare").on("a").stored().running(true).json()],
+        vec![pod("done").on("a").stored().set("/status/phase", "Succeeded").json()],
+    ];
+    let mut cluster = cluster(&[node("a"), node("b")], workloads);
+    let check = drain(&mut cluster, &setup(), &["a"]);
+    assert_eq!(
+        fates(&check),
+        [
+            ("bare", Fate::Lost, None),
+            ("db-0", Fate::Held, Some(Rule::MinReplicas)),
+            ("done", Fate::Ends, None),
+            ("logs-0", Fate::Stays, None),
+            ("lone-0", Fate::Surged, Some(Rule::Surging)),
+            ("web-0", Fate::Moves, None),
+            ("web-1", Fate::Moves, Some(Rule::MinReplicas)),
+        ]
+    );
+    assert_eq!(check.result, Ending::Held);
+    assert_eq!(check.nodes[0].kubectl_flags, ["--ignore-daemonsets", "--force"]);
+
+    let check = drain(&mut cluster, &unguarded(), &["a"]);
+    let outages = fates(&check).into_iter().filter(|pod| pod.1 == Fate::Outage);
+    assert_eq!(Vec::from_iter(outages.map(|pod| pod.0)), ["db-0", "lone-0", "web-1"]);
+    assert_eq!(check.result, Ending::Disruptive);
+}
+
+#[test]
+fn a_replacement_without_room_keeps_its_budget_spent_across_nodes() {
+    let workloads =
+        [deployment("web", 3).cpu("3").running_on(&["a", "b", "c"]), budget_of("web", 3, 2)];
+    let check = drain(
+        &mut cluster(&[node("a"), node("b"), node("c")], workloads),
+        &unguarded(),
+        &["a", "b"],
+    );
+    assert_eq!(
+        fates(&check),
+        [("web-0", Fate::NoRoom, None), ("web-1", Fate::Held, Some(Rule::DisruptionBudget))]
+    );
+}
+
+#[test]
+fn a_budget_recovers_when_a_replacement_is_ready() {
+    let workloads = [deployment("web", 3).running_on(&["a", "a", "a"]), budget_of("web", 3, 2)];
+    let check = drain(&mut cluster(&[node("a"), node("b")], workloads), &unguarded(), &["a"]);
+    assert_eq!(check.result, Ending::Clean);
+    assert_eq!(fates(&check)[2], ("web-2", Fate::Moves, Some(Rule::DisruptionBudget)));
+}
+
+#[test]
+fn a_surge_without_room_holds_the_drain() {
+    let nodes = [node("a"), node("b").allocatable("cpu", "1")];
+    let check = drain(
+        &mut cluster(&nodes, [deployment("lone", 1).cpu("2").running_on(&["a"])]),
+        &setup(),
+        &["a"],
+    );
+    assert_eq!(fates(&check), [("lone-0", Fate::Held, Some(Rule::Surging))]);
+}
+
+#[test]
+fn a_hold_with_a_limit_ends_in_an_outage() {
+    let guard = Source::from_text("guard", "defaults: {maxHold: 10m}").parse().unwrap();
+    let mut cluster = cluster(&[node("a"), node("b")], [statefulset("db", 1).running_on(&["a"])]);
+    let check = drain(&mut cluster, &Setup { guard, ..setup() }, &["a"]);
+    assert_eq!(fates(&check), [("db-0", Fate::Outage, Some(Rule::MinReplicas))]);
+}
+
+#[test]
+fn each_node_is_drained_alone_and_finds_the_only_room_among_many_nodes() {
+    let mut nodes = Vec::from_iter(
+        (0..120).map(|index| node(&format!("small-{index}")).allocatable("cpu", "1")),
+    );
+    nodes.extend(["a", "b", "spare"].map(node));
+    let workloads = [
+        deployment("big", 2).cpu("3").running_on(&["a", "b"]),
+        deployment("web", 2).running_on(&["a", "b"]),
+    ];
+    let mut cluster = cluster(&nodes, workloads);
+    assert_eq!(drain(&mut cluster, &setup(), &["a", "b"]).result, Ending::Disruptive);
+
+    let all = lookup::nodes(&cluster, &[], None).unwrap();
+    let check = drain::each(&mut cluster, &setup(), &all, || ());
+    assert_eq!((check.result, check.nodes.len()), (Ending::Clean, 123));
+    assert_eq!(check.nodes[0].counts, [(Fate::Moves, 2)].into());
+}

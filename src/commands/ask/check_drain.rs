@@ -1,0 +1,73 @@
+//! `evictwise check-drain`.
+
+use std::process::ExitCode;
+
+use evictwise_inspect::drain::{self, Ending};
+use evictwise_inspect::lookup;
+use evictwise_model::Selector;
+
+use super::output::{OutputArgs, progress};
+use super::{SetupArgs, source::SourceArgs};
+
+const EXAMPLES: &str = "\
+Exit status:
+  0  the drain would finish cleanly
+  1  the check failed; 2 for a wrong command line
+  3  it would finish, but a pod would find no room or be lost, or a workload would go down
+  4  it would be held
+
+Examples:
+  evictwise check-drain worker-1 && kubectl drain worker-1 --ignore-daemonsets
+  evictwise check-drain -l topology.kubernetes.io/zone=eu-west-1a
+  evictwise check-drain --each --no-guard";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
+pub struct Args {
+    /// Nodes that are all cordoned and then drained in this order, as `kubectl drain` does
+    #[arg(value_name = "NODE", group = "which")]
+    nodes: Vec<String>,
+
+    /// The nodes with these labels, as in "pool=spot"
+    #[arg(short = 'l', long, value_name = "LABELS", group = "which", conflicts_with = "nodes")]
+    selector: Option<Selector>,
+
+    /// Check each node on its own, from the cluster as it is; without NODE or -l, every node
+    #[arg(long, group = "which")]
+    each: bool,
+
+    /// For a cluster without the guard: only disruption budgets hold a drain, and nothing is surged
+    #[arg(long, conflicts_with = "guard_config")]
+    no_guard: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    source: SourceArgs,
+
+    #[command(flatten)]
+    setup: SetupArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let mut setup = self.setup.load()?;
+        let mut observed = self.source.read(None).await?.observed;
+        (setup.now, setup.has_guard) = (observed.time.unwrap_or(setup.now), !self.no_guard);
+        let nodes = lookup::nodes(&observed.cluster, &self.nodes, self.selector.as_ref())?;
+        let check = if self.each {
+            let bar = progress(Some(nodes.len()), "{bar:30} {pos} of {len} nodes, {eta} left")?;
+            drain::each(&mut observed.cluster, &setup, &nodes, || bar.inc(1))
+        } else {
+            drain::together(&mut observed.cluster, &setup, &nodes)
+        };
+        let status = match check.result {
+            Ending::Clean => 0,
+            Ending::Disruptive => 3,
+            Ending::Held => 4,
+        };
+        self.output.print(&check, &observed.warnings, status.into())
+    }
+}

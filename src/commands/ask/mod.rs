@@ -1,0 +1,40 @@
+//! The commands that only read: a cluster or a log in, a report out.
+
+pub mod audit;
+pub mod check_drain;
+pub mod explain;
+mod output;
+pub mod plan;
+pub mod snapshot;
+mod source;
+
+use std::path::PathBuf;
+
+use evictwise_inspect::Setup;
+use evictwise_model::Timestamp;
+use evictwise_rules::GuardConfig;
+
+use crate::logging::{self, LogFormat};
+use crate::scheduler_args::SchedulerArgs;
+
+/// How the programs whose decisions are foretold are configured.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Configuration")]
+struct SetupArgs {
+    /// The guard's configuration file; without one, its defaults apply
+    #[arg(long, value_name = "FILE")]
+    guard_config: Option<PathBuf>,
+
+    #[command(flatten)]
+    scheduler: SchedulerArgs,
+}
+
+impl SetupArgs {
+    fn load(&self) -> anyhow::Result<Setup> {
+        // What the cluster crate would log comes back as the report's warnings.
+        logging::init(LogFormat::Text, "warn,evictwise_cluster=error")?;
+        let guard = self.guard_config.as_deref().map(GuardConfig::load).transpose()?;
+        let (guard, scheduler) = (guard.unwrap_or_default(), self.scheduler.load()?);
+        Ok(Setup { guard, scheduler, ..Setup::new(Timestamp::now()) })
+    }
+}

@@ -1,0 +1,83 @@
+//! `evictwise plan`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use evictwise_config::{Limits, Source};
+use evictwise_descheduler::policy::{self, Diagnostic, Loaded, NoPlugins};
+use evictwise_descheduler::{run::read_usage, usage::Usage};
+use evictwise_inspect::plan::{page, preview};
+use evictwise_model::Selector;
+
+use super::{SetupArgs, output::OutputArgs, source::SourceArgs};
+
+const EXAMPLES: &str = "\
+Examples:
+  evictwise plan --policy-config-file policy.yaml
+  evictwise plan --policy-config-file policy.yaml --cycles 10 --html plan.html
+  evictwise plan --policy-config-file examples/policy.yaml -f examples/cluster.json";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The descheduler's policy: bare, in a ConfigMap, in Helm values, or in a Flux, Argo CD or k3s resource
+    #[arg(long, value_name = "FILE")]
+    policy_config_file: PathBuf,
+
+    /// Play up to this many cycles, stopping at the first that moves nothing
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    cycles: u16,
+
+    /// Also write the plan as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+
+    /// List only the pods of this namespace; the plan is still the whole cluster's
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+
+    /// List the pods of every namespace, which is the default
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+
+    /// List only the pods with these labels, as in "app=web"
+    #[arg(short = 'l', long, value_name = "LABELS")]
+    selector: Option<Selector>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    source: SourceArgs,
+
+    #[command(flatten)]
+    setup: SetupArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let mut setup = self.setup.load()?;
+        let file = Source::read(&self.policy_config_file, Limits::SETTINGS)?;
+        let Loaded { policy, warnings } = policy::read(&file, &NoPlugins)?;
+        let source = self.source.read(None).await?;
+        let usage = match source.server {
+            Some(server) => read_usage(server, &policy).await,
+            None => Usage::default(),
+        };
+        let mut observed = source.observed;
+        setup.now = observed.time.unwrap_or(setup.now);
+
+        let mut plan = preview(&mut observed.cluster, &setup, &policy, &usage, self.cycles.into());
+        let namespace = self.namespace.as_deref().filter(|_| !self.all_namespaces);
+        plan.narrow(&observed.cluster, namespace, self.selector.as_ref());
+        let warnings = warnings.iter().map(Diagnostic::text).chain(observed.warnings);
+        let warnings = Vec::from_iter(warnings.chain(plan.warnings.iter().cloned()));
+        if let Some(path) = &self.html {
+            fs::write(path, page(&plan, &warnings, &source.name, setup.now)?)
+                .with_context(|| format!("cannot write the page to {}", path.display()))?;
+        }
+        self.output.print(&plan, &warnings, ExitCode::SUCCESS)
+    }
+}

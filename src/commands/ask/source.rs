@@ -1,0 +1,104 @@
+//! Where the cluster comes from: its API server, or files.
+
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use evictwise_cluster::{ApiServer, Connection, Error, LoadObserver, Reading};
+use evictwise_inspect::input::{self, Observed, Reader};
+use evictwise_inspect::snapshot::Snapshot;
+use evictwise_model::{Kind, Timestamp};
+use indicatif::ProgressBar;
+
+use super::output::progress;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct SourceArgs {
+    /// Read this in place of a cluster: a snapshot, `kubectl get` output as JSON or YAML, a folder
+    /// such as `kubectl cluster-info dump` writes, or "-" for standard input; repeatable
+    #[arg(short, long = "filename", value_name = "FILE", conflicts_with_all = ["kubeconfig", "context"])]
+    files: Vec<PathBuf>,
+
+    /// Kubeconfig file [default: $KUBECONFIG or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// Context of the kubeconfig [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+pub struct Source {
+    pub observed: Observed,
+    /// None for files.
+    pub server: Option<ApiServer>,
+    pub name: String,
+}
+
+impl SourceArgs {
+    /// Reads the whole cluster, into a snapshot as well if there is one.
+    pub async fn read(&self, snapshot: Option<&mut Snapshot>) -> anyhow::Result<Source> {
+        let bar = progress(None, "{spinner} Reading the cluster: {human_pos} objects")?;
+        if self.files.is_empty() {
+            return self.read_live(Follower { bar, snapshot }).await.map_err(with_next_step);
+        }
+        let report = |objects: usize| bar.set_position(objects as u64);
+        let mut reader = Reader::default().with_progress(&report).with_snapshot(snapshot);
+        self.files.iter().try_for_each(|path| reader.read_path(path))?;
+        let names = Vec::from_iter(self.files.iter().map(|path| path.display().to_string()));
+        Ok(Source { observed: reader.finish()?, server: None, name: names.join(", ") })
+    }
+
+    async fn read_live(&self, mut follower: Follower<'_>) -> Result<Source, Error> {
+        let connection =
+            Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
+        let server = ApiServer::connect(&connection).await?;
+        let loaded = server.load(&Reading::default(), &mut follower).await?;
+        let mut warnings = input::gaps(&loaded.cluster, "you may not list");
+        warnings.extend(
+            loaded
+                .skipped
+                .iter()
+                .map(|error| format!("{error}, so it is left out: {}", error.source)),
+        );
+        let observed = Observed { cluster: loaded.cluster, time: Some(Timestamp::now()), warnings };
+        Ok(Source { observed, name: server.url().to_owned(), server: Some(server) })
+    }
+}
+
+fn with_next_step(error: Error) -> anyhow::Error {
+    let step = match error {
+        Error::Configuration { .. } => {
+            "Choose a cluster with --kubeconfig or --context, or read files with -f."
+        }
+        Error::Forbidden { .. } => {
+            "An answer needs the nodes and the pods of all namespaces. Ask for that access, or for the output of `evictwise snapshot` to read with -f."
+        }
+        _ => "See whether `kubectl get nodes` works with the same kubeconfig and context.",
+    };
+    anyhow!("{error}\n{step}")
+}
+
+struct Follower<'a> {
+    bar: ProgressBar,
+    snapshot: Option<&'a mut Snapshot>,
+}
+
+impl LoadObserver for Follower<'_> {
+    fn progress(&mut self, objects: usize) {
+        self.bar.set_position(objects as u64);
+    }
+
+    fn wants_items(&self) -> bool {
+        self.snapshot.is_some()
+    }
+
+    fn item(&mut self, kind: Kind, json: &str) {
+        // The load fails on the same objects, and reports them.
+        let _ = self.snapshot.as_mut().map(|snapshot| snapshot.add(kind, json));
+    }
+
+    fn discard(&mut self, kind: Kind) {
+        self.snapshot.iter_mut().for_each(|snapshot| snapshot.discard(kind));
+    }
+}
