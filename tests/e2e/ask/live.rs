@@ -11,7 +11,7 @@ use crate::support::guard::{Guard, evict_when_allowed};
 fn start_on(bed: &Testbed, workload: Object, nodes: &[&str]) {
     let workload = workload.json();
     bed.start_on(workload.clone(), nodes);
-    bed.wait_object(workload["kind"].as_str().unwrap(), &workload, "its status", |found| {
+    bed.wait_object(workload["kind"].as_str().unwrap(), &workload, |found| {
         found["status"]["readyReplicas"] == nodes.len()
             && found["status"]["observedGeneration"] == found["metadata"]["generation"]
     });

@@ -22,8 +22,7 @@ fn in_browser(cluster: &str, script: &str) -> Value {
     run(offline(&format!("plan --policy-config-file {policy} -f {cluster} --html")).arg(&page))
         .success();
     let result = format!("JSON.stringify((() => {{ {HELPERS} {script} }})())");
-    let probe =
-        format!("<script>document.body.dataset.result = encodeURIComponent({result})</script>");
+    let probe = format!("<script>document.body.dataset.result = {result}</script>");
     fs::write(&page, fs::read_to_string(&page).unwrap() + &probe).unwrap();
 
     let program = env::var("CHROMIUM").unwrap_or("chromium".to_owned());
@@ -48,10 +47,13 @@ fn in_browser(cluster: &str, script: &str) -> Value {
     browser.arg(format!("--user-data-dir={}", scratch_dir().display()));
     let document = run(browser.arg(format!("file://{}", page.display()))).success();
 
-    let encoded =
+    let attribute =
         document.split("data-result=\"").nth(1).expect("the script to finish").split('"').next();
-    serde_json::from_str(&form_urlencoded::parse(encoded.unwrap().as_bytes()).next().unwrap().0)
-        .unwrap()
+    let entities = [("&quot;", "\""), ("&lt;", "<"), ("&gt;", ">"), ("&amp;", "&")];
+    let json = entities
+        .iter()
+        .fold(attribute.unwrap().to_owned(), |text, (from, to)| text.replace(from, to));
+    serde_json::from_str(&json).unwrap()
 }
 
 #[test]
