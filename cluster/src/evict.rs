@@ -21,6 +21,8 @@ pub struct Eviction {
     /// None for the pod's own.
     pub grace_period_seconds: Option<i64>,
     pub dry_run: bool,
+    /// Adds a precondition that cannot hold. Webhooks are asked as usual, but the pod stays.
+    pub is_futile: bool,
 }
 
 impl Eviction {
@@ -51,7 +53,7 @@ impl Eviction {
                     "annotations": self.annotations,
                 },
                 "deleteOptions": {
-                    "preconditions": {"uid": uid},
+                    "preconditions": {"uid": uid, "resourceVersion": self.is_futile.then_some("1")},
                     "gracePeriodSeconds": self.grace_period_seconds,
                     "dryRun": dry_run.as_slice(),
                 },

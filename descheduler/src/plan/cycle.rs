@@ -4,6 +4,7 @@ use std::{borrow::Cow, ops::ControlFlow};
 
 use evictwise_model::{Cluster, Pod, PodId, PodRef, WhatIf, Workload};
 use evictwise_placement::Landing;
+use evictwise_rules::surge::{Slots, is_marked};
 use foldhash::HashSet;
 
 use super::{
@@ -43,6 +44,7 @@ pub(super) struct Progress {
     /// Those of the strategy whose turn it is.
     pub by_strategy: Evictions,
     pub disruptions: Disruptions,
+    pub surges: Slots,
     pub moved: HashSet<Workload>,
     pub trail: Trail,
     /// Pods that exist only on paper, or whose eviction is under way.
@@ -123,7 +125,8 @@ impl<'a> Cycle<'a> {
             .map(|pods| Vec::from_iter(pods.iter().map(|pod| pod.id)));
         let candidates = candidates.inspect_err(|reason| self.skip(step.origin.clone(), reason));
         for id in candidates.unwrap_or_default() {
-            if self.progress.off_limits.contains(&id) {
+            let is_in_mid_surge = world.pod(id).is_some_and(|pod| is_marked(&pod));
+            if is_in_mid_surge || self.progress.off_limits.contains(&id) {
                 continue;
             }
             let mut hearing =
@@ -157,6 +160,9 @@ impl<'a> Cycle<'a> {
             Answer::Stop => return ControlFlow::Break("the cycle was stopped"),
             Answer::Refused(answer) => {
                 return self.stay(world, pod, origin, planned.reason, Why::Refused(answer));
+            }
+            Answer::NotSurged(answer) => {
+                return self.stay(world, pod, origin, planned.reason, Why::NotSurged(answer));
             }
             Answer::Gone => {}
             Answer::Evicted | Answer::UnderWay => {
@@ -204,7 +210,10 @@ impl<'a> Cycle<'a> {
     ) {
         let progress = &mut self.progress;
         progress.revision += 1;
-        progress.disruptions.record(world, &old);
+        match &approval.surge {
+            Some(slot) => progress.surges.insert(slot),
+            None => progress.disruptions.record(world, &old),
+        }
         let Some(course) = &approval.course else { return world.remove_pod(id) };
         let new =
             paper::replace(world, id, &course.prediction, course.seat, self.setting.input.now);
@@ -257,5 +266,6 @@ fn describe(
         is_restart: goal == Goal::Restart,
         lifts_same_node: approval.has_checks_off,
         is_forced: approval.unforced.is_some(),
+        is_surge: approval.surge.is_some(),
     }
 }

@@ -2,7 +2,9 @@
 
 use evictwise_model::{PodId, PodRef, WhatIf};
 use evictwise_placement::{Checks, Landing, Prediction};
-use evictwise_rules::{CallerKind, Case, Forecast, History, Outcome, learning::Restraint};
+use evictwise_rules::{
+    CallerKind, Case, Forecast, History, Outcome, learning::Restraint, surge::Slot,
+};
 
 use super::{
     Limit, Why, availability,
@@ -10,6 +12,7 @@ use super::{
     evictor,
     landing::{Course, Trial},
     step::Step,
+    surges,
 };
 use crate::policy::EvictionLimits;
 use crate::strategy::{Goal, Proposal, Scene};
@@ -28,6 +31,8 @@ pub(super) struct Approval {
     /// The prediction with every check on, where `course` has some off.
     pub unforced: Option<Prediction>,
     pub has_checks_off: bool,
+    /// What it takes from the limits on surges, if it is one.
+    pub surge: Option<Slot>,
 }
 
 impl Approval {
@@ -52,13 +57,19 @@ impl Hearing<'_> {
         let pod = scene.cluster.pod(id).filter(|pod| !pod.meta.terminating && step.covers(pod))?;
         let proposal = step.strategy.propose(scene, pod)?;
         let fit = step.fit_for(&pod);
-        let trial =
-            Trial { scheduler: setting.input.scheduler, step, steps: self.steps, fit: &fit };
+        let trial = Trial {
+            scheduler: setting.input.scheduler,
+            step,
+            steps: self.steps,
+            fit: &fit,
+            is_surge: false,
+        };
         let outcome = self.weigh(scene, pod, &proposal, trial);
         let (reason, goal) = (proposal.reason.clone(), proposal.goal);
         drop(proposal);
 
         let outcome = outcome.and_then(|mut approval| {
+            let trial = Trial { is_surge: approval.surge.is_some(), ..trial };
             // A forced move claims no knowledge of where its replacement lands.
             let course = approval.course.as_mut().filter(|_| approval.unforced.is_none());
             let holds = course.is_none_or(|course| {
@@ -98,7 +109,12 @@ impl Hearing<'_> {
         {
             return Err(Why::BackOff(back_off));
         }
-        self.progress.disruptions.check_quickly(&case)?;
+        // A surge takes nothing from the workload or its budget.
+        let need_of_surge = surges::need(&case, input);
+        let trial = Trial { is_surge: need_of_surge.is_some(), ..trial };
+        if !trial.is_surge {
+            self.progress.disruptions.check_quickly(&case)?;
+        }
         // A DaemonSet makes no new pod for a node that it may no longer use.
         let is_barred = |home: &evictwise_model::Node| {
             pod.spec.barring_taint(home).is_some() || !pod.spec.selects(home)
@@ -108,14 +124,21 @@ impl Hearing<'_> {
         if !is_stray_daemon {
             trial.screen(scene, pod, proposal)?;
         }
-        self.progress.disruptions.check(&case, step.availability().max_unavailable)?;
+        let admit = |cause| surges::admit(&case, cause, input, &self.progress.surges);
+        let surge = need_of_surge.map(admit).transpose()?;
+        if !trial.is_surge {
+            self.progress.disruptions.check(&case, step.availability().max_unavailable)?;
+        }
         let has_checks_off = trial.fit.checks != Checks::default();
         if is_stray_daemon {
             return Ok(Approval { has_checks_off: true, ..Approval::default() });
         }
 
-        let approval =
-            Approval { has_checks_off, ..self.find_course(scene, pod, proposal, trial, &case)? };
+        let approval = Approval {
+            has_checks_off,
+            surge,
+            ..self.find_course(scene, pod, proposal, trial, &case)?
+        };
         let restraint = moving.zip(approval.prediction()).map(|(workload, prediction)| {
             (
                 input.memory.restraint(workload, &pod, prediction, input.now),
@@ -157,7 +180,7 @@ impl Hearing<'_> {
         };
         let all = Checks::default();
         let strict = attempt(&all);
-        if strict.is_ok() || trial.fit.checks == all {
+        if strict.is_ok() || trial.is_surge || trial.fit.checks == all {
             return Ok(Approval { course: Some(strict?), ..Approval::default() });
         }
         let course = attempt(&trial.fit.checks)?;

@@ -22,6 +22,8 @@ pub(super) struct Trial<'a> {
     /// Every strategy of the cycle, this one included.
     pub steps: &'a [Step<'a>],
     pub fit: &'a Fit,
+    /// The old pod keeps running until its replacement is available.
+    pub is_surge: bool,
 }
 
 /// A prediction that makes a move useful.
@@ -42,7 +44,8 @@ enum Fault<'a> {
 
 impl Trial<'_> {
     pub fn predict(&self, cluster: &Cluster, pod: PodRef, checks: &Checks) -> Prediction {
-        Predictor::new(cluster, self.scheduler).with_checks(checks).evict(&pod)
+        let predictor = Predictor::new(cluster, self.scheduler).with_checks(checks);
+        if self.is_surge { predictor.surge(&pod) } else { predictor.evict(&pod) }
     }
 
     /// Rules out, for far less than a prediction, a move that has no better node to go to.

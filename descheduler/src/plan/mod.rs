@@ -17,6 +17,7 @@ pub mod paper;
 mod report;
 mod step;
 mod summary;
+mod surges;
 mod upsets;
 mod why;
 
@@ -47,6 +48,8 @@ pub struct Input<'a> {
     pub memory: &'a Memory,
     /// Evictions begun in earlier cycles. They count against the limits, and are not asked again.
     pub under_way: &'a [PodId],
+    /// Whether to count on a guard to surge the pods that their Deployment cannot spare.
+    pub may_surge: bool,
     pub now: Timestamp,
 }
 
@@ -56,7 +59,17 @@ impl<'a> Input<'a> {
         type Defaults = (GuardConfig, SchedulerConfig, Plugins, Usage, Memory);
         static DEFAULTS: LazyLock<Defaults> = LazyLock::new(Defaults::default);
         let (guard, scheduler, plugins, usage, memory) = &*DEFAULTS;
-        Self { policy, guard, scheduler, plugins, usage, memory, under_way: &[], now }
+        Self {
+            policy,
+            guard,
+            scheduler,
+            plugins,
+            usage,
+            memory,
+            under_way: &[],
+            may_surge: false,
+            now,
+        }
     }
 }
 
@@ -88,6 +101,8 @@ pub enum Answer {
     Gone,
     /// The pod stays, and the next one is looked at.
     Refused(String),
+    /// The pod stays since no guard would surge it, with the guard's refusal if there was one.
+    NotSurged(Option<String>),
     /// Nothing was evicted, and the cycle ends.
     Stop,
 }

@@ -39,6 +39,8 @@ pub struct Move {
     pub lifts_same_node: bool,
     /// It goes only thanks to those switches: the replacement may well stay Pending.
     pub is_forced: bool,
+    /// Its workload cannot spare it, so it may go only if a guard starts the replacement first.
+    pub is_surge: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

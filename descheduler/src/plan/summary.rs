@@ -43,7 +43,8 @@ fn list(
 impl fmt::Display for Move {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { pod, from, landing, origin, reason, .. } = self;
-        write!(f, "{pod}: {from} -> {landing} ({origin}: {reason})")
+        let manner = if self.is_surge { " by a surge" } else { "" };
+        write!(f, "{pod}: {from} -> {landing}{manner} ({origin}: {reason})")
     }
 }
 

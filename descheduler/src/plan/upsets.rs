@@ -48,7 +48,8 @@ impl Trail {
         rivals.sort_by_cached_key(|id| world.node(*id).map(|node| node.name()));
         rivals.dedup();
         let timing = course.prediction.replacement.as_ref().map(|new| new.timing);
-        let is_late = timing != Some(Timing::WhileTerminating) || course.prediction.waits_for_exit;
+        let is_late = !matches!(timing, Some(Timing::WhileTerminating | Timing::WhileRunning))
+            || course.prediction.waits_for_exit;
         if self.0.len() == KEPT {
             self.0.remove(0);
         }

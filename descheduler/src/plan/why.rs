@@ -4,7 +4,7 @@ use std::{cmp::Reverse, fmt};
 
 use evictwise_model::Name;
 use evictwise_placement::{Doubt, Rejection, Round};
-use evictwise_rules::{BudgetBlock, Refusal, learning::BackOff};
+use evictwise_rules::{BudgetBlock, Refusal, Rule, learning::BackOff};
 
 use super::{Limit, Shield};
 
@@ -65,6 +65,8 @@ pub enum Why {
     Deferred,
     /// The eviction was tried, and this was the answer.
     Refused(String),
+    /// MinReplicas holds it, and no guard would surge it. With the guard's refusal, if any.
+    NotSurged(Option<String>),
 }
 
 /// Counts of nodes by what keeps a pod off them, the commonest first.
@@ -93,6 +95,7 @@ impl Why {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Rule(refusal) => refusal.rule().into(),
+            Self::NotSurged(_) => Rule::MinReplicas.into(),
             _ => self.into(),
         }
     }
@@ -144,6 +147,10 @@ impl fmt::Display for Why {
                 write!(f, "which nodes reach its volume is not known: {doubt}")
             }
             Self::Deferred => f.write_str("where it lands depends on how earlier moves turn out"),
+            Self::NotSurged(Some(answer)) => write!(f, "it would not be surged: {answer}"),
+            Self::NotSurged(None) => f.write_str(
+                "its workload cannot spare it (minReplicas), and no guard would surge it",
+            ),
             Self::Refused(answer) => write!(f, "the eviction was refused: {answer}"),
         }
     }

@@ -127,6 +127,7 @@ impl Runner {
                 usage: &usage,
                 memory: &memory,
                 under_way: &under_way,
+                may_surge: true,
                 ..Input::new(&policy, Timestamp::now())
             };
             (plan_within(&mut world, &input, &mut evicting), evicting)

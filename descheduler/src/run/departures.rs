@@ -3,6 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use evictwise_model::{Meta, Name, Pod, PodId, Uid, WhatIf};
+use evictwise_rules::surge::is_marked;
 use tokio::time::Instant;
 
 const REQUEST_EVICT_ONLY: &str = "descheduler.alpha.kubernetes.io/request-evict-only";
@@ -25,7 +26,15 @@ struct Departure {
     namespace: Name,
     name: Name,
     since: Instant,
-    is_background: bool,
+    manner: Manner,
+}
+
+#[derive(Clone)]
+enum Manner {
+    Eviction,
+    Migration,
+    /// With the version of the pod from before its release.
+    Surge(Name),
 }
 
 impl Departures {
@@ -36,7 +45,11 @@ impl Departures {
     /// Notes an eviction that succeeded, or may have. The next cycle can start before the watch
     /// reports it, and would then count the pod as Ready and evict its sibling too.
     pub fn note_eviction(&mut self, pod: &Meta) {
-        self.note(pod, false);
+        self.note(pod, Manner::Eviction);
+    }
+
+    pub fn note_surge(&mut self, pod: &Meta) {
+        self.note(pod, Manner::Surge(pod.resource_version.clone()));
     }
 
     /// Notes a refusal, and says whether it means that the pod has begun to move by other means.
@@ -45,7 +58,7 @@ impl Departures {
             && pod.annotations.contains(REQUEST_EVICT_ONLY)
             && message.contains(EVACUATION);
         if has_begun {
-            self.note(pod, true);
+            self.note(pod, Manner::Migration);
         }
         has_begun
     }
@@ -53,9 +66,10 @@ impl Departures {
     /// Shows every departing pod as terminating, and returns those that leave in the background.
     pub fn mark(&mut self, cluster: &mut WhatIf<'_>) -> Vec<PodId> {
         let (mut evicted, mut background) = (Vec::new(), Vec::new());
-        if self.in_background {
-            background.extend(cluster.pods().filter(|pod| is_migrating(pod)).map(|pod| pod.id));
-        }
+        let is_leaving = |pod: &Pod| {
+            (is_marked(pod) && pod.is_active()) || (self.in_background && is_migrating(pod))
+        };
+        background.extend(cluster.pods().filter(|pod| is_leaving(pod)).map(|pod| pod.id));
         self.asked.retain(|uid, departure| {
             let pod = cluster.pod_named(&departure.namespace, &departure.name);
             let Some(pod) = pod.filter(|pod| pod.meta.uid == *uid && !pod.meta.terminating) else {
@@ -65,13 +79,17 @@ impl Departures {
             let awaits_migration = pod.is_active()
                 && pod.meta.annotations.contains(REQUEST_EVICT_ONLY)
                 && !is_migrating(&pod);
-            let (is_awaited, departing) = if departure.is_background {
-                (
-                    awaits_migration && departure.since.elapsed() < MIGRATION_PATIENCE,
-                    &mut background,
-                )
-            } else {
-                (departure.since.elapsed() < EVICTION_PATIENCE, &mut evicted)
+            let age = departure.since.elapsed();
+            let (is_awaited, departing) = match &departure.manner {
+                Manner::Eviction => (age < EVICTION_PATIENCE, &mut evicted),
+                Manner::Migration => {
+                    (awaits_migration && age < MIGRATION_PATIENCE, &mut background)
+                }
+                // From the release on, the marker speaks for the pod.
+                Manner::Surge(before) => {
+                    let is_unchanged = pod.meta.resource_version == *before;
+                    (is_unchanged && age < EVICTION_PATIENCE, &mut background)
+                }
             };
             departing.extend(is_awaited.then_some(pod.id));
             is_awaited
@@ -82,12 +100,10 @@ impl Departures {
         background
     }
 
-    fn note(&mut self, pod: &Meta, is_background: bool) {
+    fn note(&mut self, pod: &Meta, manner: Manner) {
         let (namespace, name) = (pod.namespace.clone(), pod.name.clone());
-        self.asked.insert(
-            pod.uid.clone(),
-            Departure { namespace, name, since: Instant::now(), is_background },
-        );
+        self.asked
+            .insert(pod.uid.clone(), Departure { namespace, name, since: Instant::now(), manner });
     }
 }
 
@@ -130,6 +146,21 @@ mod tests {
         assert_eq!(seen_as(&mut departures, pod("old", &[])), (true, 0));
         assert_eq!(seen_as(&mut departures, pod("new", &[])), (false, 0));
         assert!(departures.asked.is_empty());
+    }
+
+    #[test]
+    fn a_surge_counts_from_the_request_until_it_is_withdrawn() {
+        let at = |version: &str, labels: &[&str]| {
+            let mut pod = pod("web", &[]);
+            pod.meta.resource_version = version.into();
+            pod.meta.labels = labels.iter().map(|&key| (key, "true")).collect();
+            pod
+        };
+        let mut departures = Departures::new(false);
+        departures.note_surge(&at("1", &[]).meta);
+        assert_eq!(seen_as(&mut departures, at("1", &[])), (true, 1));
+        assert_eq!(seen_as(&mut departures, at("2", &[evictwise_rules::surge::MARKER])), (true, 1));
+        assert_eq!(seen_as(&mut departures, at("3", &[])), (false, 0));
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use evictwise_cluster::{ApiServer, Evicted, Eviction, Outcomes};
 use evictwise_model::{Pod, Timestamp};
+use evictwise_rules::Rule;
 use evictwise_rules::learning::{Followed, Memory};
 use tokio::{runtime::Handle, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -40,6 +41,9 @@ pub(super) struct Progress {
 
 impl Executor for Evicting {
     fn evict(&mut self, planned: &Move, basis: Basis) -> Answer {
+        if planned.is_surge {
+            return self.surge(planned, basis);
+        }
         if self.reporter.dry_run {
             self.reporter.evicted(planned);
             return Answer::Evicted;
@@ -68,6 +72,55 @@ impl Executor for Evicting {
 }
 
 impl Evicting {
+    /// Asks for real only once a dry run has shown that a guard will surge the pod.
+    fn surge(&mut self, planned: &Move, basis: Basis) -> Answer {
+        if !self.wait_for_turn() {
+            return Answer::Stop;
+        }
+        let (asked, eviction) = (Timestamp::now(), self.eviction(planned, basis.pod));
+        if let Err(answer) =
+            self.ask_for_surge(planned, &Eviction { dry_run: true, ..eviction.clone() })
+        {
+            return answer;
+        }
+        if !self.reporter.dry_run {
+            // Should the guard fail open this very moment, the pod must still not go.
+            if let Err(answer) =
+                self.ask_for_surge(planned, &Eviction { is_futile: true, ..eviction })
+            {
+                return answer;
+            }
+            self.departures.note_surge(&basis.pod.meta);
+            self.follow(planned, basis, asked);
+        }
+        self.reporter.surging(planned);
+        Answer::UnderWay
+    }
+
+    /// Neither form of the request can remove the pod, so it stays whatever else the answer is.
+    fn ask_for_surge(&mut self, planned: &Move, eviction: &Eviction) -> Result<(), Answer> {
+        let is = |cause: &Option<String>, rule: Rule| cause.as_deref() == Some(rule.into());
+        Err(match self.runtime.block_on(self.server.evict(eviction)) {
+            Ok(Evicted::Refused { cause, .. }) if is(&cause, Rule::Surging) => return Ok(()),
+            Ok(Evicted::Refused { cause, message }) if !is(&cause, Rule::DisruptionBudget) => {
+                Answer::NotSurged(Some(message))
+            }
+            Ok(Evicted::Gone) => Answer::Gone,
+            Ok(_) => Answer::NotSurged(None),
+            Err(error) if error.is_conflict() => Answer::NotSurged(None),
+            Err(error) if self.reporter.dry_run => Answer::NotSurged(Some(error.to_string())),
+            Err(error) => {
+                let message = error.to_string();
+                self.reporter.failed(planned, &message);
+                let failure = Failure::of(error.code(), &message);
+                if matches!(failure, Failure::MissingRule | Failure::NoServer) {
+                    self.progress.failure.get_or_insert(error);
+                }
+                if failure == Failure::NoServer { Answer::Stop } else { Answer::Refused(message) }
+            }
+        })
+    }
+
     /// Keeps to the rate, and says whether the cycle may still evict.
     fn wait_for_turn(&mut self) -> bool {
         let first = *self.progress.first_request.get_or_insert_with(Instant::now);

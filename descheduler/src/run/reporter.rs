@@ -57,6 +57,17 @@ impl Reporter {
         self.publish(pod, false, &origin.strategy, note);
     }
 
+    pub fn surging(&self, planned: &Move) {
+        let Move { pod, from, landing, origin, reason, .. } = planned;
+        let message = if self.dry_run { "would surge" } else { "surging" };
+        info!(%pod, %from, to = landing, strategy = %origin, reason, "{message}");
+        self.count(planned.into(), "background");
+        let note = format!(
+            "pod surge from {from} node by sigs.k8s.io/descheduler: {reason}; expected landing: {landing}"
+        );
+        self.publish(pod, false, &origin.strategy, note);
+    }
+
     pub fn began_in_background(&self, planned: &Move) {
         info!(pod = %planned.pod, from = %planned.from, strategy = %planned.origin, "eviction began in the background");
         self.count(planned.into(), "background");

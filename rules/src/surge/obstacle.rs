@@ -11,6 +11,7 @@ use crate::{BudgetBlock, annotations::SURGE};
 #[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum Obstacle {
     NotADeployment,
+    UnknownDeployment,
     /// By the configuration or an annotation.
     Off,
     /// By the guard's command line.
@@ -71,6 +72,7 @@ impl Obstacle {
     pub fn remedy(&self) -> Option<String> {
         Some(match self {
             Self::NotADeployment => return None,
+            Self::UnknownDeployment => "let evictwise read deployments".into(),
             Self::Off => format!("switch surge on with the annotation {SURGE}=true"),
             Self::Disabled => "run the guard without --no-surge".into(),
             Self::Recreate => "change the strategy to RollingUpdate if two copies may run".into(),
@@ -97,6 +99,7 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::NotADeployment => f.write_str("only a Deployment's pods can be"),
+            Self::UnknownDeployment => f.write_str("the Deployment's strategy is unknown"),
             Self::Off => f.write_str("surge is off for it"),
             Self::Disabled => f.write_str("surge is off in the guard"),
             Self::Recreate => f.write_str("the Deployment's strategy is Recreate"),

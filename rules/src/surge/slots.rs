@@ -38,6 +38,11 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// Pods in a file or a what-if have no UID.
+    fn is_for_pod_of(&self, other: &Slot) -> bool {
+        (&self.uid, &self.namespace, &self.pod) == (&other.uid, &other.namespace, &other.pod)
+    }
+
     /// Whether its pod is released or may yet be. `pod` is whichever has the pod's name.
     pub fn is_in_use(&self, pod: Option<&Pod>, now: Timestamp) -> bool {
         pod.filter(|pod| pod.meta.uid == self.uid && pod.is_active()).is_some_and(|pod| {
@@ -64,7 +69,7 @@ impl Slots {
     /// Why the slot cannot be taken now. A pod's own earlier slot is not in its way.
     pub fn obstacle(&self, wanted: &Slot, limits: &SurgeLimits) -> Option<Obstacle> {
         let (now, node) = (wanted.started, &wanted.node);
-        let mut others = self.taken.iter().filter(|slot| slot.uid != wanted.uid);
+        let mut others = self.taken.iter().filter(|slot| !slot.is_for_pod_of(wanted));
         // Surges that are stuck must not use up the cluster's share for good.
         let running = others.clone().filter(|slot| slot.deadline > now);
         let cooling = self.cooling.get(node).and_then(|until| time_until(*until, now));
@@ -84,10 +89,15 @@ impl Slots {
 
     pub fn take(&mut self, wanted: &Slot, limits: &SurgeLimits) -> Result<(), Obstacle> {
         self.obstacle(wanted, limits).map_or(Ok(()), Err)?;
-        self.cooling.retain(|_, until| *until > wanted.started);
-        self.taken.retain(|slot| slot.uid != wanted.uid);
-        self.taken.push(wanted.clone());
+        self.insert(wanted);
         Ok(())
+    }
+
+    /// Takes a slot that is known to have no obstacle.
+    pub fn insert(&mut self, wanted: &Slot) {
+        self.cooling.retain(|_, until| *until > wanted.started);
+        self.taken.retain(|slot| !slot.is_for_pod_of(wanted));
+        self.taken.push(wanted.clone());
     }
 
     /// Gives a slot up, and tells whether it was still taken.

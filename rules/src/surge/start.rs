@@ -39,9 +39,10 @@ pub struct Start {
 
 impl Case<'_> {
     /// The surge that would move a pod held for its workload's size, wherever the replacement lands.
-    pub(crate) fn surge(&self, cause: &Cause, around: &Surroundings) -> Result<Start, Obstacle> {
-        let deployment = self.owner.filter(|owner| owner.kind == Kind::Deployment);
-        let deployment = deployment.ok_or(Obstacle::NotADeployment)?;
+    pub fn surge(&self, cause: &Cause, around: &Surroundings) -> Result<Start, Obstacle> {
+        let workload = self.workload.as_ref().filter(|it| it.builtin() == Some(Kind::Deployment));
+        let deployment = workload.ok_or(Obstacle::NotADeployment).map(|_| self.owner)?;
+        let deployment = deployment.ok_or(Obstacle::UnknownDeployment)?;
         let (pod, now) = (self.pod, around.now);
         let obstacle = (around.veto.clone())
             .or((!self.settings.surge).then_some(Obstacle::Off))

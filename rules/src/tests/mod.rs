@@ -4,6 +4,8 @@ mod availability;
 mod configuration;
 mod placement;
 mod settings;
+mod surge;
+mod surge_steps;
 mod ways_out;
 
 use std::time::Duration;

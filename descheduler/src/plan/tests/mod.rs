@@ -7,6 +7,7 @@ mod landing;
 mod placement_rules;
 mod protections;
 mod restarts;
+mod surges;
 mod utilization;
 
 use evictwise_config::Source;
@@ -50,6 +51,7 @@ struct World {
     usage: Usage,
     plugins: Plugins,
     unreadable: Vec<Kind>,
+    may_surge: bool,
 }
 
 /// Unless a test sets the evictor's arguments, a lone replica may move.
@@ -64,6 +66,7 @@ fn world(nodes: impl IntoIterator<Item = Object>) -> World {
         usage: Usage::default(),
         plugins: Plugins::default(),
         unreadable: Vec::new(),
+        may_surge: false,
     }
 }
 
@@ -182,7 +185,14 @@ impl World {
         let Self { guard, scheduler, usage, plugins, .. } = self;
         work(
             &mut self.cluster(),
-            Input { guard, scheduler, usage, plugins, ..Input::new(&policy, now()) },
+            Input {
+                guard,
+                scheduler,
+                usage,
+                plugins,
+                may_surge: self.may_surge,
+                ..Input::new(&policy, now())
+            },
         )
     }
 
