@@ -83,22 +83,6 @@ fn the_guard_finishes_a_surge_whose_caller_has_gone_and_tells_its_story() {
 }
 
 #[test]
-fn the_old_pod_stays_until_the_replacement_has_been_ready_for_min_ready_seconds() {
-    let (bed, [old]) = lone_pods([deployment("web", 1).set("/spec/minReadySeconds", 500)]);
-    bed.cordon("a");
-    let _guard = Guard::start(&bed);
-    start_surge(&bed, &old);
-    bed.wait_ready("web", 2);
-    bed.wait_object("deployment", "web", |it| it["status"]["readyReplicas"] == 1);
-
-    for _ in 0..10 {
-        assert_eq!(bed.evict(&old).cause(), "Surging");
-    }
-    bed.patch("deployment", "web", json!({"spec": {"minReadySeconds": 1}}));
-    wait_replaced(&bed, &old);
-}
-
-#[test]
 fn a_fresh_drain_waits_for_a_surge_whose_replacement_needs_a_new_node() {
     let (bed, [old]) = lone_pods([deployment("web", 1).cpu("3")]);
     bed.start_on(deployment("filler", 1).cpu("3"), &["b"]);

@@ -1,6 +1,11 @@
 //! Lone replicas that move by a surge.
 
+mod crashes;
+mod descheduler;
 mod drain;
+mod limits;
+mod overtaken;
+mod withdrawal;
 
 use evictwise_testbed::*;
 
@@ -110,4 +115,53 @@ fn wait_for_obstacle(api: &Api, pod: &Value, words: &str) -> String {
     });
     assert_eq!((reply.status, reply.cause()), (429, "MinReplicas"));
     reply.message().to_owned()
+}
+
+/// A surge whose replacement runs but does not turn Ready while the stall lasts.
+struct Stalled {
+    guard: Guard,
+    ready: Gauge,
+    stall: Hold,
+    old: Value,
+    new: Value,
+    bed: Testbed,
+}
+
+/// The Deployment must be called `web`.
+fn stalled(deployment: Object) -> Stalled {
+    let (bed, [old]) = lone_pods([deployment]);
+    bed.cordon("a");
+    let (guard, ready) = (Guard::start(&bed), bed.watch_ready("web"));
+    let stall = stall_replacements(&bed, &old);
+    start_surge(&bed, &old);
+    let new = replacement_of(&bed, &old);
+    Stalled { guard, ready, stall, old, new, bed }
+}
+
+/// Moves the deadline into the past, so that no test has to race a short one.
+fn pass_deadline(bed: &Testbed, pod: &Value) {
+    let text = bed.get("pod", pod)["metadata"]["annotations"][STATE].take();
+    let mut state: Value = serde_json::from_str(text.as_str().unwrap()).unwrap();
+    let deadline: jiff::Timestamp = jiff::Timestamp::now() - std::time::Duration::from_secs(1);
+    state["attempt"]["deadline"] = json!(deadline);
+    bed.annotate("pod", pod, STATE, &state.to_string());
+}
+
+fn undo_surges(bed: &Testbed, flags: &str) -> Output {
+    let mut command = bed.command(env!("CARGO_BIN_EXE_evictwise"));
+    run(command.args(["undo-surges", "--namespace", NAMESPACE]).args(flags.split_whitespace()))
+}
+
+/// Shows from live reads that the pod can be neither evicted nor given back, for this reason.
+#[track_caller]
+fn assert_left_released(bed: &Testbed, pod: &Value, reason: &str) {
+    let output = undo_surges(bed, "--timeout 0s");
+    assert_eq!(output.code, Some(1), "{}", output.text());
+    assert!(output.stdout.contains(reason), "{}", output.text());
+    let pod = bed.get("pod", pod);
+    assert!(is_released(&pod) && pod.is_ready());
+}
+
+fn new_image(image: &str) -> Value {
+    json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": image}]}}}})
 }
