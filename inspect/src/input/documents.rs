@@ -141,6 +141,17 @@ fn take_item(
     if api_version.is_empty() && kind.parse::<Kind>().is_ok() {
         return Err(place.error(json, 1, format!("this {kind} has no `apiVersion`")));
     }
+    let is_miscased = |known: &&Kind| {
+        let name: &str = (**known).into();
+        name != kind && name.eq_ignore_ascii_case(kind)
+    };
+    if let Some(meant) = Kind::ALL.iter().find(is_miscased) {
+        return Err(place.error(
+            json,
+            1,
+            format!("unknown kind `{kind}`; did you mean `{meant}`?"),
+        ));
+    }
     if head.items.is_some() && kind.ends_with("List") {
         return Err(place.error(
             json,
@@ -149,7 +160,10 @@ fn take_item(
         ));
     }
     let Some(kind) = Kind::of_api_version(api_version, kind) else { return Ok(()) };
-    reader.add(kind, json).map_err(|error| place.fault(json, &error, &error.source))
+    reader.add(kind, json).map_err(|error| match error.name.as_str() {
+        "" => place.fault(json, format!("cannot read a {kind}"), &error.source),
+        _ => place.fault(json, &error, &error.source),
+    })
 }
 
 /// `v1 Pod` for `v1 PodList`.

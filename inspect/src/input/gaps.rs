@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use evictwise_model::{Cluster, Kind};
 
+use crate::screen::count;
+
 /// One sentence for each consequence of the unreadable kinds that matter in this cluster.
 /// `lack` begins it, as in "the input has no".
 pub fn gaps(cluster: &Cluster, lack: &str) -> Vec<String> {
@@ -29,6 +31,14 @@ pub(super) fn partial_namespaces(cluster: &Cluster) -> Option<String> {
             Vec::from_iter(namespaces).join(" and ")
         )
     })
+}
+
+/// The rules take such a node to be gone for good, and soon let its pods go.
+pub(super) fn absent_nodes(cluster: &Cluster) -> Option<String> {
+    let stranded = cluster.pods().filter(|pod| pod.is_active() && cluster.node_of(pod).is_none());
+    let names = BTreeSet::from_iter(stranded.filter_map(|pod| pod.pod.node_name.as_ref()));
+    let (first, nodes) = (names.first()?, count(names.len(), "node"));
+    Some(format!("the input lacks {nodes} that pods run on, such as {first}; they count as gone"))
 }
 
 #[derive(Default)]

@@ -79,6 +79,7 @@ impl<'a> Reader<'a> {
         }
         let mut warnings = gaps(&self.cluster, "the input has no");
         warnings.extend(gaps::partial_namespaces(&self.cluster));
+        warnings.extend(gaps::absent_nodes(&self.cluster));
         Ok(Observed { cluster: self.cluster, time: self.time, warnings })
     }
 

@@ -89,6 +89,9 @@ fn only_missing_kinds_that_matter_are_named() {
     assert!(plain.contains("has pods only in default"), "{plain}");
     assert!(!plain.contains("persistentvolume") && !plain.contains("statefulsets"), "{plain}");
 
+    let elsewhere = warnings([objects(), vec![pod("p").on("b").json()]].concat());
+    assert!(elsewhere.contains("lacks 1 node that pods run on, such as b"), "{elsewhere}");
+
     let stateful = statefulset("db", 1).claim_template("data", "disk").running_on(&["a"]);
     let partial = warnings(vec![node("a").json(), stateful[1].clone()]);
     assert!(partial.contains("has no statefulsets, so"), "{partial}");
@@ -123,6 +126,11 @@ fn a_fault_is_named_with_its_line() {
         (
             "NAME   READY\nweb-1  1/1".into(),
             "input:1: expected Kubernetes objects, as from `kubectl get -o yaml`",
+        ),
+        ("apiVersion: v1\nkind: pod".into(), "input:1: unknown kind `pod`; did you mean `Pod`?"),
+        (
+            "apiVersion: v1\nkind: Pod\nmetadata: {}".into(),
+            "input:1: cannot read a Pod: missing field `name`",
         ),
         ("replicas: 2".into(), "input:1: this is no Kubernetes object"),
         (
