@@ -7,6 +7,8 @@ use crate::{Name, Quantity};
 pub struct Resources {
     pub cpu: i64,
     pub memory: i64,
+    /// Read for every node in every prediction, so not among the others.
+    pods: i64,
     /// Sorted by name, with no zeros, so that equal amounts compare equal.
     others: Vec<(Name, i64)>,
 }
@@ -22,10 +24,12 @@ impl Resources {
         if resource == Self::CPU { quantity.millis() } else { quantity.units() }
     }
 
+    #[inline]
     pub fn get(&self, resource: &str) -> i64 {
         match resource {
             Self::CPU => self.cpu,
             Self::MEMORY => self.memory,
+            Self::PODS => self.pods,
             _ => self.others.iter().find(|(name, _)| name == resource).map_or(0, |entry| entry.1),
         }
     }
@@ -34,6 +38,7 @@ impl Resources {
         match resource {
             Self::CPU => self.cpu = amount,
             Self::MEMORY => self.memory = amount,
+            Self::PODS => self.pods = amount,
             _ => match self.others.binary_search_by(|(name, _)| name.as_str().cmp(resource)) {
                 Ok(at) if amount == 0 => drop(self.others.remove(at)),
                 Ok(at) => self.others[at].1 = amount,
@@ -45,7 +50,7 @@ impl Resources {
 
     /// The resources whose amount is not zero.
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
-        [(Self::CPU, self.cpu), (Self::MEMORY, self.memory)]
+        [(Self::CPU, self.cpu), (Self::MEMORY, self.memory), (Self::PODS, self.pods)]
             .into_iter()
             .filter(|(_, amount)| *amount != 0)
             .chain(self.others.iter().map(|(name, amount)| (name.as_str(), *amount)))

@@ -36,7 +36,7 @@ impl<'a> Attempt<'a> {
     pub fn run(self) -> Round {
         let filters = Filters::prepare(self);
         let nominees = self.nominees();
-        let mut feasible: Vec<NodeRef> = Vec::new();
+        let mut feasible: Vec<NodeRef> = Vec::with_capacity(self.cluster().node_count());
         let mut rejected = Vec::new();
         for node in self.view.nodes() {
             match filters.reject(node).or_else(|| self.reject_beside(&nominees, node.id)) {
@@ -55,13 +55,12 @@ impl<'a> Attempt<'a> {
 
     /// Filters a single node.
     pub fn reject(self, id: NodeId) -> Option<Rejection> {
-        Filters::prepare(self)
-            .reject(self.view.node(id)?)
+        filter::reject_one(self, self.view.node(id)?)
             .or_else(|| self.reject_beside(&self.nominees(), id))
     }
 
     /// Pending pods that hold a claim on a node against this pod, sorted by node.
-    fn nominees(&self) -> Vec<(NodeId, &'a Pod)> {
+    pub fn nominees(&self) -> Vec<(NodeId, &'a Pod)> {
         let rivals = self.view.pending().filter(|rival| priority(rival) >= self.priority());
         let mut nominees: Vec<_> = rivals
             .filter_map(|rival| {
@@ -81,7 +80,7 @@ impl<'a> Attempt<'a> {
         here.peek()?;
         let mut view = self.view.clone();
         here.for_each(|(_, nominee)| view.add(nominee, id));
-        let rejection = Filters::prepare(Attempt { view: &view, ..self }).reject(view.node(id)?)?;
+        let rejection = filter::reject_one(Attempt { view: &view, ..self }, view.node(id)?)?;
         // Whether to run that plugin at all is settled before any nominee is added.
         let is_skipped =
             rejection.plugin() == Plugin::InterPodAffinity && filter::skips_pod_affinity(self);

@@ -33,6 +33,8 @@ pub struct Load {
     pub host_ports: Vec<HostPort>,
     /// Mounts of claims and disks: no fewer than the distinct volumes.
     pub volume_mounts: usize,
+    /// How many pods have each priority, lowest first.
+    priorities: Vec<(i32, u32)>,
 }
 
 impl Load {
@@ -41,6 +43,10 @@ impl Load {
         self.pods += 1;
         self.host_ports.extend_from_slice(&pod.spec.host_ports);
         self.volume_mounts += volume_mounts(pod);
+        match self.find_priority(pod) {
+            Ok(at) => self.priorities[at].1 += 1,
+            Err(at) => self.priorities.insert(at, (pod.spec.priority.unwrap_or_default(), 1)),
+        }
     }
 
     /// Undoes [`Load::add`] of the same pod.
@@ -49,6 +55,19 @@ impl Load {
         self.pods -= 1;
         pod.spec.host_ports.iter().for_each(|port| remove_one(&mut self.host_ports, port));
         self.volume_mounts = self.volume_mounts.saturating_sub(volume_mounts(pod));
+        if let Ok(at) = self.find_priority(pod) {
+            self.priorities[at].1 -= 1;
+            self.priorities.retain(|(_, pods)| *pods > 0);
+        }
+    }
+
+    pub fn lowest_priority(&self) -> Option<i32> {
+        self.priorities.first().map(|(priority, _)| *priority)
+    }
+
+    fn find_priority(&self, pod: &Pod) -> Result<usize, usize> {
+        self.priorities
+            .binary_search_by_key(&pod.spec.priority.unwrap_or_default(), |(priority, _)| *priority)
     }
 }
 

@@ -43,15 +43,24 @@ pub(crate) struct Filters<'a>(Vec<Filter<'a>>);
 
 impl<'a> Filters<'a> {
     pub fn prepare(attempt: Attempt<'a>) -> Self {
-        let enabled = FILTERS.iter().filter(|(plugin, check, _)| {
-            attempt.checks.is_on(*check) && !attempt.profile.disabled_filters.contains(plugin)
-        });
-        Filters(enabled.filter_map(|(_, _, prepare)| prepare(attempt)).collect())
+        Filters(prepared(attempt).collect())
     }
 
     pub fn reject(&self, node: NodeRef) -> Option<Rejection> {
         self.0.iter().find_map(|filter| filter(node))
     }
+}
+
+/// For a single node: the costly filters come last, and are prepared only if it gets that far.
+pub(crate) fn reject_one(attempt: Attempt, node: NodeRef) -> Option<Rejection> {
+    prepared(attempt).find_map(|filter| filter(node))
+}
+
+fn prepared(attempt: Attempt<'_>) -> impl Iterator<Item = Filter<'_>> {
+    let enabled = FILTERS.iter().filter(move |(plugin, check, _)| {
+        attempt.checks.is_on(*check) && !attempt.profile.disabled_filters.contains(plugin)
+    });
+    enabled.filter_map(move |(_, _, prepare)| prepare(attempt))
 }
 
 fn filter<'a>(test: impl Fn(NodeRef<'_>) -> Option<Rejection> + 'a) -> Option<Filter<'a>> {

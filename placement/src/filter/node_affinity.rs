@@ -4,9 +4,15 @@ use super::{Filter, filter};
 use crate::{Rejection, attempt::Attempt};
 
 pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
+    let (spec, added) = (&attempt.pod.spec, &attempt.profile.added_affinity);
+    if spec.node_selector.is_empty()
+        && spec.node_affinity.required.is_none()
+        && added.required.is_none()
+    {
+        return None;
+    }
     filter(move |node| {
-        let allowed =
-            attempt.profile.added_affinity.allows(&node) && attempt.pod.spec.selects(&node);
+        let allowed = added.allows(&node) && spec.selects(&node);
         (!allowed).then_some(Rejection::NodeAffinity)
     })
 }

@@ -1,12 +1,12 @@
 //! NodeResourcesFit: how full the node would be.
 
-use evictwise_model::{Demand, NodeRef, Resources};
+use evictwise_model::{Demand, NodeRef, PodSpec, Resources};
 
 use super::MAX_SCORE;
 use crate::{FitScoring, attempt::Attempt};
 
 pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
-    let demand = &attempt.pod.spec.demand;
+    let demand = &own_demand(&attempt.pod.spec);
     let strategy = &attempt.profile.fit_scoring;
     let resources: Vec<(&str, i64, i64)> = (attempt.profile.fit_resources.iter())
         .filter(|(resource, _)| is_scored(resource, demand))
@@ -34,6 +34,14 @@ pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
         }
     });
     Some(scores.collect())
+}
+
+/// This score overlooks the pod-level requests of the new pod, though not those of placed pods.
+fn own_demand(spec: &PodSpec) -> Demand {
+    if spec.pod_requests.is_empty() {
+        return spec.demand.clone();
+    }
+    PodSpec { pod_requests: Vec::new(), ..spec.clone() }.demand_of(&spec.containers)
 }
 
 /// Extended resources and huge pages count only for pods that request them.

@@ -10,9 +10,15 @@ const MOST_PER_CONTAINER: i64 = 1000 << 20;
 
 pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
     let (cluster, containers) = (attempt.cluster(), &attempt.pod.spec.containers);
+    let images: Vec<_> = containers
+        .iter()
+        .filter_map(|container| cluster.image(&tagged(&container.image)))
+        .collect();
+    if images.is_empty() {
+        return Some(vec![0; nodes.len()]);
+    }
     let mut held = vec![0i64; cluster.node_id_bound()];
-    for image in containers.iter().filter_map(|container| cluster.image(&tagged(&container.image)))
-    {
+    for image in images {
         // A rare image counts for less, or every pod would follow it to one node.
         let share = image.nodes.len() as f64 / cluster.node_count() as f64;
         for node in image.nodes {

@@ -11,7 +11,7 @@ pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
     let taking_part: Vec<NodeId> =
         nodes.iter().map(|node| node.id).filter(|id| spread.takes_part(*id)).collect();
 
-    let mut crowding = vec![0.0; cluster.node_id_bound()];
+    let mut crowding = vec![0.0f64; cluster.node_id_bound()];
     for (constraint, topology) in &spread.constraints {
         let per_node = constraint.topology_key == HOSTNAME;
         let (counts, domains) = if per_node {
@@ -31,7 +31,8 @@ pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
         }
     }
 
-    let raw = |node: NodeId| crowding[node.index()].round() as i64;
+    let crowding: Vec<i64> = crowding.into_iter().map(|sum| sum.round() as i64).collect();
+    let raw = |node: NodeId| crowding[node.index()];
     let lowest = taking_part.iter().map(|node| raw(*node)).min().unwrap_or_default();
     let highest = taking_part.iter().map(|node| raw(*node)).max().unwrap_or_default();
     let scores = nodes.iter().map(|node| match highest {

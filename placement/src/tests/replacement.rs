@@ -93,6 +93,19 @@ fn preemption_is_reported_as_such() {
 }
 
 #[test]
+fn preemption_cures_only_what_the_victims_cause() {
+    let filler = |node| pod(node).cpu("4").on(node);
+    let db = |priority: i32| pod("db").on("b").set("/spec/priority", priority);
+    let web =
+        || deployment("web", 1).cpu("1").anti_affinity("db", ZONE).pod_spec(json!({"priority": 5}));
+    let beside = |db| {
+        outcome(&scene([filler("a"), filler("b"), filler("c"), db]).with(web().running_on(&["a"])))
+    };
+    assert_eq!(beside(db(1)), "one of b, c, by preemption");
+    assert_eq!(beside(db(9)), "c, by preemption");
+}
+
+#[test]
 fn a_pending_pod_takes_the_freed_room_first() {
     let pinned = |workload: Object| workload.cpu("3").node_selector(HOSTNAME, "a");
     let stuck = |priority: i32| {

@@ -64,6 +64,12 @@ fn an_explicit_zero_request_is_not_raised() {
 }
 
 #[test]
+fn pod_level_requests_count_towards_fullness_only_once_placed() {
+    let whole = |name| pod(name).pod_spec(json!({"resources": {"requests": {"cpu": "2"}}}));
+    assert_eq!(scores(&scene([whole("1").on("a")]), NodeResourcesFit, whole("new")), [72, 97, 97]);
+}
+
+#[test]
 fn balance_follows_the_version() {
     let balance =
         |version, pod| scores(&loaded().version(version), NodeResourcesBalancedAllocation, pod);
