@@ -9,6 +9,7 @@
 mod ask;
 mod cluster;
 mod deschedule;
+mod differential;
 mod guard;
 mod install;
 mod outcomes;

@@ -1,0 +1,130 @@
+//! What a run adds up to.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use super::generate::Shape;
+use super::stage::Outcome;
+use super::trial::Trial;
+
+/// Larger cluster files are only saved, not printed.
+const LONGEST_PRINTED: usize = 60_000;
+
+#[derive(Default)]
+pub struct Figures {
+    counts: BTreeMap<String, usize>,
+    disagreements: Vec<String>,
+}
+
+impl Figures {
+    pub fn add(&mut self, shape: &Shape, trial: Trial) {
+        let size = if shape.nodes <= 100 { "up to 100 nodes" } else { "300 nodes" };
+        let outcome = match trial.observed.outcome {
+            _ if trial.came_back => "came back",
+            Outcome::On(_) => "moved",
+            Outcome::Preempts(_) => "preempted",
+            Outcome::Nowhere => "stayed pending",
+        };
+        self.count("evictions", true);
+        self.count(&format!("evictions: owner {}", trial.owner_kind), true);
+        self.count(&format!("evictions: profile {}", shape.scheduler), true);
+        self.count(&format!("evictions: outcome {outcome}"), true);
+        self.count(&format!("{size}: evictions"), true);
+        self.count(&format!("{size}: unknown"), trial.predicted.is_none());
+        self.count(&format!("{size}: untied returns"), trial.is_untied_return);
+        self.count(
+            &format!("{size}: untied returns refused"),
+            trial.is_untied_return && trial.is_refused,
+        );
+        self.count("refused as SameNode", trial.is_refused);
+        self.count(
+            "refused as SameNode, but landed elsewhere",
+            trial.is_refused && !trial.came_back,
+        );
+
+        let mut faults = Vec::from_iter(
+            (trial.is_refused && !trial.came_back).then(|| "wrongly refused".to_owned()),
+        );
+        if let Some(predicted) = &trial.predicted {
+            self.count("predicted", true);
+            self.count("predicted, and landed in the predicted set", predicted.is_hit);
+            self.count(
+                &format!("{size}: score tables compared"),
+                !trial.observed.scores.is_empty(),
+            );
+            self.count(
+                &format!("{size}: scores or top set differed"),
+                predicted.difference.is_some(),
+            );
+            if predicted.is_sampled {
+                self.count(&format!("{size}: sampled"), true);
+                *self
+                    .counts
+                    .entry(format!("{size}: sampled, sum of predicted set sizes"))
+                    .or_default() += predicted.nodes.len();
+            }
+            faults.extend((!predicted.is_hit).then(|| format!("predicted {:?}", predicted.nodes)));
+            faults.extend(predicted.difference.clone());
+        }
+        if !faults.is_empty() {
+            self.report(shape, &trial, &faults.join("; "));
+        }
+    }
+
+    pub fn assert_exact(&self) {
+        assert!(self.disagreements.is_empty(), "{}", self.disagreements.join("\n"));
+        assert!(self.get("predicted") * 2 > self.get("evictions"), "most predictions were unknown");
+    }
+
+    /// A predictor that knew nothing, or never refused, would be exact too.
+    pub fn assert_useful(&self) {
+        let small = |name| self.get(&format!("up to 100 nodes: {name}"));
+        assert!(
+            small("unknown") * 100 <= small("evictions") * 5,
+            "over 5% of predictions were unknown"
+        );
+        assert!(
+            small("untied returns refused") * 100 >= small("untied returns") * 95,
+            "under 95% of untied returns were refused"
+        );
+    }
+
+    fn report(&mut self, shape: &Shape, trial: &Trial, fault: &str) {
+        let cluster = (trial.cluster_file)();
+        let name = format!(
+            "differential-1.{}-seed-{}-{}.yaml",
+            shape.version.0,
+            shape.seed,
+            self.disagreements.len()
+        );
+        let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        std::fs::write(&file, &cluster).unwrap();
+        let message = format!(
+            "seed {}: evicting {} gave {:?}: {fault}\n  cluster: {}",
+            shape.seed,
+            trial.pod,
+            trial.observed.outcome,
+            file.display()
+        );
+        eprintln!("{message}");
+        if self.disagreements.is_empty() && cluster.len() <= LONGEST_PRINTED {
+            eprintln!("{cluster}");
+        }
+        self.disagreements.push(message);
+    }
+
+    fn count(&mut self, name: &str, happened: bool) {
+        *self.counts.entry(name.to_owned()).or_default() += usize::from(happened);
+    }
+
+    fn get(&self, name: &str) -> usize {
+        self.counts.get(name).copied().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Figures {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.counts.iter().try_for_each(|(name, count)| writeln!(f, "{count:>7}  {name}"))
+    }
+}

@@ -1,0 +1,97 @@
+//! Predictions against the real kube-scheduler, on seeded random clusters.
+
+mod figures;
+mod generate;
+mod profiles;
+mod scheduler_log;
+mod stage;
+mod trial;
+
+use std::str::FromStr;
+
+use evictwise_config::Source;
+use evictwise_placement::SchedulerConfig;
+use evictwise_testbed::*;
+use figures::Figures;
+use generate::{Feature, Shape};
+use profiles::PROFILES;
+use stage::Stage;
+use strum::VariantArray;
+
+const FEATURES: u64 = Feature::VARIANTS.len() as u64;
+const FIRST_LARGE_SEED: u64 = 15;
+
+#[test]
+fn predictions_agree_with_the_scheduler() {
+    let alone = (0..FEATURES).map(|index| (2 * index, 4));
+    let mixed = (0..PROFILES.len() as u64).map(|index| (2 * index + 1, 10));
+    let figures = compare(Version::default(), alone.chain(mixed).chain([(FIRST_LARGE_SEED, 4)]));
+    figures.assert_exact();
+}
+
+#[test]
+#[ignore = "takes about ten minutes; docs/prediction.md has its variables"]
+fn long_run() {
+    let (first, clusters) =
+        (variable("DIFFERENTIAL_SEED", 0), variable("DIFFERENTIAL_CLUSTERS", 4 * FEATURES));
+    let evictions = variable("DIFFERENTIAL_EVICTIONS", 20);
+    let version = Version(variable("DIFFERENTIAL_VERSION", Version::default().0));
+    let figures = compare(version, (first..first + clusters).map(|seed| (seed, evictions)));
+    figures.assert_exact();
+    figures.assert_useful();
+}
+
+fn variable<T: FromStr>(name: &str, default: T) -> T {
+    std::env::var(name)
+        .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+/// Even seeds use one feature each and the default profile. Odd ones mix features and take the
+/// profiles in turn.
+fn shape(seed: u64, version: Version) -> Shape {
+    let mut rng = fastrand::Rng::with_seed(!seed);
+    let turn = (seed / 2) as usize;
+    let mut features = Feature::VARIANTS.to_vec();
+    let mut scheduler = PROFILES[0].0;
+    if seed.is_multiple_of(2) {
+        features = vec![features[turn % features.len()]];
+    } else {
+        let needed;
+        (scheduler, needed) = PROFILES[turn % PROFILES.len()];
+        rng.shuffle(&mut features);
+        // Few filters, or hardly any of 300 nodes would fit and no search would be a sample.
+        features.truncate(if seed % 16 == FIRST_LARGE_SEED { 3 } else { rng.usize(3..=12) });
+        features.extend(needed);
+        features.sort();
+        features.dedup();
+    }
+    let nodes = match seed % 16 {
+        FIRST_LARGE_SEED => 300,
+        9 => rng.usize(30..=100),
+        _ => rng.usize(3..=10),
+    };
+    Shape { seed, nodes, features, scheduler, version }
+}
+
+/// `plan` gives each cluster's seed and its number of evictions.
+fn compare(version: Version, plan: impl Iterator<Item = (u64, usize)>) -> Figures {
+    let configuration = profiles::configuration();
+    let config =
+        SchedulerConfig::read(&[Source::from_text("profiles", configuration.to_string())]).unwrap();
+    let options = Options::default().version(version).scheduler_config(configuration);
+    let options = options.scheduler_arg("--vmodule=schedule_one=10");
+    let mut figures = Figures::default();
+    for (seed, evictions) in plan {
+        let shape = shape(seed, version);
+        eprintln!("{shape:?}");
+        let bed = Testbed::lease_with(options.clone());
+        let mut stage = Stage::build(&bed, &generate::scenario(&shape), seed);
+        let mut rng = fastrand::Rng::with_seed(seed);
+        for trial in (0..evictions).map_while(|_| trial::run(&mut stage, &shape, &config, &mut rng))
+        {
+            figures.add(&shape, trial);
+        }
+    }
+    eprintln!("{figures}");
+    figures
+}
