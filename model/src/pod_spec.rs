@@ -76,6 +76,32 @@ impl PodSpec {
         Demand { requests, scored_cpu: scored.cpu, scored_memory: scored.memory }
     }
 
+    /// By how much the scored CPU and memory of a placed pod exceed what schedulers before 1.31
+    /// count, which take its sidecars for init containers that end.
+    pub fn overlooked_before_1_31(&self) -> (i64, i64) {
+        if self.containers.iter().all(|container| container.role != ContainerRole::Sidecar) {
+            return (0, 0);
+        }
+        let [cpu, memory] = ASSUMED.map(|(resource, assumed)| {
+            let (mut running, mut init_peak, mut sidecars) = (0i64, 0, None::<i64>);
+            for container in &self.containers {
+                let own =
+                    container.requests.iter().find(|(name, _)| name == resource).map(|it| it.1);
+                if container.role == ContainerRole::Regular {
+                    running = running.saturating_add(own.unwrap_or(assumed));
+                    continue;
+                }
+                let together = own.into_iter().chain(sidecars).reduce(i64::saturating_add);
+                init_peak = init_peak.max(together.unwrap_or(assumed));
+                if container.role == ContainerRole::Sidecar {
+                    sidecars = together;
+                }
+            }
+            running.max(init_peak).saturating_add(self.overhead.get(resource))
+        });
+        (self.demand.scored_cpu.wrapping_sub(cpu), self.demand.scored_memory.wrapping_sub(memory))
+    }
+
     fn total(&self, containers: &[Container], assumed: &[(&str, i64)]) -> Resources {
         let mut running = Resources::default();
         let mut init_peak = Resources::default();

@@ -33,6 +33,8 @@ pub struct Load {
     pub host_ports: Vec<HostPort>,
     /// Mounts of claims and disks: no fewer than the distinct volumes.
     pub volume_mounts: usize,
+    /// The sum of [`crate::PodSpec::overlooked_before_1_31`].
+    pub overlooked: (i64, i64),
     /// How many pods have each priority, lowest first.
     priorities: Vec<(i32, u32)>,
 }
@@ -41,6 +43,7 @@ impl Load {
     pub fn add(&mut self, pod: &Pod) {
         self.demand.add(pod.demand());
         self.pods += 1;
+        self.overlook(pod, i64::wrapping_add);
         self.host_ports.extend_from_slice(&pod.spec.host_ports);
         self.volume_mounts += volume_mounts(pod);
         match self.find_priority(pod) {
@@ -53,6 +56,7 @@ impl Load {
     pub fn subtract(&mut self, pod: &Pod) {
         self.demand.subtract(pod.demand());
         self.pods -= 1;
+        self.overlook(pod, i64::wrapping_sub);
         pod.spec.host_ports.iter().for_each(|port| remove_one(&mut self.host_ports, port));
         self.volume_mounts = self.volume_mounts.saturating_sub(volume_mounts(pod));
         if let Ok(at) = self.find_priority(pod) {
@@ -63,6 +67,11 @@ impl Load {
 
     pub fn lowest_priority(&self) -> Option<i32> {
         self.priorities.first().map(|(priority, _)| *priority)
+    }
+
+    fn overlook(&mut self, pod: &Pod, combine: fn(i64, i64) -> i64) {
+        let (cpu, memory) = pod.spec.overlooked_before_1_31();
+        self.overlooked = (combine(self.overlooked.0, cpu), combine(self.overlooked.1, memory));
     }
 
     fn find_priority(&self, pod: &Pod) -> Result<usize, usize> {

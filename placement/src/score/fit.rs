@@ -5,6 +5,9 @@ use evictwise_model::{Demand, NodeRef, PodSpec, Resources};
 use super::MAX_SCORE;
 use crate::{FitScoring, attempt::Attempt};
 
+/// Before this version, the sidecars of placed pods count as init containers.
+const COUNTS_SIDECARS_SINCE: u32 = 31;
+
 pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
     let demand = &own_demand(&attempt.pod.spec);
     let strategy = &attempt.profile.fit_scoring;
@@ -13,6 +16,7 @@ pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
         .map(|(resource, weight)| (resource.as_str(), scored_amount(demand, resource), *weight))
         .collect();
     let is_shaped = matches!(strategy, FitScoring::RequestedToCapacityRatio(_));
+    let counts_sidecars = attempt.minor_version() >= COUNTS_SIDECARS_SINCE;
     let scores = nodes.iter().map(|node| {
         let (mut sum, mut weights) = (0, 0);
         for (resource, request, weight) in &resources {
@@ -20,7 +24,13 @@ pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
             if allocatable == 0 {
                 continue;
             }
-            let requested = scored_amount(&node.load.demand, resource).saturating_add(*request);
+            let overlooked = match *resource {
+                Resources::CPU if !counts_sidecars => node.load.overlooked.0,
+                Resources::MEMORY if !counts_sidecars => node.load.overlooked.1,
+                _ => 0,
+            };
+            let placed = scored_amount(&node.load.demand, resource).wrapping_sub(overlooked);
+            let requested = placed.saturating_add(*request);
             let score = resource_score(strategy, requested.clamp(0, allocatable), allocatable);
             if score > 0 || !is_shaped {
                 sum += score * weight;
