@@ -134,6 +134,10 @@ impl Guard {
         self.is_stopping.store(true, Ordering::Relaxed);
     }
 
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+
     /// Sends the audit records, Events and lessons that are still queued.
     pub async fn flush(&self) {
         tokio::join!(
@@ -145,7 +149,7 @@ impl Guard {
 
     /// Stale watches leave it ready: with no ready replica, evictions could pass unchecked.
     pub(crate) fn readiness(&self) -> Result<(), String> {
-        if self.is_stopping.load(Ordering::Relaxed) {
+        if self.is_stopping() {
             Err("shutting down".to_owned())
         } else if self.credentials.as_ref().is_some_and(|credentials| !credentials.is_ready()) {
             Err("it has not registered its credentials yet (the log says why)".to_owned())

@@ -6,7 +6,9 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::extract::rejection::{BytesRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, Query, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::map_response_with_state;
+use axum::response::Response;
 use axum::routing::post;
 use axum::{Json, Router};
 use evictwise_config::GoDuration;
@@ -32,7 +34,17 @@ pub fn router(guard: Arc<Guard>) -> Router {
     Router::new()
         .route("/validate", post(validate))
         .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+        .layer(map_response_with_state(Arc::clone(&guard), close_when_stopping))
         .with_state(guard)
+}
+
+/// Leaving the Service moves only new connections. One that stayed open would be closed with the
+/// port, and a review that crossed that close would fail.
+async fn close_when_stopping(State(guard): State<Arc<Guard>>, mut response: Response) -> Response {
+    if guard.is_stopping() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 async fn validate(
