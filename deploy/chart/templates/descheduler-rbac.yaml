@@ -12,13 +12,15 @@
 {{- $clusterWide = append $clusterWide "- apiGroups: [metrics.k8s.io]\n  resources: [nodes, pods]\n  verbs: [list]" }}
 {{- end }}
 {{- include "evictwise.grant" (merge (dict "rules" $clusterWide) $grant) }}
-{{- include "evictwise.grant" (merge (dict "rules" (list (include "evictwise.stateRules" .)) "namespace" $namespace) $grant) }}
 
-{{- $leaseNamespace := include "evictwise.leaseNamespace" . }}
-{{- if and (eq .Values.kind "Deployment") .Values.leaderElection.enabled (ne $leaseNamespace $namespace) }}
+{{- /* RBAC cannot limit a plain create by name. */}}
 {{- $create := "- apiGroups: [coordination.k8s.io]\n  resources: [leases]\n  verbs: [create]" }}
+{{- $local := list $create (include "evictwise.namedRule" (list "coordination.k8s.io" "leases" "evictwise-descheduler-outcomes" "get" "update")) }}
+{{- include "evictwise.grant" (merge (dict "rules" $local "namespace" $namespace) $grant) }}
+
+{{- if and (eq .Values.kind "Deployment") .Values.leaderElection.enabled }}
 {{- $renew := include "evictwise.namedRule" (list "coordination.k8s.io" "leases" (include "evictwise.leaseName" .) "get" "update") }}
-{{- include "evictwise.grant" (merge (dict "rules" (list $create $renew) "namespace" $leaseNamespace "suffix" "-leader") $grant) }}
+{{- include "evictwise.grant" (merge (dict "rules" (list $create $renew) "namespace" (include "evictwise.leaseNamespace" .) "suffix" "-leader") $grant) }}
 {{- end }}
 
 {{- range .Values.deschedulerPolicy.metricsProviders }}

@@ -1,13 +1,14 @@
 //! The certificate, the secret path and the probe, against the real API server.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use evictwise_testbed::*;
 
 use super::load::{Load, workloads};
-use super::release::{Container, GUARD, Release, SECRET, WEBHOOK, decode};
+use super::release::{Container, DEPLOY, GUARD, Release, SECRET, WEBHOOK, decode};
 use crate::support::guard::{evict_when_allowed, is_cleared, ledger, wait_for_answer};
 
 fn keyring(bed: &Testbed) -> Value {
@@ -103,7 +104,7 @@ fn only_the_secret_path_is_answered_and_damage_is_repaired() {
     bed.add_nodes(&["a", "b"]);
     let web = bed.start(deployment("web", 2).annotation("evictwise.io/same-node", "allow"));
     let lone = bed.start(statefulset("db", 1)).remove(0);
-    let release = Release::install(&bed, json!({}));
+    let mut release = Release::install(&bed, json!({}));
     let guards = release.start_guards();
     assert_eq!(bed.evict(&lone).cause(), "MinReplicas");
 
@@ -140,12 +141,23 @@ fn only_the_secret_path_is_answered_and_damage_is_repaired() {
         });
     }
     wait_for_answer(&bed, &lone, "MinReplicas");
+
+    // The break-glass removal, and the way back.
+    bed.delete(WEBHOOK, GUARD);
+    drop(guards);
+    wait_for_answer(&bed, &lone, "");
+    let guards = [release.spawn_guard()];
+    release.route_to(&guards);
+    assert!(bed.try_get(WEBHOOK, GUARD).is_none());
+    release.upgrade(json!({}));
+    wait_for_answer(&bed, &lone, "MinReplicas");
 }
 
 #[test]
 fn the_probe_notices_when_the_api_server_does_not_reach_the_guard() {
     let bed = Testbed::lease();
-    let values = json!({"guard": {"webhook": {"failurePolicy": "Ignore"}}});
+    let values =
+        json!({"guard": {"webhook": {"failurePolicy": "Ignore"}, "surge": {"enabled": false}}});
     let mut release = Release::install(&bed, values);
     let guards = [release.spawn_guard()];
     let probes = |result: &str| {
@@ -165,35 +177,77 @@ fn the_probe_notices_when_the_api_server_does_not_reach_the_guard() {
     assert_eq!(guards[0].metric("evictwise_guard_verdicts_total"), 0.0, "a probe is no verdict");
 }
 
+fn read(file: &Path) -> String {
+    std::fs::read_to_string(file).unwrap()
+}
+
+fn install_with_certificate<'a>(
+    bed: &'a Testbed,
+    certificate: &Certificate,
+    callers: Value,
+) -> Release<'a> {
+    let tls =
+        json!({"source": "secret", "secretName": "own", "caBundle": read(&certificate.ca_file)});
+    let files =
+        json!({"tls.crt": read(&certificate.cert_file), "tls.key": read(&certificate.key_file)});
+    bed.apply(object("v1", "Secret", "evictwise/own").merge(json!({"stringData": files})));
+    Release::install(bed, json!({"guard": {"tls": tls, "callers": callers}}))
+}
+
 #[test]
 fn a_certificate_from_elsewhere_keeps_its_bundle_and_gains_a_secret_path() {
     let bed = Testbed::lease();
     bed.add_nodes(&["a", "b"]);
     let web = bed.start(deployment("web", 2).annotation("evictwise.io/same-node", "allow"));
     let certificate = Certificate::loopback(&["evictwise-guard.evictwise.svc"]);
-    let [authority, chain, key] =
-        [&certificate.ca_file, &certificate.cert_file, &certificate.key_file]
-            .map(|file| std::fs::read_to_string(file).unwrap());
-    let tls = json!({"source": "secret", "secretName": "own", "caBundle": authority});
-    let mut release = Release::install(&bed, json!({"guard": {"tls": tls}}));
-    bed.apply(
-        object("v1", "Secret", "evictwise/own")
-            .merge(json!({"stringData": {"tls.crt": chain, "tls.key": key}})),
-    );
+    let authority = read(&certificate.ca_file);
+    let release = install_with_certificate(&bed, &certificate, json!({}));
 
     let guards = release.start_guards();
     assert_eq!(decode(&release.client_config()["caBundle"]), authority);
     assert_eq!(post_directly(&guards[0], &authority, "/validate", review(&web[0])), 403);
     evict_when_allowed(&bed, &web[0]);
     assert!(is_cleared(&bed, &web[0]));
+}
 
-    release.upgrade(json!({"guard": {"callers": {"clientCA": authority}}}));
-    let strict = [release.spawn_guard()];
-    release.route_to(&strict);
-    let path = format!("/validate/{}", current(&bed, "token"));
-    assert_eq!(
-        post_directly(&strict[0], &authority, &path, review(&web[1])),
-        0,
-        "no client certificate"
+/// Both need flags on the API server, and so share a control plane of their own.
+#[test]
+fn an_api_server_with_a_client_certificate_and_the_audit_policy() {
+    let [client, serving] =
+        [&[][..], &["evictwise-guard.evictwise.svc"]].map(Certificate::loopback);
+    let folder = scratch_dir();
+    let write = |name, content: Value| {
+        std::fs::write(folder.join(name), content.to_string()).unwrap();
+        folder.join(name)
+    };
+    let user = json!({"client-certificate": client.cert_file, "client-key": client.key_file});
+    let users = write(
+        "users",
+        json!({"apiVersion": "v1", "kind": "Config", "users": [{"name": "*", "user": user}]}),
     );
+    let version = "apiserver.config.k8s.io/v1";
+    let plugin = json!({"apiVersion": version, "kind": "WebhookAdmissionConfiguration", "kubeConfigFile": users});
+    let plugins = [json!({"name": "ValidatingAdmissionWebhook", "configuration": plugin})];
+    let admission = write(
+        "admission",
+        json!({"apiVersion": version, "kind": "AdmissionConfiguration", "plugins": plugins}),
+    );
+    let bed = Testbed::lease_with(
+        Options::default()
+            .api_server_only()
+            .api_server_arg(&format!("--admission-control-config-file={}", admission.display()))
+            .api_server_arg(&format!("--audit-policy-file={DEPLOY}/audit-policy.yaml")),
+    );
+    let callers = json!({"secretPath": false, "clientCA": read(&client.ca_file)});
+    let release = install_with_certificate(&bed, &serving, callers);
+    let guards = [release.spawn_guard()];
+    release.route_to(&guards);
+
+    assert_eq!(post_directly(&guards[0], &read(&serving.ca_file), "/validate", String::new()), 0);
+    assert_eq!(bed.evict_dry_run("evictwise-probe").cause(), "Probe");
+    assert_eq!(bed.evict("absent").status, 404);
+    let audited = wait_for("an audit event", || bed.audited_evictions().into_iter().next());
+    assert_eq!(audited["objectRef"]["name"], "absent", "the probe is left out");
+    assert_eq!(audited["annotations"]["guard.evictwise.io/verdict"], "allowed");
+    assert!(bed.try_get("secret", SECRET).is_none());
 }
