@@ -1,6 +1,6 @@
 //! RemovePodsViolatingInterPodAntiAffinity and RemovePodsViolatingPreferredPodAffinity.
 
-use std::{rc::Rc, sync::Arc};
+use std::{cmp::Reverse, rc::Rc, sync::Arc};
 
 use evictwise_model::{
     AffinityTerm, Cluster, Domain, NodeId, NodeRef, Pod, PodAffinity, PodRef, Topology,
@@ -18,8 +18,8 @@ struct TermPull {
     topology: Arc<Topology>,
     weight: i64,
     pods: HashMap<Domain, i64>,
-    /// The highest pull of any domain.
-    strongest: i64,
+    /// The two highest pulls of any domains, the higher first.
+    strongest: Vec<i64>,
     /// The pod in question is among those counted, and does not draw itself.
     counts_itself: bool,
 }
@@ -40,7 +40,10 @@ impl Pull {
             *counts.entry(domain).or_default() += 1;
         }
         let empty = (counts.len() < topology.values().len()).then_some(0);
-        let strongest = counts.values().map(|pods| weight * pods).chain(empty).max().unwrap_or(0);
+        let mut strongest: Vec<i64> =
+            counts.values().map(|pods| weight * pods).chain(empty).collect();
+        strongest.sort_unstable_by_key(|pull| Reverse(*pull));
+        strongest.truncate(2);
         self.0.push(TermPull { topology, weight, pods: counts, strongest, counts_itself });
     }
 
@@ -74,11 +77,18 @@ impl Pull {
 
     /// No node that has the topology labels offers a greater gain. It spares a search of the nodes.
     fn greatest_gain(&self, home: NodeId) -> i64 {
-        self.0.iter().map(|term| (term.strongest - term.at(home, home)).max(0)).sum()
+        self.0.iter().map(|term| term.greatest_gain(home)).sum()
     }
 }
 
 impl TermPull {
+    fn greatest_gain(&self, home: NodeId) -> i64 {
+        let here = self.topology.domain_of(home).and_then(|domain| self.pods.get(&domain));
+        let is_strongest = here.map(|pods| self.weight * pods) == self.strongest.first().copied();
+        let elsewhere = self.strongest.get(usize::from(is_strongest));
+        elsewhere.map_or(0, |pull| (pull - self.at(home, home)).max(0))
+    }
+
     fn at(&self, home: NodeId, node: NodeId) -> i64 {
         let Some(domain) = self.topology.domain_of(node) else { return 0 };
         let itself = self.counts_itself && self.topology.domain_of(home) == Some(domain);
