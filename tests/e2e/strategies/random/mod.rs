@@ -150,7 +150,7 @@ fn many_random_clusters_go_quiet_with_their_violations_fixed() {
 
 #[test]
 fn on_paper_random_clusters_go_quiet_the_same_way_in_whatever_order_they_were_loaded() {
-    let policy = read(&Source::from_text("policy", &every_strategy().to_string()), &NoPlugins)
+    let policy = read(&Source::from_text("policy", every_strategy().to_string()), &NoPlugins)
         .unwrap()
         .policy;
     let input = Input::new(&policy, "2025-06-01T00:00:00Z".parse().unwrap());
