@@ -198,6 +198,7 @@ fn wrong_values_stop_rendering_with_a_message_that_names_them() {
     for (values, named) in [
         (json!({"image": {"repository": ""}}), "image.repository is required"),
         (json!({"guard": {"replica": 3}}), "replica"),
+        (json!({"guard": {"config": {"defaults": "mode warn"}}}), "/guard/config/defaults"),
         (json!({"guard": {"webhook": {"failurePolicy": "fail"}}}), "failurePolicy"),
         (json!({"guard": {"callers": {"secretPath": false}}}), "forged review"),
         (json!({"guard": {"tls": {"source": "secret"}}}), "needs guard.tls.secretName"),
