@@ -2,15 +2,18 @@
 
 /** @typedef {Record<string, number>} Amounts */
 /** @typedef {{name: string, zone: ?string, cordoned: boolean, allocatable: Amounts, before: Amounts, after: Amounts}} ClusterNode */
-/** @typedef {{cycle: number, namespace: string, name: string, from: string, to: ?string, landing: string, strategy: string, reason: string}} Move */
+/** @typedef {{cycle: number, namespace: string, name: string, from: string, to: ?string, landing: string, surge: boolean, strategy: string, reason: string}} Move */
 /** @typedef {{namespace: string, name: string, node: string, strategy: string, reason: string, code: string, why: string}} Stay */
 
-/** How many rows or cards a section shows at first, and adds on each click. */
-const BATCH = 48;
+/** How many rows and cards a section shows at first. Each click doubles that. */
+const ROWS = 15;
+const CARDS = 48;
 /** Beyond this, a column of the overview stands for several nodes. */
 const COLUMNS = 200;
 /** Up to this many columns have room for a name. */
 const LABELLED = 10;
+/** A longer prediction is left to a tooltip. */
+const LONGEST_LANDING = 32;
 
 const find = (/** @type {string} */ selector) => document.querySelector(selector);
 const { plan, warnings } = JSON.parse(find("#data").textContent);
@@ -80,7 +83,11 @@ const podCell = (pod) => make("td", "name", make("span", "quiet", `${pod.namespa
 /** @param {Move} move */
 function moveRow(move) {
   const to = move.to ? [nodeButton(move.to)] : [];
-  if (move.landing !== move.to) to.push(make("small", "", move.landing));
+  if (move.landing !== move.to) {
+    const isLong = move.to && move.landing.length > LONGEST_LANDING;
+    to.push(Object.assign(make("small", "", isLong ? "or another" : move.landing), { title: move.landing }));
+  }
+  if (move.surge) to.push(make("small", "", "surged by the guard"));
   const cycle = make("td", "cycle", `${move.cycle}`);
   return make("tr", "", cycle, podCell(move), cell(nodeButton(move.from)), cell(...to), cell(move.strategy), cell(move.reason));
 }
@@ -94,16 +101,16 @@ function stayRow(stay) {
 /**
  * Fills a section a batch at a time, so that the page stays quick however long the list is.
  * @template T
- * @type {(id: string, items: T[], total: number, draw: (item: T) => HTMLElement) => void}
+ * @type {(id: string, items: T[], total: number, batch: number, draw: (item: T) => HTMLElement) => void}
  */
-function fill(id, items, total, draw) {
+function fill(id, items, total, batch, draw) {
   const [list, more] = [find(`${id} :is(tbody, .cards)`), find(`${id} > button`)];
   find(`${id} h2 span`).textContent = items.length === total ? `${total}` : `${items.length} of ${total}`;
   (list.closest("table") ?? list).hidden = items.length === 0;
   list.replaceChildren();
   more.onclick = () => {
     const shown = list.childElementCount;
-    list.append(...items.slice(shown, shown + Math.max(BATCH, shown)).map(draw));
+    list.append(...items.slice(shown, shown + Math.max(batch, shown)).map(draw));
     more.textContent = `Show more (${items.length - list.childElementCount} left)`;
     more.hidden = list.childElementCount === items.length;
   };
@@ -150,18 +157,18 @@ function render() {
   const isNamed = (/** @type {ClusterNode} */ node) => !strategy.value && (isNode ? node.name === query : hasWords([node.name, node.zone]));
   const nodes = plan.nodes.filter((node) => (involved.has(node.name) || isNamed(node)) && (!changedOnly.checked || hasChanged(node)));
 
-  fill("#moves", moves, plan.moves.length, moveRow);
-  fill("#stays", stays, plan.stays.length, stayRow);
-  fill("#nodes", nodes, plan.nodes.length, card);
+  fill("#moves", moves, plan.moves.length, ROWS, moveRow);
+  fill("#stays", stays, plan.stays.length, ROWS, stayRow);
+  fill("#nodes", nodes, plan.nodes.length, CARDS, card);
   find("#overview h2 span").textContent = `${resource.value} requested on each node, fullest first`;
   drawLoad(nodes, "before");
   drawLoad(nodes, "after");
 }
 
 const zones = new Map(plan.nodes.map((node) => [node.name, node.zone]));
-if (plan.nodes.length > BATCH) plan.nodes.sort((one, other) => hasChanged(other) - hasChanged(one));
+if (plan.nodes.length > CARDS) plan.nodes.sort((one, other) => hasChanged(other) - hasChanged(one));
 const skipped = plan.skipped.map((each) => `${each.strategy} looked at no pod: ${each.reason}`);
-find("#notes").append(...[...warnings, ...skipped].slice(0, BATCH).map((note) => make("li", "", note)));
+find("#notes").append(...[...warnings, ...skipped].map((note) => make("li", "", note)));
 strategy.append(...[...new Set([...plan.moves, ...plan.stays].map((pod) => pod.strategy))].sort().map((name) => new Option(name)));
 resource.append(...[...new Set(["cpu", ...plan.nodes.flatMap((node) => Object.keys(node.allocatable))])].map((name) => new Option(name)));
 document.body.classList.toggle("single-cycle", plan.moves.every((move) => move.cycle === 1));

@@ -44,6 +44,8 @@ pub struct Move {
     pub to: Option<Name>,
     /// The whole prediction, in words.
     pub landing: String,
+    /// The guard starts its replacement first. Without one, it stays.
+    pub surge: bool,
     pub profile: Name,
     pub strategy: Name,
     pub reason: String,
@@ -97,6 +99,7 @@ pub fn preview(
         scheduler: &setup.scheduler,
         memory: &setup.memory,
         usage,
+        may_surge: setup.has_guard,
         ..Input::new(policy, setup.now)
     };
     let plans = planner::play(&mut cluster.what_if(), &input, cycles);
@@ -168,6 +171,7 @@ impl Move {
             from: planned.from.clone(),
             to: planned.to.clone(),
             landing: planned.landing.clone(),
+            surge: planned.is_surge,
             profile: planned.origin.profile.clone(),
             strategy: planned.origin.strategy.clone(),
             reason: planned.reason.clone(),

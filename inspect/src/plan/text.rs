@@ -20,6 +20,9 @@ impl Report for Preview {
         if self.moves.is_empty() && self.stays.is_empty() && self.skipped.is_empty() {
             screen.line(1, PLAIN, "No strategy wants a pod to go.");
         }
+        if self.moves.iter().any(|each| each.surge) {
+            screen.line(1, DIM, "A surge needs the guard; --no-guard shows the plan without it.");
+        }
         self.show_moves(screen);
         self.show_stays(screen);
         if !self.skipped.is_empty() {
@@ -113,12 +116,13 @@ impl Move {
     /// A long prediction would leave no room for the reason.
     fn destination(&self, is_wide: bool) -> String {
         const LONGEST: usize = 32;
-        match &self.to {
+        let nodes = match &self.to {
             Some(to) if !is_wide && self.landing.len() > LONGEST.max(to.len()) => {
                 format!("probably {to}")
             }
             _ => self.landing.clone(),
-        }
+        };
+        if self.surge { format!("{nodes} (surge)") } else { nodes }
     }
 }
 

@@ -37,10 +37,6 @@ pub struct Args {
     #[arg(long, group = "which")]
     each: bool,
 
-    /// For a cluster without the guard: only disruption budgets hold a drain, and nothing is surged
-    #[arg(long, conflicts_with = "guard_config")]
-    no_guard: bool,
-
     #[command(flatten)]
     output: OutputArgs,
 
@@ -55,7 +51,7 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let mut setup = self.setup.load()?;
         let mut observed = self.source.read(None).await?.observed;
-        (setup.now, setup.has_guard) = (observed.time.unwrap_or(setup.now), !self.no_guard);
+        setup.now = observed.time.unwrap_or(setup.now);
         let nodes = lookup::nodes(&observed.cluster, &self.nodes, self.selector.as_ref())?;
         let check = if self.each {
             let bar = progress(Some(nodes.len()), "{bar:30} {pos} of {len} nodes, {eta} left")?;

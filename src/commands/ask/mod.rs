@@ -25,6 +25,10 @@ struct SetupArgs {
     #[arg(long, value_name = "FILE")]
     guard_config: Option<PathBuf>,
 
+    /// Answer for a cluster without the guard, where only disruption budgets refuse an eviction and nothing is surged
+    #[arg(long)]
+    no_guard: bool,
+
     #[command(flatten)]
     scheduler: SchedulerArgs,
 }
@@ -35,6 +39,6 @@ impl SetupArgs {
         logging::init(LogFormat::Text, "warn,evictwise_cluster=error")?;
         let guard = self.guard_config.as_deref().map(GuardConfig::load).transpose()?;
         let (guard, scheduler) = (guard.unwrap_or_default(), self.scheduler.load()?);
-        Ok(Setup { guard, scheduler, ..Setup::new(Timestamp::now()) })
+        Ok(Setup { guard, has_guard: !self.no_guard, scheduler, ..Setup::new(Timestamp::now()) })
     }
 }

@@ -47,10 +47,8 @@ impl OutputArgs {
         warn(warnings);
         let document = Document { api_version: API_VERSION, kind: R::KIND, warnings, report };
         let text = match self.output {
-            Format::Json => {
-                printable_json(&serde_json::to_string_pretty(&document)?).into_owned() + "\n"
-            }
-            Format::Yaml => serde_saphyr::to_string(&document)?,
+            Format::Json => json(&document)?,
+            Format::Yaml => yaml(&document)?,
             Format::Text | Format::Wide => {
                 let mut screen = Screen::new(columns(), self.output == Format::Wide);
                 report.show(&mut screen);
@@ -78,6 +76,16 @@ pub fn progress(length: Option<usize>, template: &str) -> anyhow::Result<Progres
     Ok(bar
         .with_style(ProgressStyle::with_template(template)?)
         .with_finish(ProgressFinish::AndClear))
+}
+
+fn json(document: &impl Serialize) -> anyhow::Result<String> {
+    Ok(printable_json(&serde_json::to_string_pretty(document)?).into_owned() + "\n")
+}
+
+/// The YAML writer lets characters stand that reorder text. JSON can escape them, and is YAML too.
+fn yaml(document: &impl Serialize) -> anyhow::Result<String> {
+    let text = serde_saphyr::to_string(document)?;
+    if text.split('\n').all(|line| printable(line) == line) { Ok(text) } else { json(document) }
 }
 
 /// Text that goes to a file or a pipe keeps its lines whole, for grep.

@@ -8,6 +8,7 @@ use anyhow::Context;
 use evictwise_config::{Limits, Source};
 use evictwise_descheduler::policy::{self, Diagnostic, Loaded, NoPlugins};
 use evictwise_descheduler::{run::read_usage, usage::Usage};
+use evictwise_inspect::lookup::PodQuery;
 use evictwise_inspect::plan::{page, preview};
 use evictwise_model::Selector;
 
@@ -68,10 +69,15 @@ impl Args {
         };
         let mut observed = source.observed;
         setup.now = observed.time.unwrap_or(setup.now);
+        let namespace = self.namespace.as_deref().filter(|_| !self.all_namespaces);
+        let selector = self.selector.as_ref();
+        if namespace.is_some() || selector.is_some() {
+            // A mistyped filter would pass for a plan that moves nothing.
+            PodQuery { target: None, namespace, selector }.find(&observed.cluster)?;
+        }
 
         let mut plan = preview(&mut observed.cluster, &setup, &policy, &usage, self.cycles.into());
-        let namespace = self.namespace.as_deref().filter(|_| !self.all_namespaces);
-        plan.narrow(&observed.cluster, namespace, self.selector.as_ref());
+        plan.narrow(&observed.cluster, namespace, selector);
         let warnings = warnings.iter().map(Diagnostic::text).chain(observed.warnings);
         let warnings = Vec::from_iter(warnings.chain(plan.warnings.iter().cloned()));
         if let Some(path) = &self.html {

@@ -136,6 +136,10 @@ fn it_works_as_a_kubectl_plugin_and_completes() {
 fn errors_name_the_next_step() {
     for (arguments, expected) in [
         ("explain web", "or read files with -f"),
+        (
+            "plan --policy-config-file examples/policy.yaml -f examples -n shpo",
+            "no pods in namespace shpo",
+        ),
         ("audit examples/policy.yaml", "examples/policy.yaml holds no audit record"),
         ("explain web -f examples/policy.yaml", "kubectl get nodes,pods -A -o json"),
         ("check-drain -l pool=none -f examples", "kubectl get nodes --show-labels"),

@@ -20,6 +20,7 @@ fn start_on(bed: &Testbed, workload: Object, nodes: &[&str]) {
 fn evicted(bed: &Testbed) -> Vec<String> {
     let events = bed.audited_evictions();
     let done = events.iter().filter(|event| event["responseStatus"]["code"] == 201);
+    let done = done.filter(|event| event["requestObject"]["deleteOptions"]["dryRun"].is_null());
     column(done.map(|event| &event["objectRef"]), "name").into_iter().map(String::from).collect()
 }
 
@@ -38,11 +39,13 @@ fn a_plan_is_the_same_live_and_from_files_and_the_descheduler_carries_it_out() {
         &["a", "b"],
     );
     start_on(&bed, statefulset("db", 1).prefers_node("pool", &["spot"], 100), &["b"]);
+    start_on(&bed, deployment("lone", 1).prefers_node("pool", &["spot"], 100), &["b"]);
     let preferred =
         json!({"nodeAffinityType": ["preferredDuringSchedulingIgnoredDuringExecution"]});
     let policy =
         policy("RemoveDuplicates", json!({})).and("RemovePodsViolatingNodeAffinity", preferred);
-    let ask = format!("plan --policy-config-file {}", scratch_file("policy.json", &policy));
+    let ask =
+        format!("plan --no-guard --policy-config-file {}", scratch_file("policy.json", &policy));
 
     // It may not get logs either, which the API server would ask a kubelet for.
     let only_list = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}]);
@@ -70,6 +73,10 @@ fn a_plan_is_the_same_live_and_from_files_and_the_descheduler_carries_it_out() {
     let moves = items(&plan["moves"]);
     assert_eq!(column(moves, "workload"), ["Deployment default/batch", "Deployment default/web"]);
     assert!(column(items(&plan["stays"]), "name").contains(&"db-0"));
+
+    let (guarded, _) = report(&mut live(&reader, &ask.replace("--no-guard", "")));
+    let surges = items(&guarded["moves"]).iter().filter(|each| each["surge"] == true);
+    assert_eq!(column(surges, "workload"), ["Deployment default/lone"]);
 
     let before = bed.list("pods");
     deschedule(&bed, policy, "");
@@ -223,4 +230,25 @@ fn listing_nodes_and_pods_is_enough_and_the_rest_is_named() {
         report(&mut offline(&format!("explain deployment/web -f {snapshot}"))).0["pods"],
         explanation["pods"]
     );
+}
+
+#[test]
+fn a_context_brings_its_namespace_and_its_credential_plugin() {
+    let bed = Testbed::lease();
+    bed.add_nodes(&["a"]);
+    bed.apply(pod("shop/bare").on("a"));
+    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": bed.token()}});
+    let plugin = json!({"apiVersion": credential["apiVersion"], "command": "echo", "args": [credential.to_string()], "interactiveMode": "Never"});
+    let own: Value =
+        serde_saphyr::from_str(&std::fs::read_to_string(bed.kubeconfig()).unwrap()).unwrap();
+    let kubeconfig = json!({
+        "clusters": own["clusters"],
+        "users": [{"name": "plugin", "user": {"exec": plugin}}],
+        "contexts": [{"name": "shop", "context": {"cluster": own["clusters"][0]["name"], "user": "plugin", "namespace": "shop"}}],
+    });
+
+    let mut command = offline("explain bare --context shop");
+    let (explanation, _) =
+        report(command.env("KUBECONFIG", scratch_file("kubeconfig", kubeconfig)));
+    assert_eq!(explanation["pods"][0]["namespace"], "shop");
 }
