@@ -183,6 +183,9 @@ fn one_command_ends_every_surge_after_the_guard_has_gone() {
     brief.release();
     bed.wait_ready("quick", 2);
 
+    let mut mistyped = bed.command(env!("CARGO_BIN_EXE_evictwise"));
+    let refusal = run(mistyped.args(["undo-surges", "-n", "evictwize"]));
+    assert!(refusal.stderr.contains(r#"namespaces "evictwize" not found"#), "{}", refusal.text());
     let text = undo_surges(&bed, "").success();
 
     assert!(

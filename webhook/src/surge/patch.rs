@@ -50,7 +50,11 @@ async fn other_owners(server: &ApiServer, pod: &Pod) -> Result<Vec<Value>, Error
     if pod.meta.owners.iter().all(|owner| owner.controller) {
         return Ok(Vec::new());
     }
-    let whole: Value = server.json(&request(Verb::Get, pod)).await?;
+    let whole = match server.json(&request(Verb::Get, pod)).await {
+        // The patch will find that out for itself.
+        Err(error) if error.is_not_found() => Value::Null,
+        whole => whole?,
+    };
     let owners = whole["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     Ok(owners.filter(|owner| owner["controller"] != true).cloned().collect())
 }

@@ -55,7 +55,8 @@ pub async fn undo_surges(
                 }
                 Ok(Progress::Waiting(wait)) => wait.to_string(),
                 Ok(Progress::Overtaken) => "it keeps changing".to_owned(),
-                Err(Hitch::Api(error)) if error.missing_permission().is_some() => {
+                // A missing right or namespace will not turn up by waiting.
+                Err(Hitch::Api(error)) if matches!(error.code(), Some(403 | 404)) => {
                     return Err(error);
                 }
                 Err(hitch) => hitch.to_string(),
