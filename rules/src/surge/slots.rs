@@ -11,6 +11,7 @@ use crate::SurgeLimits;
 
 /// The API server gives up on a request after 60 s, so a release happens by then or never.
 const RELEASED_WITHIN: Duration = Duration::from_secs(75);
+const GONE_KEPT: usize = 50;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -18,6 +19,9 @@ pub struct Slots {
     taken: Vec<Slot>,
     /// Nodes that are not leaving, each with the time at which it may have its next surge.
     cooling: BTreeMap<Name, Timestamp>,
+    /// The latest pods to have gone in a surge, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gone: Vec<Uid>,
 }
 
 /// Leave to release one pod. It is taken before the release, and given up after the surge.
@@ -60,7 +64,8 @@ impl Slot {
 }
 
 impl Slots {
-    pub const NONE: &'static Slots = &Slots { taken: Vec::new(), cooling: BTreeMap::new() };
+    pub const NONE: &'static Slots =
+        &Slots { taken: Vec::new(), cooling: BTreeMap::new(), gone: Vec::new() };
 
     pub fn taken(&self) -> &[Slot] {
         &self.taken
@@ -98,6 +103,14 @@ impl Slots {
         self.cooling.retain(|_, until| *until > wanted.started);
         self.taken.retain(|slot| !slot.is_for_pod_of(wanted));
         self.taken.push(wanted.clone());
+    }
+
+    /// Tells whether it is news. A request that was held up can take a slot for a pod that has gone.
+    pub fn note_gone(&mut self, pod: &Uid) -> bool {
+        let is_news = !self.gone.contains(pod);
+        self.gone.extend(is_news.then(|| pod.clone()));
+        self.gone.drain(..self.gone.len().saturating_sub(GONE_KEPT));
+        is_news
     }
 
     /// Gives a slot up, and tells whether it was still taken.

@@ -267,8 +267,16 @@ fn a_slot_whose_release_never_came_is_freed_once_it_cannot_come() {
 }
 
 #[test]
+fn a_pod_s_going_is_news_once_among_the_last_fifty() {
+    let mut slots = Slots::default();
+    let mut note = |number: u32| slots.note_gone(&number.to_string().as_str().into());
+    assert!((0..=50).all(&mut note));
+    assert_eq!([50, 1, 0].map(note), [false, false, true]);
+}
+
+#[test]
 fn version_1_of_the_slots_opens() {
-    let text = r#"{"taken":[{"namespace":"default","pod":"web-0","uid":"web-0","resourceVersion":"7","deployment":"web","deploymentUid":"web","node":"a","nodeStays":true,"started":"2025-06-01T00:00:00Z","deadline":"2025-06-01T00:10:00Z"}],"cooling":{"b":"2025-06-01T00:01:00Z"}}"#;
+    let text = r#"{"taken":[{"namespace":"default","pod":"web-0","uid":"web-0","resourceVersion":"7","deployment":"web","deploymentUid":"web","node":"a","nodeStays":true,"started":"2025-06-01T00:00:00Z","deadline":"2025-06-01T00:10:00Z"}],"cooling":{"b":"2025-06-01T00:01:00Z"},"gone":["db-0"]}"#;
     let slots: Slots = serde_json::from_str(text).unwrap();
     assert_eq!(slots.taken(), [slot("web", "a", true, 0)]);
     assert_eq!(serde_json::to_string(&slots).unwrap(), text);

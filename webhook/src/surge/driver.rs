@@ -94,10 +94,11 @@ impl Driver<'_> {
         }
         let story =
             if slot.has_seen_off(pod.as_ref()) { Some(self.ending(slot).await?) } else { None };
-        let cool_down = self.limits.cool_down.0;
-        let is_ours =
-            self.slots.update(|slots| slots.free(slot, Timestamp::now(), cool_down)).await?;
-        Ok(story.filter(|_| is_ours))
+        let (slot, cool_down, is_gone) = (slot.clone(), self.limits.cool_down.0, story.is_some());
+        let is_news = self.slots.update(move |slots| {
+            slots.free(&slot, Timestamp::now(), cool_down) && is_gone && slots.note_gone(&slot.uid)
+        });
+        Ok(if is_news.await? { story } else { None })
     }
 
     async fn ending(&self, slot: &Slot) -> Result<Story, Hitch> {
@@ -155,9 +156,10 @@ impl Driver<'_> {
         if patch::hand_back(self.server, pod, hash, &state).await? == Written::Conflict {
             return Ok(Progress::Overtaken);
         }
-        let freed = self.slots.update(|slots| {
-            let own = slots.taken().iter().find(|slot| slot.uid == pod.meta.uid).cloned();
-            own.is_some_and(|slot| slots.free(&slot, now, self.limits.cool_down.0))
+        let (uid, cool_down) = (pod.meta.uid.clone(), self.limits.cool_down.0);
+        let freed = self.slots.update(move |slots| {
+            let own = slots.taken().iter().find(|slot| slot.uid == uid).cloned();
+            own.is_some_and(|slot| slots.free(&slot, now, cool_down))
         });
         if let Err(error) = freed.await {
             tracing::warn!(%error, pod = %pod.meta, "cannot give up a surge's slot yet");

@@ -1,9 +1,13 @@
 //! The one Lease through which all replicas keep to the limits on surges.
 
+use std::mem::take;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use evictwise_cluster::{ApiServer, Error, Record, Store};
-use evictwise_rules::surge::Slots;
+use evictwise_rules::SurgeLimits;
+use evictwise_rules::surge::{Obstacle, Slot, Slots};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 const LEASE: &str = "evictwise-guard-surges";
@@ -17,15 +21,22 @@ impl Record for StoredSlots {
     const VERSION: u32 = 1;
 }
 
+struct Change {
+    apply: Box<dyn FnMut(&mut Slots) + Send>,
+    is_written: Arc<AtomicBool>,
+}
+
 pub struct SharedSlots {
-    /// Locked so that a drain's requests take turns instead of conflicting with each other.
+    /// Whoever gets it writes all waiting changes, so that a drain's requests share their writes.
     store: tokio::sync::Mutex<Store<StoredSlots>>,
-    last_seen: parking_lot::Mutex<Arc<Slots>>,
+    waiting: Mutex<Vec<Change>>,
+    last_seen: Mutex<Arc<Slots>>,
 }
 
 impl SharedSlots {
     pub fn new(server: &ApiServer, namespace: &str) -> Self {
-        Self { store: Store::new(server, namespace).into(), last_seen: Default::default() }
+        let store = Store::new(server, namespace).into();
+        Self { store, waiting: Mutex::default(), last_seen: Mutex::default() }
     }
 
     /// It can justify a refusal, but never a surge.
@@ -33,12 +44,38 @@ impl SharedSlots {
         Arc::clone(&self.last_seen.lock())
     }
 
-    /// Reads live, and writes if `change` changes anything.
-    pub async fn update<R>(&self, mut change: impl FnMut(&mut Slots) -> R) -> Result<R, Error> {
+    /// Reads live, and writes if anything changes. Await it to the end: it may carry others' changes.
+    pub async fn update<R: Default + Send + 'static>(
+        &self,
+        mut change: impl FnMut(&mut Slots) -> R + Send + 'static,
+    ) -> Result<R, Error> {
+        let (result, is_written) = (Arc::new(Mutex::default()), Arc::<AtomicBool>::default());
+        let kept = Arc::clone(&result);
+        let apply = Box::new(move |slots: &mut Slots| *kept.lock() = change(slots));
+        self.waiting.lock().push(Change { apply, is_written: Arc::clone(&is_written) });
+
         let store = self.store.lock().await;
-        let (StoredSlots(slots), result) =
-            store.update(LEASE, |stored| change(&mut stored.0)).await?;
-        *self.last_seen.lock() = Arc::new(slots);
-        Ok(result)
+        if !is_written.load(Ordering::Relaxed) {
+            let mut batch = take(&mut *self.waiting.lock());
+            let apply_all = |stored: &mut StoredSlots| {
+                batch.iter_mut().for_each(|change| (change.apply)(&mut stored.0));
+            };
+            match store.update(LEASE, apply_all).await {
+                Ok((StoredSlots(slots), ())) => *self.last_seen.lock() = Arc::new(slots),
+                Err(error) => {
+                    // The others get their own turn, and their own error.
+                    batch.retain(|change| !Arc::ptr_eq(&change.is_written, &is_written));
+                    self.waiting.lock().extend(batch);
+                    return Err(error);
+                }
+            }
+            batch.iter().for_each(|change| change.is_written.store(true, Ordering::Relaxed));
+        }
+        Ok(take(&mut *result.lock()))
+    }
+
+    pub async fn take(&self, slot: &Slot, limits: &SurgeLimits) -> Result<Option<Obstacle>, Error> {
+        let (slot, limits) = (slot.clone(), limits.clone());
+        self.update(move |slots| slots.take(&slot, &limits).err()).await
     }
 }

@@ -40,7 +40,7 @@ impl Guard {
     /// It also succeeds if another request released the pod first.
     async fn release(&self, start: &Start, message: String) -> Result<(), Obstacle> {
         let (slot, slots, config) = (&start.slot, &self.surges.slots, self.config());
-        slots.update(|slots| slots.take(slot, &config.surges)).await.map_err(trouble)??;
+        slots.take(slot, &config.surges).await.map_err(trouble)?.map_or(Ok(()), Err)?;
         self.surges.started.notify_one();
 
         let obstacle = match patch::release(&self.server, start).await {
@@ -59,7 +59,9 @@ impl Guard {
             // The patch may have been applied, so the slot stays until the controller can tell.
             Err(error) => return Err(trouble(error)),
         };
-        let freed = slots.update(|slots| slots.free(slot, Timestamp::now(), Duration::ZERO)).await;
+        let slot = slot.clone();
+        let freed =
+            slots.update(move |slots| slots.free(&slot, Timestamp::now(), Duration::ZERO)).await;
         freed.map_err(trouble).and(Err(obstacle))
     }
 }
