@@ -6,6 +6,7 @@ mod filters;
 mod replacement;
 mod sampling;
 mod scores;
+mod volumes;
 
 use evictwise_config::Source;
 use evictwise_model::{Cluster, Decoder, Kind, NodeId, Pod};
