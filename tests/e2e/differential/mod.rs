@@ -30,7 +30,7 @@ fn predictions_agree_with_the_scheduler() {
 }
 
 #[test]
-#[ignore = "takes about ten minutes; docs/prediction.md has its variables"]
+#[ignore = "makes over 2,000 evictions; docs/prediction.md has its variables"]
 fn long_run() {
     let (first, clusters) =
         (variable("DIFFERENTIAL_SEED", 0), variable("DIFFERENTIAL_CLUSTERS", 4 * FEATURES));
