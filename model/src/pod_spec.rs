@@ -76,9 +76,9 @@ impl PodSpec {
         Demand { requests, scored_cpu: scored.cpu, scored_memory: scored.memory }
     }
 
-    /// By how much the scored CPU and memory of a placed pod exceed what schedulers before 1.31
+    /// By how much the scored CPU and memory of a placed pod exceed what schedulers before 1.32
     /// count, which take its sidecars for init containers that end.
-    pub fn overlooked_before_1_31(&self) -> (i64, i64) {
+    pub fn overlooked_before_1_32(&self) -> (i64, i64) {
         if self.containers.iter().all(|container| container.role != ContainerRole::Sidecar) {
             return (0, 0);
         }

@@ -33,7 +33,7 @@ pub struct Load {
     pub host_ports: Vec<HostPort>,
     /// Mounts of claims and disks: no fewer than the distinct volumes.
     pub volume_mounts: usize,
-    /// The sum of [`crate::PodSpec::overlooked_before_1_31`].
+    /// The sum of [`crate::PodSpec::overlooked_before_1_32`].
     pub overlooked: (i64, i64),
     /// How many pods have each priority, lowest first.
     priorities: Vec<(i32, u32)>,
@@ -70,7 +70,7 @@ impl Load {
     }
 
     fn overlook(&mut self, pod: &Pod, combine: fn(i64, i64) -> i64) {
-        let (cpu, memory) = pod.spec.overlooked_before_1_31();
+        let (cpu, memory) = pod.spec.overlooked_before_1_32();
         self.overlooked = (combine(self.overlooked.0, cpu), combine(self.overlooked.1, memory));
     }
 

@@ -6,7 +6,7 @@ use super::MAX_SCORE;
 use crate::{FitScoring, attempt::Attempt};
 
 /// Before this version, the sidecars of placed pods count as init containers.
-const COUNTS_SIDECARS_SINCE: u32 = 31;
+const COUNTS_SIDECARS_SINCE: u32 = 32;
 
 pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
     let demand = &own_demand(&attempt.pod.spec);

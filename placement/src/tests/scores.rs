@@ -70,11 +70,11 @@ fn pod_level_requests_count_towards_fullness_only_once_placed() {
 }
 
 #[test]
-fn the_sidecars_of_placed_pods_add_to_fullness_from_1_31() {
+fn the_sidecars_of_placed_pods_add_to_fullness_from_1_32() {
     let sidecar = json!({"name": "side", "restartPolicy": "Always", "resources": {"requests": {"cpu": "1", "memory": "0"}}});
     let placed = pod("1").cpu("2").memory("0").push("/spec/initContainers", sidecar).on("a");
     let on_a = |version| scores(&scene([&placed]).version(version), NodeResourcesFit, sized())[0];
-    assert_eq!([on_a(30), on_a(31)], [50, 37]);
+    assert_eq!([on_a(31), on_a(32)], [50, 37]);
 }
 
 #[test]
