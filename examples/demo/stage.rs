@@ -1,0 +1,72 @@
+//! A control plane with the guard registered, and a terminal to show commands on.
+
+use std::path::{Path, PathBuf};
+
+use anstream::println;
+use anstyle::{AnsiColor, Style};
+use evictwise_testbed::{
+    Certificate, Endpoint, Output, Process, Testbed, Tool, Webhook, free_port, run,
+};
+
+pub struct Stage {
+    pub bed: Testbed,
+    programs: PathBuf,
+    _guard: Process,
+}
+
+impl Stage {
+    pub fn set_up(programs: &Path) -> Self {
+        println!("Starting etcd, kube-apiserver, kube-scheduler, kube-controller-manager and the guard.");
+        let bed = Testbed::lease();
+        bed.add_namespace("evictwise");
+        let (port, admin_port, certificate) = (free_port(), free_port(), Certificate::loopback(&[]));
+        let mut command = bed.user("guard").command(programs.join("evictwise"));
+        command.args(["guard", "--namespace=evictwise"]);
+        command.args([format!("--listen=127.0.0.1:{port}"), format!("--admin-listen=127.0.0.1:{admin_port}")]);
+        command.arg("--tls-cert-file").arg(&certificate.cert_file);
+        command.arg("--tls-private-key-file").arg(&certificate.key_file);
+        let guard = Process::spawn(&mut command);
+        bed.register_webhooks([Webhook::at(port, &certificate)]);
+        let admin = Endpoint::at(admin_port, None);
+        guard.wait_until("the guard to be ready", || admin.get("/readyz").is_success());
+        Stage { bed, programs: programs.to_owned(), _guard: guard }
+    }
+
+    pub fn heading(&self, text: &str) {
+        let bold = Style::new().bold();
+        println!("\n{bold}{text}{bold:#}");
+    }
+
+    pub fn say(&self, text: &str) {
+        println!("\n{text}");
+    }
+
+    pub fn kubectl(&self, args: &str) -> Output {
+        show(&format!("kubectl {args}"), self.bed.kubectl(args))
+    }
+
+    pub fn show_pods(&self, apps: &str) {
+        let columns = "custom-columns=POD:.metadata.name,NODE:.spec.nodeName";
+        self.kubectl(&format!("get pods -l {apps} -o {columns}"));
+    }
+
+    pub fn deschedule(&self, policy: &str) -> Output {
+        let mut command = self.bed.command(self.programs.join("descheduler"));
+        command.arg("--policy-config-file").arg(self.bed.file("policy.yaml", policy));
+        command.args(["--bind-address=127.0.0.1", &format!("--secure-port={}", free_port())]);
+        show("descheduler --policy-config-file policy.yaml", run(&mut command))
+    }
+
+    pub fn print_access(&self) {
+        let kubectl = Tool::Kubectl(self.bed.version()).path();
+        let tools = kubectl.parent().unwrap_or(&kubectl);
+        println!("export KUBECONFIG='{}'", self.bed.kubeconfig().display());
+        println!("export PATH='{}:{}':\"$PATH\"", self.programs.display(), tools.display());
+    }
+}
+
+fn show(command_line: &str, output: Output) -> Output {
+    let prompt = AnsiColor::Cyan.on_default();
+    println!("\n{prompt}$ {command_line}{prompt:#}\n{}", output.text().trim_end());
+    output
+}
