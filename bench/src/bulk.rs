@@ -4,7 +4,18 @@ use evictwise_testbed::{Object, ObjectExt, Value, json};
 
 /// What an application's manifest has besides its placement.
 pub fn with_application(workload: Object, app: &str) -> Object {
-    let settings = ["LOG_LEVEL", "DATABASE_URL", "CACHE_URL", "TRACING_ENDPOINT", "FEATURE_FLAGS"];
+    let settings = [
+        "LOG_LEVEL",
+        "DATABASE_URL",
+        "CACHE_URL",
+        "TRACING_ENDPOINT",
+        "FEATURE_FLAGS",
+        "QUEUE_URL",
+        "SEARCH_URL",
+        "PAYMENTS_URL",
+        "IDENTITY_URL",
+        "ASSETS_URL",
+    ];
     let env =
         settings.map(|name| json!({"name": name, "value": format!("{app}.{name}.example.com")}));
     workload

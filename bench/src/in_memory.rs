@@ -7,14 +7,22 @@ use std::{
 };
 
 use anyhow::Context;
-use evictwise_model::{Cluster, Decoder, Kind, Object, Pod};
+use evictwise_config::Source;
+use evictwise_descheduler::{
+    Plugins,
+    plan::{DryRun, Input, plan},
+    policy,
+};
+use evictwise_model::{Cluster, Decoder, Kind, Object, Pod, Timestamp};
 use evictwise_placement::{Predictor, SchedulerConfig};
 use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History};
 use parking_lot::RwLock;
 
 use crate::{
+    POLICY,
     generate::Size,
     measure::{Latencies, resident_mib},
+    uncapped_policy,
 };
 
 const VERDICTS: usize = 3000;
@@ -49,7 +57,13 @@ fn decode(size: Size) -> anyhow::Result<Cluster> {
     Ok(cluster)
 }
 
-fn plans(_cluster: &mut Cluster) -> anyhow::Result<()> {
+fn plans(cluster: &mut Cluster) -> anyhow::Result<()> {
+    for (name, text) in [("capped", POLICY), ("uncapped", &uncapped_policy())] {
+        let policy = policy::read(&Source::from_text(name, text), &Plugins::default())?.policy;
+        let started = Instant::now();
+        let moves = plan(cluster, &Input::new(&policy, Timestamp::now()), &mut DryRun).moves.len();
+        println!("the {name} plan has {moves} moves, and takes {:.2?}", started.elapsed());
+    }
     Ok(())
 }
 

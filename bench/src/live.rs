@@ -14,6 +14,7 @@ use crate::{
     generate::Size,
     live_guard,
     measure::{Cost, cost_to_exit},
+    uncapped_policy,
 };
 
 #[derive(clap::Args)]
@@ -52,6 +53,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     time_pod_list(&bed);
 
     let ours = cycle(&bed, args.size, &descheduler)?;
+    for (name, policy) in [("capped", POLICY), ("uncapped", &uncapped_policy())] {
+        println!("a {name} dry run: {}", run_once(&bed, &descheduler, policy, &["--dry-run"])?);
+    }
     if let Some(other) = &args.against {
         let theirs = cycle(&bed, args.size, other)?;
         let cpu = theirs.cpu.div_duration_f64(ours.cpu);
@@ -82,18 +86,7 @@ fn time_pod_list(bed: &Testbed) {
 /// Runs one cycle from start to exit, then puts the evicted pods back.
 fn cycle(bed: &Testbed, size: Size, program: &Path) -> anyhow::Result<Cost> {
     let earlier_evictions = bed.audited_evictions().len();
-    let mut command = bed.command(program);
-    command.arg("--policy-config-file").arg(bed.file("policy.yaml", POLICY));
-    command.arg("--client-connection-kubeconfig").arg(bed.kubeconfig());
-    command.args(["--bind-address=127.0.0.1", &format!("--secure-port={}", free_port())]);
-    command.arg("--cert-dir").arg(scratch_dir());
-
-    let started = Instant::now();
-    let process = Process::spawn(&mut command);
-    let cost = cost_to_exit(process.id())?;
-    let elapsed = started.elapsed();
-    process.wait().success();
-
+    let cost = run_once(bed, program, POLICY, &[])?;
     let evicted: BTreeSet<(String, String)> =
         (bed.audited_evictions().iter().skip(earlier_evictions))
             .filter(|event| {
@@ -106,16 +99,22 @@ fn cycle(bed: &Testbed, size: Size, program: &Path) -> anyhow::Result<Cost> {
                     .into()
             })
             .collect();
-    println!(
-        "{}: {:.2?} of CPU, {:.0} MiB at the peak, {elapsed:.1?} in all, {} evictions",
-        program.display(),
-        cost.cpu,
-        cost.peak_mib,
-        evicted.len(),
-    );
+    println!("{}: {cost}, {} evictions", program.display(), evicted.len());
     bed.store_directly(size.workloads().flatten().filter(|object| {
         object["kind"] == "Pod"
             && evicted.contains(&(object.namespace().to_owned(), object.name().to_owned()))
     }));
+    Ok(cost)
+}
+
+fn run_once(bed: &Testbed, program: &Path, policy: &str, flags: &[&str]) -> anyhow::Result<Cost> {
+    let mut command = bed.command(program);
+    command.arg("--policy-config-file").arg(bed.file("policy.yaml", policy));
+    command.arg("--client-connection-kubeconfig").arg(bed.kubeconfig());
+    command.args(["--bind-address=127.0.0.1", &format!("--secure-port={}", free_port())]);
+    command.arg("--cert-dir").arg(scratch_dir()).args(flags);
+    let process = Process::spawn(&mut command);
+    let cost = cost_to_exit(process.id())?;
+    process.wait().success();
     Ok(cost)
 }

@@ -20,6 +20,10 @@ enum Benchmark {
     InMemory(generate::Size),
 }
 
+fn uncapped_policy() -> String {
+    POLICY.replace("maxNoOfPodsToEvictTotal: 100\n", "")
+}
+
 fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Live(args) => live::run(&args),

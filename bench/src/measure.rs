@@ -1,6 +1,9 @@
 //! CPU time and memory from Linux's `/proc`, and percentiles.
 
-use std::{fmt, fs, time::Duration};
+use std::{
+    fmt, fs,
+    time::{Duration, Instant},
+};
 
 use anyhow::Context;
 
@@ -10,17 +13,25 @@ const TICK: Duration = Duration::from_millis(10);
 pub struct Cost {
     pub cpu: Duration,
     pub peak_mib: f64,
+    pub elapsed: Duration,
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Cost { cpu, peak_mib, elapsed } = self;
+        write!(f, "{cpu:.2?} of CPU, {peak_mib:.0} MiB at the peak, {elapsed:.1?} in all")
+    }
 }
 
 /// Follows a child that has not been waited for until it ends.
 pub fn cost_to_exit(pid: u32) -> anyhow::Result<Cost> {
-    let mut peak_mib = 0.0;
+    let (started, mut peak_mib) = (Instant::now(), 0.0);
     // A process that has ended has no memory left, but keeps its CPU time until it is waited for.
     while let Ok(peak) = peak_resident_mib(pid) {
         peak_mib = peak;
         std::thread::sleep(Duration::from_millis(2));
     }
-    Ok(Cost { cpu: cpu_time(pid)?, peak_mib })
+    Ok(Cost { cpu: cpu_time(pid)?, peak_mib, elapsed: started.elapsed() })
 }
 
 pub fn cpu_time(pid: u32) -> anyhow::Result<Duration> {

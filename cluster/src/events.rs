@@ -67,7 +67,7 @@ impl Subject {
             kind: stated(&self.kind),
             namespace: stated(&self.namespace),
             name: stated(&self.name),
-            uid: stated(self.uid.as_str()),
+            uid: stated(&self.uid.to_string()),
             ..ObjectReference::default()
         }
     }

@@ -36,7 +36,7 @@ impl Eviction {
     }
 
     fn request(&self) -> Request {
-        let uid = Some(self.uid.as_str()).filter(|uid| !uid.is_empty());
+        let uid = Some(&self.uid).filter(|uid| !uid.is_empty());
         let dry_run = self.dry_run.then_some("All");
         // Webhooks see only the query's flag as a dry run, and storage sees either.
         Request::new(Verb::Create, Resource::from(Kind::Pod).subresource("eviction"))

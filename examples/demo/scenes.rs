@@ -38,13 +38,16 @@ fn refused_outage(stage: &Stage) {
 }
 
 fn refused_futile_eviction(stage: &Stage) {
-    stage.heading("2. Each node has one ingress pod, and may have only one. Evicting one is futile.");
+    stage.heading(
+        "2. Each node has one ingress pod, and may have only one. Evicting one is futile.",
+    );
     let ingress = deployment("ingress", 3).cpu("800m").anti_affinity("ingress", HOSTNAME);
     let pods = stage.bed.start_on(ingress, &["node-a", "node-b", "node-c"]);
     await_refusal(stage, &pods[0], "SameNode");
 
     let name = pods[0].name();
-    let eviction = stage.bed.file("eviction.json", object("policy/v1", "Eviction", name).json().to_string());
+    let eviction =
+        stage.bed.file("eviction.json", object("policy/v1", "Eviction", name).json().to_string());
     let url = format!("/api/v1/namespaces/default/pods/{name}/eviction");
     let reply = stage.kubectl(&format!("create --raw {url} -f {}", eviction.display()));
     assert!(reply.text().contains("TooManyRequests"), "the eviction was not refused");
@@ -56,12 +59,16 @@ fn useful_move(stage: &Stage) {
     stage.show_pods("app=web");
 
     stage.deschedule(POLICY).success();
-    wait_until("a web pod to move", || stage.bed.wait_ready("web", 3).iter().any(|pod| pod.node() != "node-a"));
+    wait_until("a web pod to move", || {
+        stage.bed.wait_ready("web", 3).iter().any(|pod| pod.node() != "node-a")
+    });
     stage.show_pods("app=web");
 }
 
 fn drain_with_surge(stage: &Stage) {
-    stage.heading("4. A drain meets a Deployment's only replica. The guard starts the replacement first.");
+    stage.heading(
+        "4. A drain meets a Deployment's only replica. The guard starts the replacement first.",
+    );
     stage.bed.add_nodes(&["node-d"]);
     stage.bed.start_on(deployment("checkout", 1), &["node-d"]);
     let ready = stage.bed.watch_ready("checkout");

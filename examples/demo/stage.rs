@@ -16,13 +16,19 @@ pub struct Stage {
 
 impl Stage {
     pub fn set_up(programs: &Path) -> Self {
-        println!("Starting etcd, kube-apiserver, kube-scheduler, kube-controller-manager and the guard.");
+        println!(
+            "Starting etcd, kube-apiserver, kube-scheduler, kube-controller-manager and the guard."
+        );
         let bed = Testbed::lease();
         bed.add_namespace("evictwise");
-        let (port, admin_port, certificate) = (free_port(), free_port(), Certificate::loopback(&[]));
+        let (port, admin_port, certificate) =
+            (free_port(), free_port(), Certificate::loopback(&[]));
         let mut command = bed.user("guard").command(programs.join("evictwise"));
         command.args(["guard", "--namespace=evictwise"]);
-        command.args([format!("--listen=127.0.0.1:{port}"), format!("--admin-listen=127.0.0.1:{admin_port}")]);
+        command.args([
+            format!("--listen=127.0.0.1:{port}"),
+            format!("--admin-listen=127.0.0.1:{admin_port}"),
+        ]);
         command.arg("--tls-cert-file").arg(&certificate.cert_file);
         command.arg("--tls-private-key-file").arg(&certificate.key_file);
         let guard = Process::spawn(&mut command);

@@ -1,12 +1,12 @@
 //! From the API's JSON to objects of the model.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::Error as _};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
     Kind, Name, Object,
     intern::Pools,
-    wire::{self, or_default},
+    wire::{self, ApiObject, Task, or_default},
 };
 
 /// Decodes objects. Keep one for as long as its objects live: what it decodes shares memory.
@@ -39,17 +39,17 @@ pub struct DecodeError {
 impl Decoder {
     /// Decodes one object. A namespaced one with no namespace is in `default`.
     pub fn decode(&mut self, kind: Kind, json: &str) -> Result<Object, DecodeError> {
-        wire::read(kind, json, Convert { kind, pools: &mut self.pools })
+        wire::for_kind(kind, DecodeOne { kind, json, pools: &mut self.pools })
             .map_err(|source| DecodeError::new(kind, json, source))
     }
 
     /// Decodes the body of a list response.
     pub fn decode_page(&mut self, kind: Kind, json: &[u8]) -> serde_json::Result<Page> {
-        let list: List = serde_json::from_slice(json)?;
-        Ok(Page {
-            items: list.items.iter().map(|item| self.decode(kind, item.get())).collect(),
-            resource_version: list.metadata.resource_version,
-            continue_token: list.metadata.r#continue,
+        let json = str::from_utf8(json).map_err(serde_json::Error::custom)?;
+        wire::for_kind(kind, DecodeAll { kind, json, pools: &mut self.pools }).or_else(|_| {
+            // Setting each object apart takes a second pass, so it waits for an odd one.
+            let list: List<&RawValue> = serde_json::from_str(json)?;
+            Ok(list.into_page(|item| self.decode(kind, item.get())))
         })
     }
 }
@@ -57,8 +57,7 @@ impl Decoder {
 /// The object with only the fields that the model reads, and its `apiVersion` and `kind`.
 /// It decodes to the same as the whole object.
 pub fn essentials(kind: Kind, json: &str) -> Result<Value, DecodeError> {
-    let mut value = wire::read(kind, json, Reserialize)
-        .flatten()
+    let mut value = wire::for_kind(kind, Reserialize(json))
         .map_err(|source| DecodeError::new(kind, json, source))?;
     drop_absent(&mut value);
     value["apiVersion"] = kind.api_version().into();
@@ -80,35 +79,62 @@ fn drop_absent(value: &mut Value) {
     }
 }
 
-struct Convert<'a> {
+struct DecodeOne<'a> {
     kind: Kind,
+    json: &'a str,
     pools: &'a mut Pools,
 }
 
-impl wire::Consumer for Convert<'_> {
-    type Output = Object;
+impl Task for DecodeOne<'_> {
+    type Output = serde_json::Result<Object>;
 
-    fn consume(self, object: impl wire::ApiObject) -> Object {
-        object.convert(self.kind, self.pools)
+    fn run<T: ApiObject>(self) -> Self::Output {
+        Ok(serde_json::from_str::<T>(self.json)?.convert(self.kind, self.pools))
     }
 }
 
-struct Reserialize;
+struct DecodeAll<'a> {
+    kind: Kind,
+    json: &'a str,
+    pools: &'a mut Pools,
+}
 
-impl wire::Consumer for Reserialize {
+impl Task for DecodeAll<'_> {
+    type Output = serde_json::Result<Page>;
+
+    fn run<T: ApiObject>(self) -> Self::Output {
+        let list: List<T> = serde_json::from_str(self.json)?;
+        Ok(list.into_page(|item| Ok(item.convert(self.kind, self.pools))))
+    }
+}
+
+struct Reserialize<'a>(&'a str);
+
+impl Task for Reserialize<'_> {
     type Output = serde_json::Result<Value>;
 
-    fn consume(self, object: impl wire::ApiObject) -> Self::Output {
-        serde_json::to_value(object)
+    fn run<T: ApiObject>(self) -> Self::Output {
+        serde_json::to_value(serde_json::from_str::<T>(self.0)?)
     }
 }
 
 #[derive(Deserialize)]
-struct List<'a> {
+#[serde(bound = "T: Deserialize<'de>")]
+struct List<T> {
     #[serde(default)]
     metadata: ListMeta,
-    #[serde(borrow, deserialize_with = "or_default")]
-    items: Vec<&'a RawValue>,
+    #[serde(deserialize_with = "or_default")]
+    items: Vec<T>,
+}
+
+impl<T> List<T> {
+    fn into_page(self, decode: impl FnMut(T) -> Result<Object, DecodeError>) -> Page {
+        Page {
+            items: self.items.into_iter().map(decode).collect(),
+            resource_version: self.metadata.resource_version,
+            continue_token: self.metadata.r#continue,
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]

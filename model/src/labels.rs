@@ -47,9 +47,13 @@ impl Labels {
 /// Of two pairs with one key, the later wins.
 impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        let sorted: BTreeMap<Name, Name> =
+        let mut pairs: Vec<(Name, Name)> =
             pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        Labels(Vec::from_iter(sorted).into())
+        // The API server writes them in order.
+        if !pairs.is_sorted_by(|a, b| a.0 < b.0) {
+            pairs = Vec::from_iter(BTreeMap::from_iter(pairs));
+        }
+        Labels(pairs.into())
     }
 }
 

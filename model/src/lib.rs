@@ -25,6 +25,7 @@ mod selector;
 mod selector_text;
 mod storage;
 mod taint;
+mod uid;
 mod wire;
 mod workload;
 
@@ -41,7 +42,7 @@ pub use decode::{DecodeError, Decoder, Page, essentials};
 pub use jiff::Timestamp;
 pub use kind::Kind;
 pub use labels::Labels;
-pub use meta::{Meta, Owner, Uid};
+pub use meta::{Meta, Owner};
 pub use node::{Image, Node};
 pub use object::{Budget, Namespace, Object, PriorityClass, Service};
 pub use pod::{
@@ -57,6 +58,7 @@ pub use storage::{
     StorageClass, VolumeAttachment,
 };
 pub use taint::{Effect, Taint, Toleration};
+pub use uid::Uid;
 pub use workload::Workload;
 
 /// A short string that is cheap to clone: a name, a label key or a value.

@@ -10,7 +10,6 @@ pub struct Node {
     /// Cordoned.
     pub unschedulable: bool,
     pub taints: Vec<Taint>,
-    /// With the pod limit under `pods`.
     pub allocatable: Resources,
     /// The Ready condition is true, or missing.
     pub ready: bool,

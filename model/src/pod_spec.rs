@@ -27,11 +27,11 @@ pub struct PodSpec {
     pub pod_affinity: Option<Arc<PodAffinity>>,
     /// As for `pod_affinity`.
     pub spread: Vec<SpreadConstraint>,
-    pub tolerations: Vec<Toleration>,
+    pub tolerations: Arc<[Toleration]>,
     pub host_ports: Vec<HostPort>,
     pub volumes: Vec<Volume>,
     /// Init containers first, in order.
-    pub containers: Vec<Container>,
+    pub containers: Arc<[Container]>,
     /// `spec.resources.requests`, with explicit zeros.
     pub pod_requests: Vec<(Name, i64)>,
     pub overhead: Resources,

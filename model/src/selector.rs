@@ -173,6 +173,7 @@ impl From<Structured> for Selector {
     fn from(structured: Structured) -> Self {
         let mut selector = Selector::from(&structured.match_labels);
         selector.requirements.extend(structured.match_expressions);
+        selector.requirements.shrink_to_fit();
         selector
     }
 }

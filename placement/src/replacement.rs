@@ -108,7 +108,7 @@ impl Replacement {
             .tolerations
             .iter()
             .filter(|each| ADDED_TOLERATIONS.contains(&each.key.as_str()));
-        spec.tolerations.extend(added.cloned());
+        spec.tolerations = spec.tolerations.iter().chain(added).cloned().collect();
         if spec.priority_class.is_empty() || spec.priority_class != old.spec.priority_class {
             let mut classes = cluster.priority_classes().iter();
             let class = classes.find(|(name, class)| match spec.priority_class.as_str() {
@@ -212,7 +212,7 @@ fn could_come_from(controller: &Controller, pod: &Pod) -> bool {
 
 /// An in-place resize is lost with the pod.
 fn undo_resize(pod: &mut Pod, template: &PodSpec) {
-    let mut containers = pod.spec.containers.clone();
+    let mut containers = pod.spec.containers.to_vec();
     for container in &mut containers {
         let Some(original) = template.containers.iter().find(|each| each.name == container.name)
         else {
@@ -226,10 +226,10 @@ fn undo_resize(pod: &mut Pod, template: &PodSpec) {
                 .map_or(*amount, |stated| stated.1);
         }
     }
-    if containers != pod.spec.containers {
+    if *containers != *pod.spec.containers {
         let spec = Arc::make_mut(&mut pod.spec);
         spec.demand = spec.demand_of(&containers);
-        spec.containers = containers;
+        spec.containers = containers.into();
     }
 }
 

@@ -77,7 +77,7 @@ impl<K: Eq + Hash, V: PartialEq> Lists<K, V> {
 
     /// Returns whether the key is new.
     pub fn add(&mut self, key: K, value: V) -> bool {
-        let values = self.0.entry(key).or_default();
+        let values = self.0.entry(key).or_insert_with(|| Vec::with_capacity(1));
         values.push(value);
         values.len() == 1
     }

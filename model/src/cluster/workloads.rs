@@ -49,7 +49,7 @@ impl Cluster {
     pub fn controller_of(&self, pod: &Pod) -> Option<&Controller> {
         let owner = pod.meta.controller()?;
         let controller = self.controller(owner.builtin()?, &pod.meta.namespace, &owner.name)?;
-        let is_stated = |uid: &crate::Uid| !uid.as_str().is_empty();
+        let is_stated = |uid: &crate::Uid| !uid.is_empty();
         let differs = controller.meta.uid != owner.uid;
         (!(differs && is_stated(&owner.uid) && is_stated(&controller.meta.uid)))
             .then_some(controller)

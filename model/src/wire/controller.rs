@@ -1,4 +1,4 @@
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{ApiObject, Named, Present, is, meta::Metadata, pod_spec};
 use crate::{
@@ -108,7 +108,7 @@ struct Condition {
     message: Name,
 }
 
-impl<S: Serialize + Into<Selector>> ApiObject for Controller<S> {
+impl<S: Serialize + DeserializeOwned + Default + Into<Selector>> ApiObject for Controller<S> {
     fn convert(self, kind: Kind, pools: &mut Pools) -> Object {
         let spec = self.spec;
         let replaces_after_exit = kind == Kind::StatefulSet
@@ -121,8 +121,8 @@ impl<S: Serialize + Into<Selector>> ApiObject for Controller<S> {
             replicas: spec.replicas.or(spec.parallelism).unwrap_or(1),
             selector: spec.selector.into(),
             template: crate::Template {
-                labels: pools.labels(spec.template.metadata.labels),
-                node_name: spec.template.spec.node_name(),
+                labels: pools.labels(&spec.template.metadata.labels),
+                node_name: spec.template.spec.node_name(pools),
                 spec: spec.template.spec.convert(None, pools),
             },
             rollout: spec.strategy.or(spec.update_strategy).unwrap_or_default().convert(kind),

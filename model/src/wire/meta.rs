@@ -47,14 +47,18 @@ impl Metadata {
     pub fn convert(self, kind: Kind, pools: &mut Pools) -> Meta {
         let namespace = super::non_empty(self.namespace).unwrap_or(Name::new_static("default"));
         Meta {
-            namespace: if kind.is_namespaced() { namespace } else { Name::default() },
+            namespace: if kind.is_namespaced() {
+                pools.texts.name(&namespace)
+            } else {
+                Name::default()
+            },
             name: self.name,
             uid: self.uid.unwrap_or_default(),
             resource_version: self.resource_version,
             generation: self.generation.unwrap_or_default(),
-            labels: pools.labels(self.labels.unwrap_or_default()),
-            annotations: pools.labels(self.annotations),
-            owners: pools.owners.share(self.owner_references),
+            labels: pools.labels(&self.labels.unwrap_or_default()),
+            annotations: pools.labels(&self.annotations),
+            owners: pools.owners.share(&self.owner_references),
             created: self.creation_timestamp,
             terminating: self.deletion_timestamp.is_some(),
         }

@@ -12,48 +12,41 @@ mod storage;
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
 use crate::{Kind, Name, Object, Quantity, Resources, intern::Pools};
 
-pub(crate) trait ApiObject: Serialize {
+pub(crate) trait ApiObject: Serialize + DeserializeOwned {
     fn convert(self, kind: Kind, pools: &mut Pools) -> Object;
 }
 
-/// What to do with an object once it is read, whatever its type.
-pub(crate) trait Consumer {
+/// Work that is the same for every kind's type.
+pub(crate) trait Task {
     type Output;
 
-    fn consume(self, object: impl ApiObject) -> Self::Output;
+    fn run<T: ApiObject>(self) -> Self::Output;
 }
 
-pub(crate) fn read<C: Consumer>(
-    kind: Kind,
-    json: &str,
-    consumer: C,
-) -> serde_json::Result<C::Output> {
-    use serde_json::from_str as parse;
-    Ok(match kind {
-        Kind::Pod => consumer.consume(parse::<pod::Pod>(json)?),
-        Kind::Node => consumer.consume(parse::<node::Node>(json)?),
-        Kind::Namespace => consumer.consume(parse::<small::Namespace>(json)?),
+pub(crate) fn for_kind<T: Task>(kind: Kind, task: T) -> T::Output {
+    match kind {
+        Kind::Pod => task.run::<pod::Pod>(),
+        Kind::Node => task.run::<node::Node>(),
+        Kind::Namespace => task.run::<small::Namespace>(),
         Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::Job => {
-            consumer.consume(parse::<controller::Controller>(json)?)
+            task.run::<controller::Controller>()
         }
-        Kind::ReplicationController => {
-            consumer.consume(parse::<controller::ReplicationController>(json)?)
-        }
-        Kind::Service => consumer.consume(parse::<small::Service>(json)?),
-        Kind::PodDisruptionBudget => consumer.consume(parse::<small::Budget>(json)?),
-        Kind::PriorityClass => consumer.consume(parse::<small::PriorityClass>(json)?),
-        Kind::PersistentVolumeClaim => consumer.consume(parse::<storage::Claim>(json)?),
-        Kind::PersistentVolume => consumer.consume(parse::<storage::Volume>(json)?),
-        Kind::StorageClass => consumer.consume(parse::<storage::Class>(json)?),
-        Kind::CsiNode => consumer.consume(parse::<storage::CsiNode>(json)?),
-        Kind::CsiDriver => consumer.consume(parse::<storage::CsiDriver>(json)?),
-        Kind::CsiStorageCapacity => consumer.consume(parse::<storage::Capacity>(json)?),
-        Kind::VolumeAttachment => consumer.consume(parse::<storage::Attachment>(json)?),
-    })
+        Kind::ReplicationController => task.run::<controller::ReplicationController>(),
+        Kind::Service => task.run::<small::Service>(),
+        Kind::PodDisruptionBudget => task.run::<small::Budget>(),
+        Kind::PriorityClass => task.run::<small::PriorityClass>(),
+        Kind::PersistentVolumeClaim => task.run::<storage::Claim>(),
+        Kind::PersistentVolume => task.run::<storage::Volume>(),
+        Kind::StorageClass => task.run::<storage::Class>(),
+        Kind::CsiNode => task.run::<storage::CsiNode>(),
+        Kind::CsiDriver => task.run::<storage::CsiDriver>(),
+        Kind::CsiStorageCapacity => task.run::<storage::Capacity>(),
+        Kind::VolumeAttachment => task.run::<storage::Attachment>(),
+    }
 }
 
 /// For fields that the API server writes as `null` when they are empty.

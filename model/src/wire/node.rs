@@ -54,7 +54,7 @@ impl ApiObject for Node {
             taints: self.spec.taints,
             allocatable: amounts(allocatable).collect(),
             ready: conditions.iter().all(|each| each.r#type != "Ready" || each.status == "True"),
-            images: images.map(|image| pools.images.share(image)).collect(),
+            images: images.map(|image| pools.images.share(&image)).collect(),
         })
     }
 }

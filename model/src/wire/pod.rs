@@ -67,7 +67,7 @@ struct Stopped {
 impl ApiObject for Pod {
     fn convert(self, kind: Kind, pools: &mut Pools) -> Object {
         let meta = self.metadata.convert(kind, pools);
-        let node_name = self.spec.node_name();
+        let node_name = self.spec.node_name(pools);
         let spec = self.spec.convert(Some(&meta.labels), pools);
         let status = self.status.convert(&spec, pools);
         Object::Pod(crate::Pod { meta, node_name, spec, status })
@@ -106,7 +106,7 @@ impl Status {
             ready,
             qos: self.qos_class,
             started: self.start_time,
-            detail: pools.details.share(detail),
+            detail: pools.details.share(&detail),
             transitions,
         }
     }
@@ -118,7 +118,7 @@ impl Status {
         let infeasible = self.conditions.iter().any(|condition| {
             condition.r#type == "PodResizePending" && is(&condition.reason, "Infeasible")
         });
-        let mut containers = spec.containers.clone();
+        let mut containers = spec.containers.to_vec();
         for container in containers.iter_mut().filter(|each| each.role != ContainerRole::Init) {
             let Some(status) = statuses().find(|status| status.name == container.name) else {
                 continue;
@@ -137,7 +137,7 @@ impl Status {
                 }
             }
         }
-        (containers != spec.containers).then(|| spec.demand_of(&containers))
+        (*containers != *spec.containers).then(|| spec.demand_of(&containers))
     }
 }
 

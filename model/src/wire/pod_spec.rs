@@ -65,8 +65,8 @@ struct Port {
 }
 
 impl Spec {
-    pub fn node_name(&self) -> Option<Name> {
-        non_empty(self.node_name.clone())
+    pub fn node_name(&self, pools: &mut Pools) -> Option<Name> {
+        non_empty(self.node_name.as_ref().map(|name| pools.texts.name(name)))
     }
 
     /// Applies the defaults that a pod gets and a template does not. `pod_labels` is `None` for a
@@ -90,51 +90,52 @@ impl Spec {
             has_scheduling_gates: !self.scheduling_gates.is_empty(),
             has_resource_claims: !self.resource_claims.is_empty(),
             exits_at_once: self.termination_grace_period_seconds == Some(0),
-            node_selector: self.node_selector.unwrap_or_default(),
+            node_selector: pools.labels(&self.node_selector.unwrap_or_default()),
             node_affinity: node_affinity.unwrap_or_default(),
             pod_affinity: has_terms.then(|| Arc::new(pod_affinity)),
             spread: self.topology_spread_constraints,
-            tolerations: self.tolerations,
+            tolerations: pools.tolerations.share(&self.tolerations),
             volumes: self.volumes.into_iter().filter_map(Volume::convert).collect(),
             pod_requests: amounts(pod_requests.unwrap_or_default()).collect(),
             overhead: amounts(self.overhead.unwrap_or_default()).collect(),
             ..PodSpec::default()
         };
         let host_network = self.host_network.unwrap_or_default();
-        spec.containers.reserve_exact(self.init_containers.len() + self.containers.len());
-        for container in self.init_containers {
+        let init = self.init_containers.into_iter().map(|container| {
             let is_sidecar = is(&container.restart_policy, "Always");
-            let role = if is_sidecar { ContainerRole::Sidecar } else { ContainerRole::Init };
-            container.add_to(&mut spec, role, host_network);
-        }
-        for container in self.containers {
-            container.add_to(&mut spec, ContainerRole::Regular, host_network);
-        }
+            (container, if is_sidecar { ContainerRole::Sidecar } else { ContainerRole::Init })
+        });
+        let regular =
+            self.containers.into_iter().map(|container| (container, ContainerRole::Regular));
+        let containers: Vec<_> = (init.chain(regular))
+            .map(|(container, role)| container.convert(role, host_network, &mut spec.host_ports))
+            .collect();
+        spec.containers = pools.containers.share(&containers);
         spec.demand = spec.demand_of(&spec.containers);
         if let Some(labels) = pod_labels {
             spec.resolve_label_keys(labels);
         }
-        spec.pod_affinity = spec.pod_affinity.map(|affinity| pools.affinities.share(affinity));
-        pools.specs.share(spec)
+        spec.pod_affinity = spec.pod_affinity.map(|affinity| pools.affinities.share(&affinity));
+        pools.specs.share(&spec)
     }
 }
 
 impl Container {
-    fn add_to(self, spec: &mut PodSpec, role: ContainerRole, host_network: bool) {
+    fn convert(
+        self,
+        role: ContainerRole,
+        host_network: bool,
+        host_ports: &mut Vec<HostPort>,
+    ) -> crate::Container {
         if role != ContainerRole::Init {
-            spec.host_ports
+            host_ports
                 .extend(self.ports.into_iter().filter_map(|port| port.on_host(host_network, role)));
         }
         // A missing request takes the value of the limit.
         let mut requests = self.resources.limits.unwrap_or_default();
         requests.extend(self.resources.requests.unwrap_or_default());
         let requests = amounts(requests).collect();
-        spec.containers.push(crate::Container {
-            name: self.name,
-            image: self.image,
-            role,
-            requests,
-        });
+        crate::Container { name: self.name, image: self.image, role, requests }
     }
 }
 

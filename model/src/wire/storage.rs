@@ -113,7 +113,7 @@ impl ApiObject for Volume {
             access_modes: spec.access_modes,
             size: storage(spec.capacity.as_ref()),
             block: is(&spec.volume_mode, "Block"),
-            node_affinity: required.map(|selector| pools.node_selectors.share(selector)),
+            node_affinity: required.map(|selector| pools.node_selectors.share(&selector)),
             csi: spec.csi,
             available: !meta.terminating && is(&self.status.phase, "Available"),
             claim: spec.claim_ref.map(|claim| (claim.namespace, claim.name)),

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use evictwise_model::{Decoder, Kind, Object, essentials};
+use evictwise_model::{Decoder, Kind, Object, Uid, essentials};
 use serde_json::{Value, json};
 
 use crate::{object, pod};
@@ -132,4 +132,12 @@ fn the_essentials_decode_alike_and_hold_no_secrets() {
     assert!(!kept.to_string().contains("hunter2"), "{kept}");
     assert_eq!(object(Kind::Pod, &kept), object(Kind::Pod, &whole));
     assert_eq!(pod(&kept).meta.annotations.get("evictwise.io/mode").unwrap(), "warn");
+}
+
+#[test]
+fn a_uid_prints_as_it_was_written() {
+    let uuid = "0b9d3a6e-52c1-4f0a-9c7e-1d2f3a4b5c6d";
+    for text in [uuid, &uuid.to_uppercase(), &uuid.replace('-', ""), "mirror-pod", ""] {
+        assert_eq!(Uid::from(text).to_string(), text);
+    }
 }

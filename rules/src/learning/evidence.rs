@@ -40,7 +40,7 @@ impl Sample {
         hit: bool,
         time: Timestamp,
     ) -> Self {
-        let (pod, workload) = (digest(pod.as_str()), digest(&workload.to_string()));
+        let (pod, workload) = (digest(&pod.to_string()), digest(&workload.to_string()));
         Sample { scheduler: scheduler.clone(), check: Check { time, pod, workload, hit } }
     }
 

@@ -73,7 +73,7 @@ impl Successor {
         let siblings = cluster.pods_of(workload);
         // Pods without a UID exist only in a what-if.
         let siblings = siblings.iter().map(|each| each.pod).chain([pod]);
-        let siblings = siblings.filter(|each| !each.meta.uid.as_str().is_empty());
+        let siblings = siblings.filter(|each| !each.meta.uid.is_empty());
         let newest = siblings.clone().filter_map(|each| each.meta.created).max()?;
         let peers = siblings.filter(|each| each.meta.created == Some(newest));
         let peers: BTreeSet<&Uid> = peers.map(|each| &each.meta.uid).collect();

@@ -205,7 +205,7 @@ impl EvictionRequest {
 
     /// False for a pod that has only the name of the one meant: the API server then answers 409.
     pub fn means(&self, pod: &Pod) -> bool {
-        self.pod_uid.as_ref().is_none_or(|uid| uid == pod.meta.uid.as_str())
+        self.pod_uid.as_ref().is_none_or(|uid| *uid == pod.meta.uid.to_string())
     }
 }
 
