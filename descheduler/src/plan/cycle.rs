@@ -165,11 +165,11 @@ impl<'a> Cycle<'a> {
                 return self.stay(world, pod, origin, planned.reason, Why::NotSurged(answer));
             }
             Answer::Gone => {}
-            Answer::Evicted | Answer::UnderWay => {
+            answer @ (Answer::Evicted | Answer::UnderWay | Answer::Unclear) => {
                 self.progress.evictions.count(pod);
                 self.progress.by_strategy.count(pod);
                 self.progress.moved.extend(planned.workload.clone());
-                self.progress.plan.moves.push(planned);
+                self.progress.plan.moves.extend((answer != Answer::Unclear).then_some(planned));
             }
         }
         self.move_on_paper(world, id, pod.pod.clone(), goal, &approval);

@@ -123,6 +123,8 @@ impl Hearing<'_> {
             pod.is_daemon() && scene.home(pod).is_some_and(|home| is_barred(&home));
         if !is_stray_daemon {
             trial.screen(scene, pod, proposal)?;
+        } else if proposal.goal != Goal::Required {
+            return Err(Why::NotReplaced);
         }
         let admit = |cause| surges::admit(&case, cause, input, &self.progress.surges);
         let surge = need_of_surge.map(admit).transpose()?;

@@ -99,6 +99,8 @@ pub enum Answer {
     UnderWay,
     /// It had gone already. That is no move, but its workload is a pod short all the same.
     Gone,
+    /// It may have been evicted. That is no move, but it counts against the limits as one.
+    Unclear,
     /// The pod stays, and the next one is looked at.
     Refused(String),
     /// The pod stays since no guard would surge it, with the guard's refusal if there was one.

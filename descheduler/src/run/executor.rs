@@ -144,12 +144,12 @@ impl Evicting {
     }
 
     fn follow(&self, planned: &Move, Basis { cluster, pod, prediction }: Basis, asked: Timestamp) {
-        let wants_move = !planned.is_restart && !planned.is_forced;
+        let wants_move = !planned.is_restart;
         if let Some(prediction) = prediction
             && let Some(followed) =
                 Followed::new(cluster, pod, prediction, &self.memory, wants_move, asked)
         {
-            self.outcomes.follow(followed);
+            self.outcomes.follow(if planned.is_forced { followed.forced() } else { followed });
         }
     }
 
@@ -216,7 +216,7 @@ impl Evicting {
             Failure::Unclear => {
                 warn!(pod = %planned.pod, %error, "the pod may or may not have been evicted");
                 self.departures.note_eviction(&pod.meta);
-                Answer::Gone
+                Answer::Unclear
             }
             Failure::NoServer => {
                 self.progress.failure = Some(error);

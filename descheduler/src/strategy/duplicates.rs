@@ -29,10 +29,12 @@ impl Group {
         let mut by_node: HashMap<NodeId, i64> = HashMap::default();
         let twins =
             members.iter().flatten().filter(|other| other.is_active() && is_twin(pod, other));
-        for node in twins.filter_map(|twin| twin.node).filter(|node| scene.sight.includes(*node)) {
+        let mut size = 0;
+        // The scheduler may also choose a node that the policy leaves out, so copies there count.
+        for node in twins.filter_map(|twin| twin.node) {
             *by_node.entry(node).or_default() += 1;
+            size += usize::from(scene.sight.includes(node));
         }
-        let size = by_node.values().sum::<i64>() as usize;
         let suits = |node: &NodeRef| {
             !node.unschedulable && pod.spec.barring_taint(node).is_none() && pod.spec.selects(node)
         };

@@ -123,6 +123,13 @@ impl Followed {
         })
     }
 
+    /// For a move made against the prediction: a return then counts, though it was predicted.
+    #[must_use]
+    pub fn forced(mut self) -> Self {
+        self.expected.return_foreseen = false;
+        self
+    }
+
     fn has_happened(&self, cluster: &Cluster) -> bool {
         let pod = cluster.pod_named(&self.workload.namespace, &self.pod);
         pod.is_none_or(|pod| pod.meta.uid != self.uid || !pod.is_active() || is_marked(&pod))

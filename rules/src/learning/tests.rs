@@ -344,3 +344,18 @@ fn what_is_stored_fits_an_annotation_and_keeps_the_newest() {
     world.memory.tidy(&world.config, world.now);
     assert_eq!(world.memory, Memory::default());
 }
+
+#[test]
+fn a_forced_move_that_comes_back_as_predicted_is_futile() {
+    let mut world = world(STOCK);
+    world.run(deployment("pinned", 1).node_selector(HOSTNAME, "a"), &["a"]);
+    let pod = world.pod_on("pinned", "a");
+    let followed =
+        Followed::new(&world.cluster, &pod, &world.predict(&pod), &world.memory, true, world.now);
+    world.following.add(followed.unwrap().forced());
+    world.cluster.remove(Kind::Pod, "default", &pod.meta.name);
+    world.create("pinned", "a");
+    world.settle();
+    let pinned = Workload::new(Kind::Deployment, "default", "pinned");
+    assert!(world.memory.back_off(&pinned, world.now).is_some());
+}

@@ -52,6 +52,12 @@ fn only_successes_use_up_a_limit() {
 }
 
 #[test]
+fn an_eviction_that_may_have_happened_uses_up_a_limit_too() {
+    let capped = four().top_level("maxNoOfPodsToEvictTotal: 1");
+    assert_eq!(moves_of(&answered(capped, Answer::Unclear)), NOTHING);
+}
+
+#[test]
 fn a_pod_that_had_gone_already_keeps_its_sibling_in_place() {
     let pair = || tainted().evictor("").run(app("web"), "a a");
     assert_eq!(moves_of(&answered(pair(), Answer::Gone)), NOTHING);

@@ -176,3 +176,12 @@ fn pods_that_may_not_go_still_count_towards_the_spread() {
         .edit("Pod", "web-0", |pod| pod.annotation("karpenter.sh/do-not-disrupt", "true"));
     assert_eq!(world.moves(), ["web-1>c"]);
 }
+
+#[test]
+fn a_duplicate_does_not_move_to_more_copies_on_a_node_that_the_policy_leaves_out() {
+    let world = world([node("a"), node("b"), node("c").label("pool", "spot")])
+        .run(app("web").prefers_node("pool", &["spot"], 100), "a a c c c")
+        .top_level("nodeSelector: pool!=spot")
+        .strategy(DUPLICATES, "");
+    assert_eq!(world.why("web-0"), Why::NotBetter { node: "c".into() });
+}

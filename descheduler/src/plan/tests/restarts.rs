@@ -108,3 +108,12 @@ fn a_restart_does_not_strand_a_pod() {
     let world = world([node("a").cordoned(), node("b")]).fill("b", "4").run(app("web"), "a");
     assert_eq!(world.strategy(LIFETIME, "maxPodLifeTimeSeconds: 60").why("web-0").code(), "NoNode");
 }
+
+#[test]
+fn a_daemon_that_could_not_come_back_is_not_restarted() {
+    let world = world([node("a").taint("broken:NoSchedule"), node("b")])
+        .run(daemonset("agent"), "a b")
+        .evictor("evictDaemonSetPods: true")
+        .strategy(LIFETIME, "maxPodLifeTimeSeconds: 60");
+    assert_eq!(world.why("agent-0"), Why::NotReplaced);
+}

@@ -132,6 +132,18 @@ fn a_prometheus_sample_moves_one_pod_a_node_unless_a_limit_says_otherwise() {
     );
 }
 
+#[test]
+fn a_pod_of_unknown_weight_moves_only_to_an_underused_node() {
+    let args = "thresholds: {MetricResource: 20}, targetThresholds: {MetricResource: 70}, \
+                metricsUtilization: {source: Prometheus, prometheus: {query: load}}";
+    let provider =
+        "metricsProviders: [{source: Prometheus, prometheus: {url: 'http://localhost'}}]";
+    let mut world = overloaded(nodes("b c")).fill("c", "1").strategy(LOW, args).top_level(provider);
+    let load = [("a".into(), 0.72), ("b".into(), 0.69), ("c".into(), 0.05)];
+    world.usage.prometheus.insert("load".into(), load.into());
+    assert_eq!(world.why("w0-0"), Why::NotBetter { node: "b".into() });
+}
+
 fn sparse() -> World {
     world(nodes("a b c"))
         .run(app("web").cpu("400m"), "a")

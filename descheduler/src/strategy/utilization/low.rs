@@ -91,7 +91,9 @@ impl Strategy for Low {
             format!("its node is at {used:.1}% of {resource}, above the target of {target:.1}%");
         let amounts = self.meter.amounts(scene, &pod, &self.target);
         let has_room = move |node: NodeRef| {
-            self.meter.excess(scene, node, &self.target, &amounts, 1) == Some(0.0)
+            // A pod of unknown weight could tip a node that is near the target, and be sent back.
+            (self.meter.weighs_pods() || self.underused.contains(&node.id))
+                && self.meter.excess(scene, node, &self.target, &amounts, 1) == Some(0.0)
         };
         Some(Proposal::preferred(reason, has_room).among(Rc::clone(&self.underused)))
     }
