@@ -84,7 +84,7 @@ impl PodSpec {
         }
         let [cpu, memory] = ASSUMED.map(|(resource, assumed)| {
             let (mut running, mut init_peak, mut sidecars) = (0i64, 0, None::<i64>);
-            for container in &self.containers {
+            for container in self.containers.iter() {
                 let own =
                     container.requests.iter().find(|(name, _)| name == resource).map(|it| it.1);
                 if container.role == ContainerRole::Regular {
