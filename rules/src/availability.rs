@@ -84,10 +84,11 @@ fn owner_surplus(owner: &Controller, ready: u32) -> u32 {
     // The controller picks its victims from its own view, which its status shows. That view can
     // still hold a pod that has been evicted since.
     let in_its_view = match owner.kind {
-        Kind::StatefulSet => 0,
-        _ => owner.status.ready_replicas.saturating_sub(owner.replicas),
+        // The pods that its scale-down takes are known, and left out already.
+        Kind::StatefulSet => owner.status.ready_replicas.min(owner.replicas),
+        _ => owner.status.ready_replicas,
     };
-    ready.saturating_sub(kept).max(in_its_view)
+    ready.max(in_its_view).saturating_sub(kept)
 }
 
 /// How far below its replicas a rollout that is under way, or may be about to start, takes it.

@@ -10,7 +10,7 @@ use evictwise_config::GoDuration;
 pub(crate) use overrides::{Override, Patch};
 pub(crate) use pattern::{Patterns, glob_matches};
 use serde::Deserialize;
-pub use values::{MaxAtOnce, Mode, NoNodeAction, Percent, SameNodeAction};
+pub use values::{Deadline, MaxAtOnce, Mode, NoNodeAction, Percent, SameNodeAction};
 
 use crate::Settings;
 
@@ -90,7 +90,7 @@ pub struct HoldTimes {
     /// Any rule, on a node that is about to disappear.
     pub doomed_node: GoDuration,
     /// A hold starts over when nobody has asked for the pod for this long.
-    pub forget_after: GoDuration,
+    pub forget_after: Deadline,
 }
 
 impl Default for HoldTimes {
@@ -98,7 +98,7 @@ impl Default for HoldTimes {
         Self {
             same_node: GoDuration::from_secs(600),
             doomed_node: GoDuration::from_secs(30),
-            forget_after: GoDuration::from_secs(600),
+            forget_after: Deadline(GoDuration::from_secs(600).0),
         }
     }
 }

@@ -131,7 +131,7 @@ impl TryFrom<u32> for MaxAtOnce {
 /// A time limit, which unlike `maxHold` cannot be switched off with 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "GoDuration")]
-pub(crate) struct Deadline(pub Duration);
+pub struct Deadline(pub Duration);
 
 impl TryFrom<GoDuration> for Deadline {
     type Error = &'static str;

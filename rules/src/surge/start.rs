@@ -126,13 +126,13 @@ impl Case<'_> {
     }
 
     fn volume_obstacle(&self) -> Option<Obstacle> {
-        let is_shared = |mode: &AccessMode| {
-            matches!(mode, AccessMode::ReadWriteMany | AccessMode::ReadOnlyMany)
+        let is_shared = |modes: &[AccessMode]| {
+            modes.contains(&AccessMode::ReadWriteMany) || modes == [AccessMode::ReadOnlyMany]
         };
         self.pod.spec.volumes.iter().find_map(|volume| match volume {
             Volume::Claim(name) => {
                 match self.cluster.claims().get(&self.pod.meta.namespace, name) {
-                    Some(claim) if claim.access_modes.iter().any(is_shared) => None,
+                    Some(claim) if is_shared(&claim.access_modes) => None,
                     Some(_) => Some(Obstacle::ExclusiveClaim(name.clone())),
                     None => Some(Obstacle::UnknownClaim(name.clone())),
                 }
@@ -168,9 +168,9 @@ impl Case<'_> {
     /// A replacement gives a budget one more healthy pod, and no more.
     fn budget_obstacle(&self) -> Option<Obstacle> {
         let block = BudgetBlock::of(self.cluster, self.pod).filter(|block| match block {
-            BudgetBlock::Exhausted { healthy, needed, .. } => healthy < needed,
-            BudgetBlock::Unobserved { .. } => false,
-            BudgetBlock::Several { .. } => true,
+            // With pods to spare and still no disruption allowed, its controller is failing or behind.
+            BudgetBlock::Exhausted { healthy, needed, .. } => healthy != needed,
+            BudgetBlock::Unobserved { .. } | BudgetBlock::Several { .. } => true,
         });
         block.map(Obstacle::Budget)
     }

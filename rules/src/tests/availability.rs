@@ -82,6 +82,11 @@ fn pods_that_their_controller_is_about_to_delete_do_not_count() {
             ("a rollout that may take one of two down", rolling(2, 1), TOO_FEW),
             ("a rollout that may take one of three down", rolling(3, 1), ALLOWED),
             (
+                "the same with one evicted, unseen by the controller",
+                rolling(3, 1).edit("Pod", "web-1", terminating),
+                TOO_FEW,
+            ),
+            (
                 "a paused rollout",
                 deployment(rolling(2, 1), &|owner| owner.set("/spec/paused", true)),
                 ALLOWED,
@@ -116,6 +121,11 @@ fn a_statefulset_is_held_in_a_rollout_and_knows_which_pods_a_scale_down_takes() 
             ("scaling from 2 to 1", scaled(), TOO_FEW),
             ("rolling 2", rolling(2, json!({})), TOO_FEW),
             ("rolling 3", rolling(3, json!({})), ALLOWED),
+            (
+                "rolling 3 with one evicted, unseen by the controller",
+                rolling(3, json!({})).edit("Pod", "db-1", terminating),
+                TOO_FEW,
+            ),
             (
                 "rolling 3, two at a time",
                 rolling(3, json!({"rollingUpdate": {"maxUnavailable": 2}})),

@@ -25,6 +25,7 @@ fn an_error_names_the_file_the_line_and_the_key() {
             "2: defaults.minReadyPercent: expected a whole percentage",
         ),
         ("defaults:\n  maxHold: 600", "2: defaults.maxHold: \"600\" is not a duration"),
+        ("holds:\n  forgetAfter: 0s", "2: holds.forgetAfter: expected a duration above 0"),
         ("minReplicas: 2", "1: unknown key `minReplicas`"),
         ("overrides:\n- set: {mode: off}", "2: overrides[0]: `match` is required"),
         (

@@ -125,6 +125,14 @@ fn a_deployment_that_may_not_run_a_second_copy_is_not_surged() {
         ("ReadWriteOnce", mounting("ReadWriteOnce"), "ExclusiveClaim"),
         ("ReadWriteOncePod", mounting("ReadWriteOncePod"), "ExclusiveClaim"),
         ("ReadWriteMany", mounting("ReadWriteMany"), STARTS),
+        ("ReadOnlyMany", mounting("ReadOnlyMany"), STARTS),
+        (
+            "one writer, many readers",
+            mounting("ReadOnlyMany").edit("PersistentVolumeClaim", "", |claim| {
+                claim.push("/spec/accessModes", json!("ReadWriteOnce"))
+            }),
+            "ExclusiveClaim",
+        ),
         ("a claim out of sight", lone(one().mounts("data")), "UnknownClaim"),
         ("an inline disk", lone(one().pod_spec(disk)), "ExclusiveDisk"),
         ("a plain Service", lone(one()).with(service("web")), STARTS),
@@ -142,6 +150,8 @@ fn a_budget_is_an_obstacle_only_if_a_replacement_would_not_satisfy_it() {
     check([
         ("one", lone(one()).with(needing(1)), STARTS),
         ("two", lone(one()).with(needing(2)), "Budget"),
+        ("none, and yet none may go", lone(one()).with(needing(0)), "Budget"),
+        ("never synced", lone(one()).with(needing(1).stored()), "Budget"),
         (
             "two budgets",
             lone(one()).with(needing(1)).with(needing(1).set("/metadata/name", "other")),

@@ -18,13 +18,15 @@ fn never_zero(
     let apps: Vec<String> = (0..TRIES).map(|index| format!("app{index}")).collect();
     bed.apply_all(apps.iter().map(|app| anywhere(workload(app))));
     let pods: Vec<_> = apps.iter().map(|app| bed.wait_ready(app, replicas)).collect();
-    let _guard = Guard::start(&bed);
+    let guard = Guard::start(&bed);
 
     let gauges: Vec<Gauge> = apps.iter().map(|app| bed.watch_ready(app)).collect();
     apps.iter().zip(&pods).for_each(|(app, pods)| race(&bed, app, pods));
 
     let lowest: Vec<usize> = gauges.iter().map(Gauge::lowest).collect();
     assert!(!lowest.contains(&0), "{lowest:?}");
+    let undecided = guard.audit().into_iter().filter(|record| record["rule"] == "Unavailable");
+    assert!(undecided.count() < TRIES / 2, "the guard decided too few races to prove anything");
 }
 
 #[test]
