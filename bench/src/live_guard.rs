@@ -17,7 +17,7 @@ use crate::{
 const TIMED: usize = 300;
 const BURST: usize = 500;
 /// The chart's `timeoutSeconds`.
-const WEBHOOK_TIMEOUT: u32 = 10;
+const WEBHOOK_TIMEOUT: u32 = 5;
 const PATIENCE: Duration = Duration::from_secs(900);
 
 pub fn run(bed: &Testbed, size: Size, evictwise: &Path) -> anyhow::Result<()> {
