@@ -12,6 +12,7 @@ fn draining_a_node_with_all_three_replicas_keeps_one_ready() {
 
     let drain = bed.user("alice").spawn_kubectl("drain a");
     drain.wait_for_log("would leave 0 where 1 must stay");
+    wait_until("two pods to be evicted", || ready.lowest() <= 1);
     slow_start.release();
     drain.wait().success();
 
