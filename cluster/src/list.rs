@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 
 use crate::{ApiServer, Error, Request, Verb};
 
-const PAGE_SIZE: usize = 500;
+/// Several kinds are listed at once, and each holds a page in memory.
+const PAGE_SIZE: usize = 250;
 /// Beyond the API server's own limit, so that its answer is the one reported.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(70);
 

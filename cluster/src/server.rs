@@ -1,8 +1,9 @@
 //! The connection to the API server.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{io::Read, path::PathBuf, sync::Arc, time::Duration};
 
-use http::{HeaderValue, header};
+use flate2::bufread::GzDecoder;
+use http::{HeaderValue, Response, header};
 use http_body_util::BodyExt;
 use kube::{
     Client, Config,
@@ -111,7 +112,8 @@ impl ApiServer {
 
     /// Sends a request, and returns the body of a successful reply.
     pub async fn send(&self, request: &Request) -> Result<Vec<u8>, Error> {
-        request.in_time(async { self.read_to_end(self.open(request).await?).await }).await
+        // Receiving a list in thousands of small pieces costs far more than inflating it.
+        request.in_time(async { self.read_to_end(self.reply(request, "gzip").await?).await }).await
     }
 
     /// As [`ApiServer::send`], with the reply parsed.
@@ -121,16 +123,26 @@ impl ApiServer {
 
     /// The body of a successful reply, as it arrives. The caller limits the time.
     pub(crate) async fn open(&self, request: &Request) -> Result<Body, Error> {
-        let http = request.to_http().map_err(|cause| self.unreachable(cause))?;
+        Ok(self.reply(request, "identity").await?.into_body())
+    }
+
+    async fn reply(
+        &self,
+        request: &Request,
+        encoding: &'static str,
+    ) -> Result<Response<Body>, Error> {
+        let mut http = request.to_http().map_err(|cause| self.unreachable(cause))?;
+        http.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static(encoding));
         let reply = self.client.send(http.map(Body::from)).await;
-        let (head, body) = reply.map_err(|cause| self.unreachable(cause))?.into_parts();
-        if head.status.is_success() {
-            return Ok(body);
+        let reply = reply.map_err(|cause| self.unreachable(cause))?;
+        let code = reply.status();
+        if code.is_success() {
+            return Ok(reply);
         }
-        let body = self.read_to_end(body).await?;
+        let body = self.read_to_end(reply).await?;
         let status = serde_json::from_slice(&body)
             .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""));
-        Err(request.rejected(status.with_code(head.status.as_u16())))
+        Err(request.rejected(status.with_code(code.as_u16())))
     }
 
     pub(crate) fn unreachable(
@@ -140,14 +152,22 @@ impl ApiServer {
         Error::Unreachable { server: self.url.to_string(), cause: cause.into() }
     }
 
-    async fn read_to_end(&self, mut body: Body) -> Result<Vec<u8>, Error> {
+    async fn read_to_end(&self, reply: Response<Body>) -> Result<Vec<u8>, Error> {
+        let (head, mut body) = reply.into_parts();
         let mut bytes = Vec::new();
         while let Some(frame) = body.frame().await {
             if let Some(data) = frame.map_err(|cause| self.unreachable(cause))?.data_ref() {
                 bytes.extend_from_slice(data);
             }
         }
-        Ok(bytes)
+        if head.headers.get(header::CONTENT_ENCODING).is_none_or(|encoding| encoding != "gzip") {
+            return Ok(bytes);
+        }
+        let mut inflated = Vec::new();
+        GzDecoder::new(bytes.as_slice())
+            .read_to_end(&mut inflated)
+            .map_err(|cause| self.unreachable(cause))?;
+        Ok(inflated)
     }
 }
 
