@@ -21,7 +21,7 @@ fn main() -> anyhow::Result<()> {
     let args = Args::parse();
     // Cargo does not build a package's programs for an example. Naming the example too keeps the
     // features of the dependencies as they are, so that none is built again.
-    let build = ["build", "--bins", "--example", "demo"];
+    let build = ["build", "--bin=evictwise", "--bin=descheduler", "--example=demo"];
     let built = std::process::Command::new(env!("CARGO")).args(build).status()?;
     anyhow::ensure!(built.success(), "the programs did not build");
     let example = std::env::current_exe()?;
