@@ -19,11 +19,7 @@ struct Args {
 
 fn main() -> anyhow::Result<()> {
     let args = Args::parse();
-    // Cargo does not build a package's programs for an example. Naming the example too keeps the
-    // features of the dependencies as they are, so that none is built again.
-    let build = ["build", "--bin=evictwise", "--bin=descheduler", "--example=demo"];
-    let built = std::process::Command::new(env!("CARGO")).args(build).status()?;
-    anyhow::ensure!(built.success(), "the programs did not build");
+    build_programs()?;
     let example = std::env::current_exe()?;
     let programs = example.ancestors().nth(2).context("the example is not in a target folder")?;
 
@@ -36,5 +32,23 @@ fn main() -> anyhow::Result<()> {
             std::thread::park();
         }
     }
+    Ok(())
+}
+
+/// Cargo does not build a package's programs for an example.
+fn build_programs() -> anyhow::Result<()> {
+    let mut cargo = std::process::Command::new(env!("CARGO"));
+    // Naming the example too keeps the dependencies' features as they are.
+    cargo.args(["build", "--bin=evictwise", "--bin=descheduler", "--example=demo"]);
+    // Build scripts watch the variables that `cargo run` sets, and would have all built again.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
+            cargo.env_remove(name);
+        }
+    }
+    anyhow::ensure!(cargo.status()?.success(), "the programs did not build");
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! What the demo shows. Each scene checks that it happened, so a test can run them too.
+//! What the demo shows. Each scene checks that it happened.
 
 use evictwise_testbed::{HOSTNAME, ObjectExt, Value, deployment, object, statefulset, wait_until};
 

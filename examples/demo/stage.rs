@@ -48,7 +48,12 @@ impl Stage {
     }
 
     pub fn kubectl(&self, args: &str) -> Output {
-        show(&format!("kubectl {args}"), self.bed.kubectl(args))
+        // One stream, so that refusals stand where a terminal would show them.
+        let mut command = self.bed.command("sh");
+        command
+            .args(["-c", r#"exec "$0" "$@" 2>&1"#])
+            .arg(Tool::Kubectl(self.bed.version()).path());
+        show(&format!("kubectl {args}"), run(command.args(args.split_whitespace())))
     }
 
     pub fn show_pods(&self, apps: &str) {
