@@ -11,7 +11,7 @@ pub(super) fn check<const N: usize>(cases: [(&str, Vec<Object>, Object, &str); N
     }
 }
 
-fn feasible(scene: &Scene, pod: Object) -> String {
+pub(super) fn feasible(scene: &Scene, pod: Object) -> String {
     let mut names: Vec<_> =
         scene.schedule(pod).round.feasible.iter().map(|id| scene.name(*id)).collect();
     names.sort_unstable();

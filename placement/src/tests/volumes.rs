@@ -1,6 +1,9 @@
 use evictwise_testbed::*;
 
-use super::filters::{check, new, web};
+use super::{
+    filters::{check, feasible, new, web},
+    scene,
+};
 
 #[test]
 fn bound_claims_and_inline_disks() {
@@ -85,4 +88,20 @@ fn unbound_claims() {
         ),
         ("reported capacity", with(provisioned(), &tracked), user(), "c"),
     ]);
+}
+
+#[test]
+fn a_volume_that_is_still_attached_counts_from_1_32() {
+    let drivers = json!([{"name": "disk.example.com", "allocatable": {"count": 1}}]);
+    let source = json!({"persistentVolumeName": "left"});
+    let attached = json!({"attacher": "disk.example.com", "nodeName": "a", "source": source});
+    let on = |minor| {
+        let cluster = scene(volume("v").claimed_by("data")).version(minor).with([
+            volume("left"),
+            object("storage.k8s.io/v1", "CSINode", "a").set("/spec/drivers", drivers.clone()),
+            object("storage.k8s.io/v1", "VolumeAttachment", "left").set("/spec", attached.clone()),
+        ]);
+        feasible(&cluster, new().mounts("data"))
+    };
+    assert_eq!([on(31), on(32)], ["abc", "bc"]);
 }
