@@ -20,6 +20,8 @@ const BOUND_WITHIN: SignedDuration = SignedDuration::from_mins(10);
 const SKEW: SignedDuration = SignedDuration::from_mins(1);
 const MAX_FOLLOWED: usize = 2000;
 const MAX_PEERS: usize = 32;
+/// A sample of more nodes than this can end on most of them, so a list would be large and say little.
+const MAX_LISTED_NODES: usize = 400;
 const MAX_STORED_NODES: usize = 16;
 const MAX_STORED_BYTES: usize = 120_000;
 
@@ -102,8 +104,12 @@ impl Followed {
             return None;
         }
         let (workload, node) = (cluster.workload_of(pod)?, pod.node_name.clone()?);
-        let nodes = prediction.possible_nodes().into_iter();
-        let nodes = nodes.filter_map(|id| Some(cluster.node(id)?.name().clone()));
+        let round = &prediction.round;
+        let is_vast = round.sample_size.is_some() && round.feasible.len() > MAX_LISTED_NODES;
+        let nodes = (!is_vast).then(|| {
+            let nodes = prediction.possible_nodes().into_iter();
+            nodes.filter_map(|id| Some(cluster.node(id)?.name().clone())).collect()
+        });
         let is_among_best = prediction.estimate().node_names(cluster).contains(&&node);
         Some(Followed {
             time: now,
@@ -112,7 +118,7 @@ impl Followed {
             predicted: prediction.describe(cluster),
             wants_move,
             expected: Expected {
-                nodes: Some(nodes.collect()),
+                nodes,
                 in_doubt: prediction.landing().is_err(),
                 return_foreseen: is_among_best && memory.trusts(pod, prediction),
                 tests: Sample::is_telling(prediction).then(|| pod.spec.scheduler_name.clone()),

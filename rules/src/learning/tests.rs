@@ -359,3 +359,13 @@ fn a_forced_move_that_comes_back_as_predicted_is_futile() {
     let pinned = Workload::new(Kind::Deployment, "default", "pinned");
     assert!(world.memory.back_off(&pinned, world.now).is_some());
 }
+
+#[test]
+fn an_eviction_on_a_large_cluster_is_followed_without_a_list_of_its_nodes() {
+    let mut world = world(STOCK);
+    (0..500).for_each(|index| world.apply(&node(&format!("n{index}")).json()));
+    let pod = world.pod_on("web", "a");
+    let followed =
+        Followed::new(&world.cluster, &pod, &world.predict(&pod), &world.memory, true, world.now);
+    assert_eq!(json!(followed.unwrap())["expected"]["nodes"], Value::Null);
+}
