@@ -141,7 +141,7 @@ guard:
       cpu: 100m
       memory: 128Mi
     limits:
-      memory: 512Mi
+      memory: 1Gi
   serviceAccount:
     create: true
     name: ""
@@ -213,7 +213,7 @@ resources:
     cpu: 100m
     memory: 128Mi
   limits:
-    memory: 512Mi
+    memory: 1Gi
 serviceAccount:
   create: true
   name: ""

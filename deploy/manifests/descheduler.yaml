@@ -232,7 +232,7 @@ spec:
                 protocol: TCP
               resources:
                 limits:
-                  memory: 512Mi
+                  memory: 1Gi
                 requests:
                   cpu: 100m
                   memory: 128Mi
