@@ -26,7 +26,7 @@ pub enum Error {
     #[error("the system has no random numbers to make a secret path from")]
     Random,
     #[error(transparent)]
-    Cluster(#[from] evictwise_cluster::Error),
+    Cluster(#[from] evictwise_client::Error),
     #[error("cannot {action}: {}", describe(cause))]
     Api { action: String, cause: Box<kube::Error> },
     #[error("ValidatingWebhookConfiguration {0} does not exist, so no eviction is guarded")]
@@ -43,7 +43,7 @@ fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => format!(
             "{} (HTTP {})",
-            evictwise_cluster::without_secret_path(&status.message),
+            evictwise_client::without_secret_path(&status.message),
             status.code
         ),
         other => other.to_string(),

@@ -4,7 +4,7 @@ use evictwise_model::{Budget, Cluster, Pod, Timestamp};
 use evictwise_placement::{Prediction, Predictor, SchedulerConfig};
 use evictwise_rules::{
     BudgetBlock, CallerKind, Case, Cause, Forecast, GuardConfig, History, Outcome, Verdict,
-    learning::Memory, surge::Surroundings,
+    learning::Memory, surge::SurgeContext,
 };
 
 /// How the programs that decide are configured.
@@ -48,7 +48,7 @@ impl Setup {
     ) -> Judgement<'a> {
         let predictor = Predictor::new(cluster, &self.scheduler);
         let prediction = predictor.evict(pod);
-        let surroundings = Surroundings::new(self.now, &self.scheduler, &self.memory);
+        let surroundings = SurgeContext::new(self.now, &self.scheduler, &self.memory);
         let case = Case::new(cluster, &self.guard, pod).with_surge(surroundings);
         let mut verdict = if self.has_guard {
             case.apply_rules(caller, history, || {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use evictwise_model::{Cluster, Controller, Pod, Uid, Workload};
 
-use crate::surge::{Surge, Surroundings};
+use crate::surge::{Surge, SurgeContext};
 use crate::{
     Availability, Breach, BudgetBlock, CallerKind, Cause, Exemption, Forecast, GuardConfig, Mode,
     NoNodeAction, NodeState, Outcome, Refusal, Release, Rule, SameNodeAction, Settings, Verdict,
@@ -22,7 +22,7 @@ pub struct Case<'a> {
     pub owner: Option<&'a Controller>,
     pub settings: Settings,
     pub node_state: NodeState,
-    surroundings: Option<Surroundings<'a>>,
+    surroundings: Option<SurgeContext<'a>>,
 }
 
 /// What earlier requests mean for this one. The default is none.
@@ -70,7 +70,7 @@ impl<'a> Case<'a> {
 
     /// Lets the verdict start a surge, or say why not, and judges a surge in flight as one.
     #[must_use]
-    pub fn with_surge(self, surroundings: Surroundings<'a>) -> Self {
+    pub fn with_surge(self, surroundings: SurgeContext<'a>) -> Self {
         Self { surroundings: Some(surroundings), ..self }
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use evictwise_cluster::{ApiServer, Connection};
+use evictwise_client::{ApiServer, Connection};
 use evictwise_config::{GoDuration, Reloader, Source};
 use evictwise_webhook::{Guard, Options};
 use prometheus_client::registry::Registry;

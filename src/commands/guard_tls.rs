@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use evictwise_certs::{
     ClientCheck, Credentials, Lifetime, ServingCertificate, Settings, TlsListener,
 };
-use evictwise_cluster::ApiServer;
+use evictwise_client::ApiServer;
 use evictwise_config::GoDuration;
 use prometheus_client::registry::Registry;
 

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use evictwise_cluster::{ApiServer, Connection};
+use evictwise_client::{ApiServer, Connection};
 use evictwise_config::GoDuration;
 use evictwise_webhook::{Undone, undo_surges};
 

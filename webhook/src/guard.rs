@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use evictwise_certs::Credentials;
-use evictwise_cluster::ledger::Ledger;
-use evictwise_cluster::{ApiServer, Events, Learner, Mirror, Outcomes, Reading};
+use evictwise_client::ledger::Ledger;
+use evictwise_client::{ApiServer, Events, Learner, Mirror, Outcomes, Reading};
 use evictwise_config::Reloader;
 use evictwise_model::Kind;
 use evictwise_placement::SchedulerConfig;

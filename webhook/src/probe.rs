@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictwise_cluster::{Evicted, Eviction};
+use evictwise_client::{Evicted, Eviction};
 use tokio::time::sleep;
 
 use crate::Guard;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use evictwise_cluster::{Event, Subject};
+use evictwise_client::{Event, Subject};
 use evictwise_model::{Kind, Meta, Timestamp};
 use evictwise_rules::{AuditRecord, Cause, Outcome, Rule, Verdict};
 

@@ -5,7 +5,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use evictwise_cluster::ApiServer;
+use evictwise_client::ApiServer;
 use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;

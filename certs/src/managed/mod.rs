@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
-use evictwise_cluster::ApiServer;
+use evictwise_client::ApiServer;
 use kube::api::PatchParams;
 use prometheus_client::metrics::counter::Counter;
 

@@ -1,6 +1,6 @@
 //! The keyring's home in a Secret.
 
-use evictwise_cluster::ApiServer;
+use evictwise_client::ApiServer;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Patch, PatchParams};

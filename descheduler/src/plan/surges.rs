@@ -1,7 +1,7 @@
 //! Pods that their Deployment cannot spare, and that a guard would move by a surge.
 
 use evictwise_model::Kind;
-use evictwise_rules::surge::{Slot, Slots, Surroundings};
+use evictwise_rules::surge::{Slot, Slots, SurgeContext};
 use evictwise_rules::{Case, Cause, Mode, Refusal};
 
 use super::{Input, Why};
@@ -18,7 +18,7 @@ pub(super) fn need(case: &Case, input: &Input) -> Option<Cause> {
 /// `slots` are those of this cycle's surges. The guard knows of others, and has the last word.
 pub(super) fn admit(case: &Case, cause: Cause, input: &Input, slots: &Slots) -> Result<Slot, Why> {
     let around =
-        Surroundings { slots, ..Surroundings::new(input.now, input.scheduler, input.memory) };
+        SurgeContext { slots, ..SurgeContext::new(input.now, input.scheduler, input.memory) };
     case.surge(&cause, &around).map(|start| start.slot).map_err(|obstacle| {
         Why::Rule(Box::new(Refusal { obstacle: Some(obstacle), ..case.refusal(cause, None) }))
     })

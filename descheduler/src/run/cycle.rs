@@ -2,7 +2,7 @@
 
 use std::{ops::DerefMut, sync::Arc, time::Duration};
 
-use evictwise_cluster::{ApiServer, Events, Outcomes, Permission, Reading, rbac_rules};
+use evictwise_client::{ApiServer, Events, Outcomes, Permission, Reading, rbac_rules};
 use evictwise_model::{Cluster, Kind, Timestamp};
 use evictwise_placement::SchedulerConfig;
 use tokio::{runtime::Handle, task::spawn_blocking, time::Instant};

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use evictwise_cluster::{ApiServer, Request, Resource, Verb};
+use evictwise_client::{ApiServer, Request, Resource, Verb};
 use evictwise_model::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -17,7 +17,7 @@ use tracing::{info, warn};
 
 use super::{Election, Error};
 
-type ApiResult<T> = Result<T, evictwise_cluster::Error>;
+type ApiResult<T> = Result<T, evictwise_client::Error>;
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -1,4 +1,4 @@
-use evictwise_cluster::rbac_rules;
+use evictwise_client::rbac_rules;
 
 use crate::policy::Invalid;
 
@@ -10,7 +10,7 @@ pub enum Error {
     #[error(transparent)]
     File(#[from] evictwise_config::Error),
     #[error("{}", with_cure(.0))]
-    Cluster(evictwise_cluster::Error),
+    Cluster(evictwise_client::Error),
     #[error(transparent)]
     Serving(#[from] evictwise_certs::Error),
     #[error("the policy's priority threshold is the PriorityClass {0:?}, which {1}")]
@@ -21,13 +21,13 @@ pub enum Error {
     Cycle(#[from] tokio::task::JoinError),
 }
 
-impl From<evictwise_cluster::Error> for Error {
-    fn from(error: evictwise_cluster::Error) -> Self {
+impl From<evictwise_client::Error> for Error {
+    fn from(error: evictwise_client::Error) -> Self {
         Self::Cluster(error)
     }
 }
 
-pub(super) fn with_cure(error: &evictwise_cluster::Error) -> String {
+pub(super) fn with_cure(error: &evictwise_client::Error) -> String {
     match error.missing_permission() {
         Some(permission) => {
             format!("{error}\nAdd to its role:\n{}", rbac_rules([permission]).trim_end())

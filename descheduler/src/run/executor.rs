@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use evictwise_cluster::{ApiServer, Evicted, Eviction, Outcomes};
+use evictwise_client::{ApiServer, Evicted, Eviction, Outcomes};
 use evictwise_model::{Pod, Timestamp};
 use evictwise_rules::Rule;
 use evictwise_rules::learning::{Followed, Memory};
@@ -33,7 +33,7 @@ pub(super) struct Evicting {
 #[derive(Default)]
 pub(super) struct Progress {
     /// The first error that was no verdict on the pod.
-    pub failure: Option<evictwise_cluster::Error>,
+    pub failure: Option<evictwise_client::Error>,
     requests: u32,
     first_request: Option<Instant>,
     strategy_start: Option<Instant>,
@@ -173,7 +173,7 @@ impl Evicting {
         &mut self,
         planned: &Move,
         pod: &Pod,
-        result: Result<Evicted, evictwise_cluster::Error>,
+        result: Result<Evicted, evictwise_client::Error>,
     ) -> Answer {
         match result {
             Ok(Evicted::Done) => {
@@ -199,12 +199,7 @@ impl Evicting {
         }
     }
 
-    fn after_error(
-        &mut self,
-        planned: &Move,
-        pod: &Pod,
-        error: evictwise_cluster::Error,
-    ) -> Answer {
+    fn after_error(&mut self, planned: &Move, pod: &Pod, error: evictwise_client::Error) -> Answer {
         let message = error.to_string();
         self.reporter.failed(planned, &message);
         match Failure::of(error.code(), &message) {

@@ -20,7 +20,7 @@ mod usage;
 use std::{sync::Arc, time::Duration};
 
 use evictwise_certs::{ServingCertificate, TlsListener};
-use evictwise_cluster::{ApiServer, Learner, Outcomes};
+use evictwise_client::{ApiServer, Learner, Outcomes};
 use prometheus_client::registry::Registry;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{info, warn};

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use evictwise_cluster::{Change, Mirror, Reading};
+use evictwise_client::{Change, Mirror, Reading};
 use tokio::sync::{Notify, broadcast};
 use tokio::time::{self, Instant, MissedTickBehavior};
 use tracing::{debug, warn};

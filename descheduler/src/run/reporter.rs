@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use evictwise_cluster::{Event, Events, Subject};
+use evictwise_client::{Event, Events, Subject};
 use evictwise_rules::learning::Observation;
 use tracing::{debug, info};
 

@@ -1,6 +1,6 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use evictwise_cluster::Connection;
+use evictwise_client::Connection;
 use evictwise_model::Selector;
 use evictwise_placement::SchedulerConfig;
 

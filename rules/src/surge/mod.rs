@@ -19,7 +19,7 @@ mod step;
 
 pub use obstacle::Obstacle;
 pub use slots::{Slot, Slots};
-pub use start::{Start, Surroundings};
+pub use start::{Start, SurgeContext};
 pub use state::{
     Attempt, MARKED, MARKER, STATE, Setback, State, UnreadableState, is_marked, marked_pods,
 };

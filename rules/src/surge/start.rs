@@ -11,7 +11,7 @@ use crate::{BudgetBlock, Case, Cause, Forecast, NodeState};
 
 /// What a decision on a surge needs beyond the [`Case`].
 #[derive(Clone, Debug)]
-pub struct Surroundings<'a> {
+pub struct SurgeContext<'a> {
     pub now: Timestamp,
     pub scheduler: &'a SchedulerConfig,
     pub memory: &'a Memory,
@@ -20,7 +20,7 @@ pub struct Surroundings<'a> {
     pub veto: Option<Obstacle>,
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> SurgeContext<'a> {
     /// Those of a guard that may surge and has no surge under way.
     pub fn new(now: Timestamp, scheduler: &'a SchedulerConfig, memory: &'a Memory) -> Self {
         Self { now, scheduler, memory, slots: Slots::NONE, veto: None }
@@ -39,7 +39,7 @@ pub struct Start {
 
 impl Case<'_> {
     /// The surge that would move a pod held for its workload's size, wherever the replacement lands.
-    pub fn surge(&self, cause: &Cause, around: &Surroundings) -> Result<Start, Obstacle> {
+    pub fn surge(&self, cause: &Cause, around: &SurgeContext) -> Result<Start, Obstacle> {
         let workload = self.workload.as_ref().filter(|it| it.builtin() == Some(Kind::Deployment));
         let deployment = workload.ok_or(Obstacle::NotADeployment).map(|_| self.owner)?;
         let deployment = deployment.ok_or(Obstacle::UnknownDeployment)?;
@@ -92,7 +92,7 @@ impl Case<'_> {
     /// Where the replacement would land while the pod still runs, unless that rules a surge out.
     pub(crate) fn surge_landing(
         &self,
-        around: &Surroundings,
+        around: &SurgeContext,
         wants_move: bool,
     ) -> Result<String, Obstacle> {
         let predictor = Predictor::new(self.cluster, around.scheduler);

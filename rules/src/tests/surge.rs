@@ -4,7 +4,7 @@ use evictwise_model::Timestamp;
 
 use super::*;
 use crate::learning::Memory;
-use crate::surge::{Obstacle, STATE, Slot, Slots, State, Surroundings};
+use crate::surge::{Obstacle, STATE, Slot, Slots, State, SurgeContext};
 
 pub(super) fn at(second: u64) -> Timestamp {
     "2025-06-01T00:00:00Z".parse::<Timestamp>().unwrap() + Duration::from_secs(second)
@@ -23,7 +23,7 @@ impl Scene {
     pub(super) fn surge_verdict(&self, pod: &str, now: Timestamp) -> Verdict {
         self.examine(pod, |case, history| {
             let (scheduler, memory) = (SchedulerConfig::default(), Memory::default());
-            let case = case.clone().with_surge(Surroundings::new(now, &scheduler, &memory));
+            let case = case.clone().with_surge(SurgeContext::new(now, &scheduler, &memory));
             let prediction = Predictor::new(case.cluster, &scheduler).evict(case.pod);
             case.decide(self.caller, history, || Forecast::new(case.cluster, case.pod, &prediction))
         })

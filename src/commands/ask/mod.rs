@@ -38,7 +38,7 @@ impl SetupArgs {
     /// Reads the configuration and then the cluster, whose time becomes that of the setup.
     async fn load_with(&self, source: &SourceArgs) -> anyhow::Result<(Setup, Source)> {
         // What the cluster crate would log comes back as the report's warnings.
-        logging::init(LogFormat::Text, "warn,evictwise_cluster=error")?;
+        logging::init(LogFormat::Text, "warn,evictwise_client=error")?;
         let guard = self.guard_config.as_deref().map(GuardConfig::load).transpose()?;
         let (guard, scheduler) = (guard.unwrap_or_default(), self.scheduler.load()?);
         let source = source.read(None).await?;

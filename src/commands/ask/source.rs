@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::anyhow;
-use evictwise_cluster::{ApiServer, Connection, Error, LoadObserver, Reading};
+use evictwise_client::{ApiServer, Connection, Error, LoadObserver, Reading};
 use evictwise_inspect::input::{self, Observed, Reader};
 use evictwise_inspect::snapshot::Snapshot;
 use evictwise_model::{Kind, Timestamp};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
-use evictwise_cluster::Connection;
+use evictwise_client::Connection;
 use evictwise_config::GoDuration;
 use evictwise_descheduler::run::{Election, PolicySource, Rate, Serving, Settings};
 use tracing::warn;

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use evictwise_cluster::{Change, Mirror, Reading, rbac_rules};
+use evictwise_client::{Change, Mirror, Reading, rbac_rules};
 use evictwise_model::{Cluster, Kind};
 
 use super::*;

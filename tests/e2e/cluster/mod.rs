@@ -8,7 +8,7 @@ use std::{
     sync::LazyLock,
 };
 
-use evictwise_cluster::{ApiServer, Connection};
+use evictwise_client::{ApiServer, Connection};
 use evictwise_testbed::*;
 use tokio::runtime::Runtime;
 

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use evictwise_cluster::{
+use evictwise_client::{
     Event, Events, Evicted, Eviction, LoadObserver, Reading, Record, Store, Subject, Written,
 };
 use evictwise_model::Kind;

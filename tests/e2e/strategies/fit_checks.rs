@@ -4,7 +4,7 @@
 #[path = "../../../examples/gpu.rs"]
 mod gpu;
 
-use evictwise_cluster::Connection;
+use evictwise_client::Connection;
 use evictwise_descheduler::run::{self, PolicySource, Settings};
 
 use super::*;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use evictwise_cluster::ledger::Sheet;
-use evictwise_cluster::{Error, Stored, Written};
+use evictwise_client::ledger::Sheet;
+use evictwise_client::{Error, Stored, Written};
 use evictwise_model::{Cluster, Controller, Pod, Timestamp, Workload};
 use evictwise_rules::{BudgetBlock, Case, Exemption, Verdict};
 use futures::{StreamExt, TryStreamExt, stream};

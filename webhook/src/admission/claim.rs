@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictwise_cluster::ledger::Sheet;
-use evictwise_cluster::{ApiServer, Error};
+use evictwise_client::ledger::Sheet;
+use evictwise_client::{ApiServer, Error};
 use evictwise_model::{Pod, Timestamp, Uid};
 use evictwise_placement::Predictor;
 use evictwise_rules::learning::Followed;
-use evictwise_rules::surge::Surroundings;
+use evictwise_rules::surge::SurgeContext;
 use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History, Rule, Verdict};
 
 use crate::Guard;
@@ -56,10 +56,10 @@ impl Claim {
         let held: Vec<_> =
             holds.filter_map(|hold| Some((hold.rule.parse().ok()?, hold.age(now)))).collect();
         let (slots, memory) = (guard.surges.slots.last_seen(), guard.outcomes.memory());
-        let case = &case.clone().with_surge(Surroundings {
+        let case = &case.clone().with_surge(SurgeContext {
             slots: &slots,
             veto: guard.surge_veto(case.cluster),
-            ..Surroundings::new(now, &guard.scheduler, &memory)
+            ..SurgeContext::new(now, &guard.scheduler, &memory)
         });
         let (cluster, pod, wants_move) = (case.cluster, case.pod, case.wants_move(self.caller));
         let predictor = Predictor::new(cluster, &guard.scheduler);

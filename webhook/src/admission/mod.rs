@@ -10,7 +10,7 @@ mod queue;
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictwise_cluster::ledger::MAX_STALENESS;
+use evictwise_client::ledger::MAX_STALENESS;
 use evictwise_model::{Timestamp, Workload};
 use evictwise_rules::{CallerKind, Case, Exemption, GuardConfig, Mode, Outcome, Refusal, Verdict};
 pub use queue::Queues;

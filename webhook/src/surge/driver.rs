@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use evictwise_cluster::ledger::{Ledger, SheetFull};
-use evictwise_cluster::{ApiServer, Evicted, Eviction, Written};
+use evictwise_client::ledger::{Ledger, SheetFull};
+use evictwise_client::{ApiServer, Evicted, Eviction, Written};
 use evictwise_model::{Cluster, Kind, Meta, Object, Pod, Timestamp, Uid};
 use evictwise_rules::SurgeLimits;
 use evictwise_rules::surge::{Reason, Slot, State, Step, Surge, UnreadableState, Wait, is_marked};
@@ -34,7 +34,7 @@ pub enum Progress {
 #[derive(Debug, thiserror::Error)]
 pub enum Hitch {
     #[error(transparent)]
-    Api(#[from] evictwise_cluster::Error),
+    Api(#[from] evictwise_client::Error),
     #[error(transparent)]
     State(#[from] UnreadableState),
     #[error(transparent)]

@@ -18,7 +18,7 @@ mod start;
 mod story;
 mod undo;
 
-use evictwise_cluster::ApiServer;
+use evictwise_client::ApiServer;
 use prometheus_client::registry::Registry;
 use tokio::sync::Notify;
 pub use undo::{Undone, undo_surges};

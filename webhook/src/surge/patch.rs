@@ -1,6 +1,6 @@
 //! The three changes that a surge makes to a pod. Each applies only to the version that was read.
 
-use evictwise_cluster::{ApiServer, Error, Request, Verb, Written};
+use evictwise_client::{ApiServer, Error, Request, Verb, Written};
 use evictwise_model::{Kind, Pod, well_known::TEMPLATE_HASH};
 use evictwise_rules::surge::{MARKED, MARKER, STATE, Start, State};
 use serde_json::{Value, json};

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use evictwise_cluster::{ApiServer, Error, Record, Store};
+use evictwise_client::{ApiServer, Error, Record, Store};
 use evictwise_rules::SurgeLimits;
 use evictwise_rules::surge::{Obstacle, Slot, Slots};
 use parking_lot::Mutex;

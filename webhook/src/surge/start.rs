@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictwise_cluster::{Error, Written};
+use evictwise_client::{Error, Written};
 use evictwise_model::{Cluster, Kind, Timestamp};
 use evictwise_rules::Verdict;
 use evictwise_rules::surge::{Obstacle, Start, is_marked};

@@ -1,6 +1,6 @@
 //! A turn in a surge as one value, from which its Event, audit record and metric derive.
 
-use evictwise_cluster::{Event, Subject};
+use evictwise_client::{Event, Subject};
 use evictwise_model::{Kind, Meta, Name, Timestamp, Workload};
 use evictwise_rules::surge::{Reason, Slot, Surge};
 use serde::Serialize;

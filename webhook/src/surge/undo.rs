@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evictwise_cluster::ledger::Ledger;
-use evictwise_cluster::{ApiServer, Error, Events};
+use evictwise_client::ledger::Ledger;
+use evictwise_client::{ApiServer, Error, Events};
 use evictwise_model::Meta;
 use evictwise_rules::SurgeLimits;
 use evictwise_rules::surge::{MARKED, MARKER};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use evictwise_cluster::{ApiServer, Request, Resource, Verb};
+use evictwise_client::{ApiServer, Request, Resource, Verb};
 use evictwise_model::{Name, Quantity, Resources};
 use serde::Deserialize;
 

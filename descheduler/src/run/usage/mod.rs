@@ -5,7 +5,7 @@ mod prometheus;
 
 use std::{collections::HashMap, time::Duration};
 
-use evictwise_cluster::ApiServer;
+use evictwise_client::ApiServer;
 use evictwise_model::{Name, Resources};
 use tracing::warn;
 
@@ -19,7 +19,7 @@ pub(super) const SAMPLE_PERIOD: Duration = Duration::from_secs(5);
 #[derive(Debug, thiserror::Error)]
 enum UsageError {
     #[error("{}", with_cure(.0))]
-    Cluster(#[from] evictwise_cluster::Error),
+    Cluster(#[from] evictwise_client::Error),
     #[error("{0}")]
     Other(String),
 }

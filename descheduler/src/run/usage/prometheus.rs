@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, error::Error, iter, time::Duration};
 
-use evictwise_cluster::{ApiServer, Request, Resource, Verb};
+use evictwise_client::{ApiServer, Request, Resource, Verb};
 use evictwise_model::Name;
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::api::core::v1::Secret;
