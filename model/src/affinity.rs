@@ -101,7 +101,7 @@ pub struct WeightedTerm {
     pub term: AffinityTerm,
 }
 
-/// One direction of inter-pod affinity: attraction or repulsion.
+/// The terms of either `podAffinity` or `podAntiAffinity`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodRules {

@@ -26,7 +26,7 @@ pub struct Controller {
     pub claim_templates: Vec<Name>,
     /// A replacement is created only once the old pod has stopped.
     pub replaces_after_exit: bool,
-    /// How many more evictions a Job outlives. `None` if they do not count, as for other kinds.
+    /// How many more evictions a Job takes without failing. `None` if they do not count, as for other kinds.
     pub retries_left: Option<u32>,
     pub status: ControllerStatus,
 }

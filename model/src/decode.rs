@@ -7,7 +7,7 @@ use crate::{
     Kind, Name, Object, Page,
     intern::Pools,
     page,
-    wire::{self, ApiObject, Task},
+    wire::{self, ApiObject, KindOperation},
 };
 
 /// Decodes objects. Keep one for as long as its objects live: what it decodes shares memory.
@@ -38,7 +38,7 @@ impl Decoder {
     pub fn decode_page(&mut self, kind: Kind, json: &[u8]) -> serde_json::Result<Page> {
         let json = str::from_utf8(json).map_err(serde_json::Error::custom)?;
         wire::for_kind(kind, DecodeAll { kind, json, pools: &mut self.pools }).or_else(|_| {
-            // Setting each object apart takes a second pass, so it waits for an odd one.
+            // Decoding each object on its own takes a second pass, so do that only when one fails.
             page::read(json, |item: &RawValue| self.decode(kind, item.get()))
         })
     }
@@ -75,7 +75,7 @@ struct DecodeOne<'a> {
     pools: &'a mut Pools,
 }
 
-impl Task for DecodeOne<'_> {
+impl KindOperation for DecodeOne<'_> {
     type Output = serde_json::Result<Object>;
 
     fn run<T: ApiObject>(self) -> Self::Output {
@@ -89,7 +89,7 @@ struct DecodeAll<'a> {
     pools: &'a mut Pools,
 }
 
-impl Task for DecodeAll<'_> {
+impl KindOperation for DecodeAll<'_> {
     type Output = serde_json::Result<Page>;
 
     fn run<T: ApiObject>(self) -> Self::Output {
@@ -99,7 +99,7 @@ impl Task for DecodeAll<'_> {
 
 struct Reserialize<'a>(&'a str);
 
-impl Task for Reserialize<'_> {
+impl KindOperation for Reserialize<'_> {
     type Output = serde_json::Result<Value>;
 
     fn run<T: ApiObject>(self) -> Self::Output {

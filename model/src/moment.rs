@@ -2,8 +2,7 @@
 
 use crate::Timestamp;
 
-/// A whole second or no time at all, in a third of the room of an `Option<Timestamp>`, and ordered
-/// as that is.
+/// A compact `Option<Timestamp>` in whole seconds, with the same order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment(i64);
 
@@ -13,7 +12,7 @@ impl Moment {
     }
 }
 
-/// No time: no timestamp is this old.
+/// Stands for `None`. It is below the range of [`Timestamp`].
 impl Default for Moment {
     fn default() -> Self {
         Moment(i64::MIN)

@@ -38,7 +38,7 @@ pub struct Budget {
     pub desired_healthy: i32,
 }
 
-/// Kinds whose value keeps no [`Meta`] carry it alongside, until the cluster files them.
+/// Kinds whose value keeps no [`Meta`] carry it alongside, until the cluster stores them by name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Object {
     Pod(Pod),

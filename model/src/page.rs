@@ -14,7 +14,7 @@ type Item = Result<Object, DecodeError>;
 /// One page of a list.
 #[derive(Debug)]
 pub struct Page {
-    /// An odd object fails alone, not with its page.
+    /// An object that cannot be decoded does not fail its page.
     pub items: Vec<Item>,
     pub resource_version: String,
     /// Empty on the last page.

@@ -2,40 +2,41 @@
 //!
 //! A [`Predictor`] builds the replacement that a controller will create, and runs the scheduler's
 //! filters and scores for it against the cluster as the scheduler will then see it. It only reads
-//! the cluster: what differs at that moment is laid over it in a view.
+//! the cluster: what will differ by then, such as the old pod being gone, is kept in an overlay.
 
-mod attempt;
 mod check;
-mod claims;
 mod config_file;
+mod context;
+mod cycle;
+mod domain_counts;
 mod doubt;
 mod filter;
+mod mounts;
+mod overlay;
+mod pending;
 mod prediction;
 mod predictor;
 mod preemption;
 mod profile;
-mod queue;
+mod quick_checks;
 mod rejection;
 mod replacement;
-mod round;
 mod sampling;
+mod schedule_result;
 mod score;
 mod spread;
-mod stall;
-mod survey;
-mod tally;
-mod view;
+mod start_blocker;
 
 pub use check::{Check, Checks, ResourceScope};
 pub use doubt::Doubt;
 pub use prediction::{Landing, Prediction};
 pub use predictor::Predictor;
 pub use profile::{DefaultSpread, Extender, FitScoring, Plugin, Profile, SchedulerConfig};
+pub use quick_checks::{SpreadCount, fits_any_node, spread_counts, volume_doubt};
 pub use rejection::Rejection;
 pub use replacement::{Replacement, Timing};
-pub use round::{PluginScores, Round};
-pub use stall::Stall;
+pub use schedule_result::{PluginScores, ScheduleResult};
+pub use start_blocker::StartBlocker;
 
 #[cfg(test)]
 mod tests;
-pub use survey::{SpreadCount, screen, spread_counts, volume_doubt};

@@ -2,7 +2,7 @@
 
 use evictwise_model::{Cluster, Name, NodeId};
 
-use crate::{Doubt, Replacement, Round, sampling};
+use crate::{Doubt, Replacement, ScheduleResult, sampling};
 
 /// How many nodes a description names.
 const NAMED_NODES: usize = 3;
@@ -16,7 +16,7 @@ pub enum Landing {
     /// The scheduler scores a sample of the nodes that fit. These have the top score of all, but
     /// may not be in it: see [`Prediction::possible_nodes`].
     Sampled(Vec<NodeId>),
-    /// No node has room, so pods of lower priority are pushed off one of these.
+    /// No node has room, so pods of lower priority are preempted on one of these.
     Preempts(Vec<NodeId>),
     /// It stays Pending.
     Nowhere,
@@ -73,8 +73,8 @@ pub struct Prediction {
     pub(crate) estimate: Landing,
     pub(crate) doubt: Option<Doubt>,
     pub(crate) returns_for_certain: bool,
-    /// The scheduler's pass that decides: the second, if the first has to wait.
-    pub round: Round,
+    /// The scheduling cycle that places the pod: the retry, if it has to wait for the old pod.
+    pub result: ScheduleResult,
     /// Nothing fits until the old pod has gone.
     pub waits_for_exit: bool,
     /// `None` for [`Landing::NotReplaced`].
@@ -100,13 +100,13 @@ impl Prediction {
 
     /// Whether the scores decide, rather than the filters alone.
     pub fn rests_on_scores(&self) -> bool {
-        self.round.feasible.len() > 1
+        self.result.feasible.len() > 1
     }
 
     /// Every node that the estimate allows, which for a sample is more than the best ones.
     pub fn possible_nodes(&self) -> Vec<NodeId> {
-        match (&self.estimate, self.round.sample_size) {
-            (Landing::Sampled(_), Some(size)) => sampling::possible_winners(&self.round, size),
+        match (&self.estimate, self.result.sample_size) {
+            (Landing::Sampled(_), Some(size)) => sampling::possible_winners(&self.result, size),
             (landing, _) => landing.nodes().to_vec(),
         }
     }
@@ -114,8 +114,8 @@ impl Prediction {
     /// The estimate's nodes with their chances, which sum to about 1, the best nodes first. Under
     /// sampling they assume that every sample is equally likely.
     pub fn chances(&self) -> Vec<(NodeId, f64)> {
-        match (&self.estimate, self.round.sample_size) {
-            (Landing::Sampled(_), Some(size)) => sampling::chances(&self.round, size),
+        match (&self.estimate, self.result.sample_size) {
+            (Landing::Sampled(_), Some(size)) => sampling::chances(&self.result, size),
             (landing, _) => landing
                 .nodes()
                 .iter()

@@ -1,16 +1,15 @@
-//! Follows a replacement through the scheduler.
+//! Predicts where a replacement is scheduled.
 
 use std::sync::LazyLock;
 
 use evictwise_model::{Cluster, Kind, NodeId, Pod, well_known::TEMPLATE_HASH};
 
 use crate::{
-    Checks, Doubt, Landing, Prediction, Profile, Rejection, Replacement, Round, SchedulerConfig,
-    Timing, attempt::Attempt, claims::mounts, preemption, queue, replacement::is_written_off,
-    view::View,
+    Checks, Doubt, Landing, Prediction, Rejection, Replacement, ScheduleResult, SchedulerConfig,
+    Timing, context::SchedulingContext, cycle, mounts::mounts, overlay::ClusterOverlay, pending,
+    preemption, profile::STOCK_PROFILE, replacement::is_already_replaced,
 };
 
-pub(crate) static STOCK_PROFILE: LazyLock<Profile> = LazyLock::new(Profile::default);
 static ALL_CHECKS: LazyLock<Checks> = LazyLock::new(Checks::default);
 
 #[derive(Clone, Copy)]
@@ -20,18 +19,18 @@ pub struct Predictor<'a> {
     checks: &'a Checks,
 }
 
-/// One pass of the scheduler and what comes of it.
-struct Pass {
-    round: Round,
+/// One scheduling cycle, and where it puts the pod.
+struct CycleOutcome {
+    result: ScheduleResult,
     landing: Landing,
-    /// No pending pod can get in between and change the scores.
+    /// No pending pod can be scheduled first in a way that is not known.
     is_uncontended: bool,
 }
 
-impl Pass {
+impl CycleOutcome {
     fn is_sure_of(&self, node: NodeId) -> bool {
         self.landing == Landing::Node(node)
-            && (self.is_uncontended || self.round.feasible.len() == 1)
+            && (self.is_uncontended || self.result.feasible.len() == 1)
     }
 }
 
@@ -41,7 +40,7 @@ impl Prediction {
             estimate: Landing::NotReplaced,
             doubt: None,
             returns_for_certain: false,
-            round: Round::default(),
+            result: ScheduleResult::default(),
             waits_for_exit: false,
             replacement: None,
         }
@@ -62,106 +61,118 @@ impl<'a> Predictor<'a> {
     /// Where the replacement lands if the pod is evicted now. The pod may be a fresher copy than
     /// the cluster's.
     pub fn evict(&self, old: &Pod) -> Prediction {
-        self.follow(old, Replacement::of(self.cluster, old).filter(|_| !is_written_off(old)))
+        self.predict(old, Replacement::of(self.cluster, old).filter(|_| !is_already_replaced(old)))
     }
 
     /// Where the replacement lands if the pod is released from its ReplicaSet and keeps running.
     pub fn surge(&self, old: &Pod) -> Prediction {
         let replacement = Replacement::of(self.cluster, old);
-        self.follow(old, replacement.map(|new| Replacement { timing: Timing::WhileRunning, ..new }))
+        self.predict(
+            old,
+            replacement.map(|new| Replacement { timing: Timing::WhileRunning, ..new }),
+        )
     }
 
-    /// Where the scheduler would put this very pod. If the cluster has it, it is left out.
+    /// Where the scheduler would put this pod itself, not a replacement. If the cluster has it, it is left out.
     pub fn schedule(&self, pod: &Pod) -> Prediction {
         let unbound = Pod { node_name: None, ..pod.clone() };
-        self.follow(pod, Some(Replacement { pod: unbound, timing: Timing::AfterExit, doubt: None }))
+        self.predict(
+            pod,
+            Some(Replacement { pod: unbound, timing: Timing::AfterExit, doubt: None }),
+        )
     }
 
-    fn follow(&self, old: &Pod, replacement: Option<Replacement>) -> Prediction {
+    fn predict(&self, old: &Pod, replacement: Option<Replacement>) -> Prediction {
         let Some(new) = &replacement else { return Prediction::not_replaced() };
-        let home = self.cluster.node_of(old).map(|node| node.id);
-        let comes_home = |pass: &Pass| home.is_some_and(|home| pass.is_sure_of(home));
-        let after_exit = || self.pass(old, &new.pod, Timing::AfterExit);
+        let old_node = self.cluster.node_of(old).map(|node| node.id);
+        let comes_back =
+            |outcome: &CycleOutcome| old_node.is_some_and(|old_node| outcome.is_sure_of(old_node));
+        let after_exit = || self.run_cycle(old, &new.pod, Timing::AfterExit);
 
-        let mut pass = self.pass(old, &new.pod, new.timing);
-        let (mut returns, mut waits_for_exit) = (comes_home(&pass), false);
+        let mut outcome = self.run_cycle(old, &new.pod, new.timing);
+        let (mut returns, mut waits_for_exit) = (comes_back(&outcome), false);
         match new.timing {
-            Timing::WhileTerminating | Timing::Racing if pass.landing == Landing::Nowhere => {
-                pass = after_exit();
-                (returns, waits_for_exit) = (comes_home(&pass), pass.landing != Landing::Nowhere);
+            Timing::WhileTerminating | Timing::Racing if outcome.landing == Landing::Nowhere => {
+                outcome = after_exit();
+                (returns, waits_for_exit) =
+                    (comes_back(&outcome), outcome.landing != Landing::Nowhere);
             }
             // A quick exit can let the scheduler see the old pod gone, so both must agree.
-            Timing::WhileTerminating => returns = returns && comes_home(&after_exit()),
+            Timing::WhileTerminating => returns = returns && comes_back(&after_exit()),
             Timing::Racing => {
                 let later = after_exit();
-                returns = returns && comes_home(&later);
-                pass.landing = either(pass.landing, &later.landing);
+                returns = returns && comes_back(&later);
+                outcome.landing = either(outcome.landing, &later.landing);
             }
             Timing::AfterExit | Timing::WhileRunning => {}
         }
         let doubt = (new.doubt.clone().into_iter().chain(self.doubts(&new.pod)))
-            .find(|doubt| pass.round.feasible.len() > 1 || !doubt.only_affects_scores());
+            .find(|doubt| outcome.result.feasible.len() > 1 || !doubt.only_affects_scores());
         Prediction {
-            estimate: pass.landing,
+            estimate: outcome.landing,
             returns_for_certain: returns && doubt.is_none(),
             doubt,
-            round: pass.round,
+            result: outcome.result,
             waits_for_exit,
             replacement,
         }
     }
 
-    fn pass(&self, old: &Pod, pod: &Pod, timing: Timing) -> Pass {
+    fn run_cycle(&self, old: &Pod, pod: &Pod, timing: Timing) -> CycleOutcome {
         if let Some(name) = &pod.node_name {
             return self.bypass_scheduler(name);
         }
         let released;
-        let mut view = View::new(self.cluster);
+        let mut overlay = ClusterOverlay::new(self.cluster);
         let mut freed = None;
         if let Some(stored) = self.cluster.pod_named(&old.meta.namespace, &old.meta.name) {
             match timing {
-                Timing::WhileTerminating | Timing::Racing => view.terminate(stored.id),
+                Timing::WhileTerminating | Timing::Racing => overlay.terminate(stored.id),
                 Timing::AfterExit => {
-                    view.remove(stored.id);
+                    overlay.remove(stored.id);
                     freed = stored.occupies();
                 }
                 Timing::WhileRunning => {
                     let mut relabelled = stored.pod.clone();
                     relabelled.meta.labels = relabelled.meta.labels.without(TEMPLATE_HASH);
                     released = relabelled;
-                    view.remove(stored.id);
-                    stored.occupies().into_iter().for_each(|node| view.add(&released, node));
+                    overlay.remove(stored.id);
+                    stored.occupies().into_iter().for_each(|node| overlay.add(&released, node));
                 }
             }
         }
-        let is_uncontended = queue::place_ahead(&mut view, self.config, pod, freed);
+        let is_uncontended = pending::place_ahead(&mut overlay, self.config, pod, freed);
         let profile = self.config.profile(&pod.spec.scheduler_name).unwrap_or(&STOCK_PROFILE);
-        let attempt = Attempt { view: &view, pod, profile, checks: self.checks };
-        let round = attempt.run();
-        let landing = if round.feasible.is_empty() {
-            let candidates = preemption::candidates(attempt, &round);
+        let context = SchedulingContext { overlay: &overlay, pod, profile, checks: self.checks };
+        let result = cycle::run(context);
+        let landing = if result.feasible.is_empty() {
+            let candidates = preemption::candidates(context, &result);
             if candidates.is_empty() { Landing::Nowhere } else { Landing::Preempts(candidates) }
-        } else if round.sample_size.is_some() {
-            Landing::Sampled(round.best())
+        } else if result.sample_size.is_some() {
+            Landing::Sampled(result.best())
         } else {
-            Landing::among(round.best())
+            Landing::among(result.best())
         };
-        Pass { round, landing, is_uncontended }
+        CycleOutcome { result, landing, is_uncontended }
     }
 
-    fn bypass_scheduler(&self, node_name: &str) -> Pass {
-        let mut round = Round::default();
+    fn bypass_scheduler(&self, node_name: &str) -> CycleOutcome {
+        let mut result = ScheduleResult::default();
         for node in self.cluster.nodes() {
             if node.name() == node_name {
-                (round.feasible, round.totals) = (vec![node.id], vec![0]);
+                (result.feasible, result.totals) = (vec![node.id], vec![0]);
             } else {
-                round.rejected.push((node.id, Rejection::NodeName));
+                result.rejected.push((node.id, Rejection::NodeName));
             }
         }
-        Pass { landing: Landing::among(round.feasible.clone()), round, is_uncontended: true }
+        CycleOutcome {
+            landing: Landing::among(result.feasible.clone()),
+            result,
+            is_uncontended: true,
+        }
     }
 
-    /// What keeps the scheduler's choice for this pod from being known, the gravest first.
+    /// What keeps the scheduler's choice for this pod from being known, doubts about filters first.
     fn doubts(&self, pod: &Pod) -> Vec<Doubt> {
         if pod.node_name.is_some() {
             return Vec::new();
@@ -176,8 +187,7 @@ impl<'a> Predictor<'a> {
         doubts.extend(mounts(cluster, pod).filter_map(|mount| mount.doubt(cluster)));
 
         let selects_namespaces = || {
-            let others =
-                cluster.affinity_towards(&pod.meta.namespace).map(|holders| holders.affinity);
+            let others = cluster.affinity_towards(&pod.meta.namespace).map(|group| group.affinity);
             let mut terms =
                 others.chain(spec.pod_affinity.as_deref()).flat_map(|affinity| affinity.terms());
             terms.any(|term| {
@@ -201,7 +211,7 @@ impl<'a> Predictor<'a> {
     }
 }
 
-/// The landing when either of two passes may be the one that counts.
+/// The landing when either of two cycles may be the one that counts.
 fn either(first: Landing, second: &Landing) -> Landing {
     let mut nodes = [first.nodes(), second.nodes()].concat();
     nodes.sort_unstable();

@@ -1,11 +1,12 @@
-//! Where a pod that fits nowhere could make room by pushing others out.
+//! Where a pod that fits nowhere could make room by preempting others.
 
 use evictwise_model::{NodeId, Unsatisfiable};
 use foldhash::HashSet;
 
 use crate::{
-    Check, Round,
-    attempt::{Attempt, priority},
+    Check, ScheduleResult,
+    context::{SchedulingContext, priority},
+    cycle,
     filter::Filters,
     spread::Spread,
 };
@@ -18,43 +19,45 @@ const TOPOLOGY: [Check; 3] = [Check::Spread, Check::PodAffinity, Check::PodAntiA
 
 /// The nodes that would pass without their pods of lower priority. Which of them the scheduler
 /// picks is not modelled, and past the first hundred any node with such pods is listed.
-pub(crate) fn candidates(attempt: Attempt, round: &Round) -> Vec<NodeId> {
-    if attempt.pod.spec.never_preempts || !attempt.profile.preempts {
+pub(crate) fn candidates(context: SchedulingContext, result: &ScheduleResult) -> Vec<NodeId> {
+    if context.pod.spec.never_preempts || !context.profile.preempts {
         return Vec::new();
     }
-    let curable = round.rejected.iter().filter(|(_, rejection)| rejection.yields_to_preemption());
-    let mut nodes = curable
-        .filter_map(|(id, _)| attempt.view.node(*id))
+    let resolvable =
+        result.rejected.iter().filter(|(_, rejection)| rejection.yields_to_preemption());
+    let mut nodes = resolvable
+        .filter_map(|(id, _)| context.overlay.node(*id))
         .filter(|node| {
-            node.load.lowest_priority().is_some_and(|lowest| lowest < attempt.priority())
+            node.load.lowest_priority().is_some_and(|lowest| lowest < context.priority())
         })
         .peekable();
     if nodes.peek().is_none() {
         return Vec::new();
     }
 
-    // On most nodes the victims mean nothing to the topology checks, so one answer serves them all.
-    let (mut topology, mut local) = (attempt.checks.clone(), attempt.checks.clone());
+    // On most nodes no victim counts in a topology check, so those checks are prepared only once.
+    let (mut topology, mut local) = (context.checks.clone(), context.checks.clone());
     topology.off.extend(Check::ALL.iter().filter(|check| !TOPOLOGY.contains(check)));
     local.off.extend(TOPOLOGY);
-    let with_victims = Filters::prepare(Attempt { checks: &topology, ..attempt });
-    let entangled = entangled_nodes(attempt);
+    let with_victims = Filters::prepare(SchedulingContext { checks: &topology, ..context });
+    let affecting_topology = nodes_affecting_topology(context);
 
     let mut candidates = Vec::new();
     for node in nodes {
-        let is_entangled = entangled.contains(&node.id);
-        if !is_entangled && with_victims.reject(node).is_some() {
+        let affects_topology = affecting_topology.contains(&node.id);
+        if !affects_topology && with_victims.reject(node).is_some() {
             continue;
         }
         let fits_without_victims = || {
-            let mut view = attempt.view.clone();
-            let lower = attempt
-                .view
+            let mut overlay = context.overlay.clone();
+            let lower = context
+                .overlay
                 .pods_on(node.id)
-                .filter(|placed| priority(placed.pod) < attempt.priority());
-            lower.filter_map(|placed| placed.id).for_each(|victim| view.remove(victim));
-            let checks = if is_entangled { attempt.checks } else { &local };
-            Attempt { view: &view, checks, ..attempt }.reject(node.id).is_none()
+                .filter(|placed| priority(placed.pod) < context.priority());
+            lower.filter_map(|placed| placed.id).for_each(|victim| overlay.remove(victim));
+            let checks = if affects_topology { context.checks } else { &local };
+            cycle::reject(SchedulingContext { overlay: &overlay, checks, ..context }, node.id)
+                .is_none()
         };
         if candidates.len() >= ENOUGH_CANDIDATES || fits_without_victims() {
             candidates.push(node.id);
@@ -64,10 +67,10 @@ pub(crate) fn candidates(attempt: Attempt, round: &Round) -> Vec<NodeId> {
 }
 
 /// The nodes with a nominee, or with a pod that one of the topology checks counts.
-fn entangled_nodes(attempt: Attempt) -> HashSet<NodeId> {
-    let Attempt { view, pod, .. } = attempt;
-    let mut nodes: HashSet<_> = attempt.nominees().into_iter().map(|(node, _)| node).collect();
-    if let Some(spread) = Spread::of(attempt, Unsatisfiable::DoNotSchedule) {
+fn nodes_affecting_topology(context: SchedulingContext) -> HashSet<NodeId> {
+    let SchedulingContext { overlay, pod, .. } = context;
+    let mut nodes: HashSet<_> = context.nominees().into_iter().map(|(node, _)| node).collect();
+    if let Some(spread) = Spread::of(context, Unsatisfiable::DoNotSchedule) {
         nodes.extend(
             spread.constraints.iter().flat_map(|(constraint, _)| spread.selected(constraint)),
         );
@@ -78,12 +81,12 @@ fn entangled_nodes(attempt: Attempt) -> HashSet<NodeId> {
         .iter()
         .flat_map(|own| own.affinity.required.iter().chain(&own.anti_affinity.required))
     {
-        nodes.extend(view.pods_selected_by(term, &pod.meta.namespace).map(|placed| placed.node));
+        nodes.extend(overlay.pods_selected_by(term, &pod.meta.namespace).map(|placed| placed.node));
     }
-    for holders in view.affinity_towards(&pod.meta.namespace) {
-        let mut terms = holders.affinity.anti_affinity.required.iter();
-        if terms.any(|term| view.cluster.term_selects(term, holders.namespace, pod)) {
-            nodes.extend(view.nodes_of(&holders));
+    for group in overlay.affinity_towards(&pod.meta.namespace) {
+        let mut terms = group.affinity.anti_affinity.required.iter();
+        if terms.any(|term| overlay.cluster.term_selects(term, group.namespace, pod)) {
+            nodes.extend(overlay.nodes_of(&group));
         }
     }
     nodes

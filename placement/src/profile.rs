@@ -1,10 +1,15 @@
 //! How a scheduler is set up.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use evictwise_model::{Name, NodeAffinity, Resources, SpreadConstraint};
 
 use crate::Doubt;
+
+pub(crate) static STOCK_PROFILE: LazyLock<Profile> = LazyLock::new(Profile::default);
 
 /// The scheduler's plugins that filter or score, under the scheduler's names for them.
 #[derive(

@@ -57,7 +57,7 @@ impl Replacement {
             // A Deployment owns a pod only after a surge has made its replacement.
             (Some(Kind::Deployment), _) => return None,
             (_, Some(controller)) if !wants_replacement(controller, old) => return None,
-            (_, Some(controller)) => new.follow(cluster, controller, old),
+            (_, Some(controller)) => new.apply_template(cluster, controller, old),
             (Some(kind), None) => new.doubt = Some(Doubt::Unreadable(kind)),
             (None, None) if old.is_daemon() => new.pod.node_name.clone_from(&old.node_name),
             (None, None) => new.doubt = Some(Doubt::OtherController(owner.kind.clone())),
@@ -71,7 +71,7 @@ impl Replacement {
         Some(new)
     }
 
-    fn follow(&mut self, cluster: &Cluster, controller: &Controller, old: &Pod) {
+    fn apply_template(&mut self, cluster: &Cluster, controller: &Controller, old: &Pod) {
         let template = &controller.template;
         self.pod.node_name.clone_from(&template.node_name);
         if has_changed(controller, old) {
@@ -86,7 +86,7 @@ impl Replacement {
         }
     }
 
-    /// What admission added to the old pod is the best guide to what it will add again.
+    /// Assumes that admission adds to the new pod what it added to the old one.
     fn build_from_template(&mut self, cluster: &Cluster, controller: &Controller, old: &Pod) {
         let mut labels = controller.template.labels.clone();
         let mut spec = PodSpec::clone(&controller.template.spec);
@@ -149,7 +149,7 @@ fn copy_of(old: &Pod, keeps_name: bool) -> Pod {
 }
 
 /// Its controller has stopped counting it, so deleting it brings no new pod.
-pub(crate) fn is_written_off(pod: &Pod) -> bool {
+pub(crate) fn is_already_replaced(pod: &Pod) -> bool {
     match pod.meta.controller().and_then(|owner| owner.builtin()) {
         Some(Kind::StatefulSet) => false,
         Some(Kind::ReplicaSet | Kind::ReplicationController) => !pod.is_active(),
@@ -217,7 +217,7 @@ fn could_come_from(controller: &Controller, pod: &Pod) -> bool {
         && (template.priority_class.is_empty() || template.priority_class == live.priority_class)
 }
 
-/// An in-place resize is lost with the pod.
+/// The replacement gets the template's requests, not those of an in-place resize.
 fn undo_resize(pod: &mut Pod, template: &PodSpec) {
     let mut containers = pod.spec.containers.to_vec();
     for container in &mut containers {

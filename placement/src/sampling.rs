@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use evictwise_model::NodeId;
 use foldhash::HashMap;
 
-use crate::{Plugin, Profile, Round};
+use crate::{Plugin, Profile, ScheduleResult};
 
 const SMALLEST_SAMPLE: usize = 100;
 
@@ -38,25 +38,26 @@ const RELATIVE: [Plugin; 4] = [
 ///
 /// Relative scores keep their order in every sample but not their gaps. So one node always
 /// outscores another only if its absolute scores sum higher and none of its relative ones is lower.
-pub(crate) fn possible_winners(round: &Round, sample_size: usize) -> Vec<NodeId> {
-    let left_out = round.feasible.len().saturating_sub(sample_size);
-    let relative = RELATIVE.map(|plugin| round.scores.iter().find(|each| each.plugin == plugin));
+pub(crate) fn possible_winners(result: &ScheduleResult, sample_size: usize) -> Vec<NodeId> {
+    let left_out = result.feasible.len().saturating_sub(sample_size);
+    let relative = RELATIVE.map(|plugin| result.scores.iter().find(|each| each.plugin == plugin));
     let mut classes: HashMap<[i64; RELATIVE.len()], Vec<(NodeId, i64)>> = HashMap::default();
-    for (at, (node, total)) in round.feasible.iter().zip(&round.totals).enumerate() {
+    for (at, (node, total)) in result.feasible.iter().zip(&result.totals).enumerate() {
         let class = relative.map(|plugin| plugin.map_or(0, |each| each.scores[at]));
         let absolute = total - class.iter().sum::<i64>();
         classes.entry(class).or_default().push((*node, absolute));
     }
     if classes.len() > MAX_CLASSES {
-        return round.feasible.clone();
+        return result.feasible.clone();
     }
     let mut winners = Vec::new();
     for (class, members) in &classes {
         let no_worse =
             classes.iter().filter(|(other, _)| other.iter().zip(class).all(|(a, b)| a >= b));
-        let mut rivals: Vec<_> =
+        let mut competitors: Vec<_> =
             no_worse.flat_map(|(_, nodes)| nodes).map(|(_, score)| Reverse(*score)).collect();
-        let cutoff = (rivals.len() > left_out).then(|| rivals.select_nth_unstable(left_out).1.0);
+        let cutoff =
+            (competitors.len() > left_out).then(|| competitors.select_nth_unstable(left_out).1.0);
         let survivors =
             members.iter().filter(|(_, absolute)| cutoff.is_none_or(|cutoff| *absolute >= cutoff));
         winners.extend(survivors.map(|(node, _)| *node));
@@ -66,9 +67,9 @@ pub(crate) fn possible_winners(round: &Round, sample_size: usize) -> Vec<NodeId>
 }
 
 /// Each node's chance of winning if every sample were equally likely, the best nodes first.
-pub(crate) fn chances(round: &Round, sample_size: usize) -> Vec<(NodeId, f64)> {
+pub(crate) fn chances(result: &ScheduleResult, sample_size: usize) -> Vec<(NodeId, f64)> {
     let mut ranked: Vec<_> =
-        round.totals.iter().map(|total| Reverse(*total)).zip(&round.feasible).collect();
+        result.totals.iter().map(|total| Reverse(*total)).zip(&result.feasible).collect();
     ranked.sort_unstable();
     let mut chances = Vec::new();
     let (mut unranked, mut all_missed) = (ranked.len(), 1.0);

@@ -2,7 +2,7 @@
 
 use evictwise_config::GoDuration;
 use evictwise_model::{Cluster, Pod, Timestamp};
-use evictwise_placement::{Landing, Prediction, Round};
+use evictwise_placement::{Landing, Prediction, ScheduleResult};
 
 use crate::{Cause, learning::Memory};
 
@@ -20,12 +20,12 @@ pub struct Forecast {
 
 impl Forecast {
     pub fn new(cluster: &Cluster, pod: &Pod, prediction: &Prediction) -> Self {
-        let round = &prediction.round;
+        let result = &prediction.result;
         let objection = match (prediction.landing(), &pod.node_name) {
             (_, Some(node)) if prediction.returns_for_certain() => {
-                Some(Cause::SameNode { node: node.clone(), why: explain(round, "other ") })
+                Some(Cause::SameNode { node: node.clone(), why: explain(result, "other ") })
             }
-            (Ok(Landing::Nowhere), _) => Some(Cause::NoNode { why: explain(round, "") }),
+            (Ok(Landing::Nowhere), _) => Some(Cause::NoNode { why: explain(result, "") }),
             _ => None,
         };
         Self { landing: prediction.describe(cluster), objection }
@@ -54,10 +54,10 @@ impl Forecast {
 }
 
 /// The reason for each group of nodes that will not get the pod.
-fn explain(round: &Round, other: &str) -> String {
+fn explain(result: &ScheduleResult, other: &str) -> String {
     let nodes = |count: usize| format!("{count} {other}node{}", if count == 1 { "" } else { "s" });
-    let outscored = round.feasible.len().saturating_sub(1);
-    let rejections = round.rejections();
+    let outscored = result.feasible.len().saturating_sub(1);
+    let rejections = result.rejections();
     let (named, rest) = rejections.split_at(rejections.len().min(NAMED_GROUPS));
     let groups = [(outscored, "a lower score".to_owned())]
         .into_iter()

@@ -1,7 +1,7 @@
 //! The decision on one pod: the cheap tests first, the predictions last.
 
 use evictwise_model::{PodId, PodRef, WhatIf};
-use evictwise_placement::{Check, Checks, Landing, Prediction, Stall};
+use evictwise_placement::{Check, Checks, Landing, Prediction, StartBlocker};
 use evictwise_rules::{
     CallerKind, Case, Forecast, History, Outcome, learning::Restraint, surge::Slot,
 };
@@ -133,7 +133,7 @@ impl Hearing<'_> {
         }
         // A pod that is down already has nothing to lose, and a restart may be its only cure.
         if (pod.is_ready() || proposal.goal != Goal::Restart)
-            && let Some(stall) = Stall::by_order(scene.cluster, &pod)
+            && let Some(stall) = StartBlocker::by_order(scene.cluster, &pod)
         {
             return Err(Why::Stalls(stall));
         }
@@ -245,7 +245,7 @@ impl Hearing<'_> {
         {
             let nodes = judge(world, slow)?;
             let fits = |node: &_| {
-                course.prediction.round.feasible.contains(node) || course.nodes.contains(node)
+                course.prediction.result.feasible.contains(node) || course.nodes.contains(node)
             };
             nodes.iter().all(fits).then_some(())?;
             course.nodes.extend(nodes);

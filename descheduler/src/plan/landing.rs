@@ -2,8 +2,8 @@
 
 use evictwise_model::{Cluster, Name, NodeId, NodeRef, PodRef};
 use evictwise_placement::{
-    Check, Checks, Doubt, Landing, Prediction, Predictor, Replacement, SchedulerConfig, Stall,
-    screen, volume_doubt,
+    Check, Checks, Doubt, Landing, Prediction, Predictor, Replacement, SchedulerConfig,
+    StartBlocker, fits_any_node, volume_doubt,
 };
 
 use super::{Obstacles, Why, paper, step::Step};
@@ -38,9 +38,9 @@ pub(super) struct Course {
 impl Course {
     /// The scheduler does not ask whether a volume can be attached, so its scores are no safeguard.
     pub fn check_attachment(&self, cluster: &Cluster, pod: PodRef) -> Result<(), Why> {
-        let nodes = || self.nodes.iter().chain(&self.prediction.round.feasible);
+        let nodes = || self.nodes.iter().chain(&self.prediction.result.feasible);
         let left = pod.node.filter(|home| nodes().any(|node| node != home));
-        let stall = left.and_then(|home| Stall::away_from(cluster, &pod, home));
+        let stall = left.and_then(|home| StartBlocker::away_from(cluster, &pod, home));
         stall.map_or(Ok(()), |stall| Err(Why::Stalls(stall)))
     }
 }
@@ -80,7 +80,7 @@ impl Trial<'_> {
         };
         let better =
             nodes.filter(|node| Some(node.id) != pod.node && self.is_better(proposal, *node));
-        screen(cluster, self.scheduler, &self.fit.checks, new, better)
+        fits_any_node(cluster, self.scheduler, &self.fit.checks, new, better)
             .map_err(|counts| Why::NoBetterNode(Obstacles::new(counts)))
     }
 
@@ -98,9 +98,9 @@ impl Trial<'_> {
             return Ok(());
         };
         let can_return = || {
-            let round =
-                Predictor::new(cluster, self.scheduler).with_checks(checks).schedule(&pod).round;
-            pod.node.is_some_and(|home| round.feasible.contains(&home))
+            let result =
+                Predictor::new(cluster, self.scheduler).with_checks(checks).schedule(&pod).result;
+            pod.node.is_some_and(|home| result.feasible.contains(&home))
         };
         let is_safe = goal == Goal::Restart && doubt != Doubt::FreshVolume && can_return();
         if is_safe { Ok(()) } else { Err(Why::UnseenVolume(doubt)) }
@@ -115,16 +115,16 @@ impl Trial<'_> {
         prediction: Prediction,
         checks: &Checks,
     ) -> Result<Course, Why> {
-        let (cluster, round) = (scene.cluster, &prediction.round);
+        let (cluster, result) = (scene.cluster, &prediction.result);
         let is_scored = checks.is_on(Check::Scores);
         let chances = match prediction.estimate() {
             Landing::NotReplaced => {
                 return Ok(Course { prediction, nodes: Vec::new(), seat: None });
             }
-            Landing::Nowhere => return Err(Why::NoNode(Obstacles::of(round))),
+            Landing::Nowhere => return Err(Why::NoNode(Obstacles::of(result))),
             Landing::Preempts(_) => return Err(Why::Preempts),
             _ if is_scored => prediction.chances(),
-            _ => round.feasible.iter().map(|node| (*node, 1.0)).collect(),
+            _ => result.feasible.iter().map(|node| (*node, 1.0)).collect(),
         };
         let objections = self.objections(scene, pod, proposal.goal);
         let fault = |id| self.fault(scene, pod, proposal, &objections, cluster.node(id)?);
@@ -153,8 +153,8 @@ impl Trial<'_> {
             Some(Fault::Check(check, finding)) => Why::Check { node, check: check.into(), finding },
             Some(Fault::SameNode) | None => Why::SameNode {
                 is_certain: prediction.estimate().nodes().len() == 1,
-                outscored: round.feasible.len().saturating_sub(1),
-                obstacles: Obstacles::of(round),
+                outscored: result.feasible.len().saturating_sub(1),
+                obstacles: Obstacles::of(result),
             },
         })
     }

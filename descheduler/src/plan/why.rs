@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, fmt};
 
 use evictwise_model::Name;
-use evictwise_placement::{Doubt, Rejection, Round, Stall};
+use evictwise_placement::{Doubt, Rejection, ScheduleResult, StartBlocker};
 use evictwise_rules::{BudgetBlock, Refusal, Rule, learning::BackOff};
 
 use super::{Limit, Shield};
@@ -63,7 +63,7 @@ pub enum Why {
     },
     UnseenVolume(Doubt),
     /// The replacement would not start.
-    Stalls(Stall),
+    Stalls(StartBlocker),
     /// It is useful only if this cycle's earlier moves turn out one way and not another.
     Deferred,
     /// The eviction was tried, and this was the answer.
@@ -83,9 +83,9 @@ impl Obstacles {
         Self(counts)
     }
 
-    pub(super) fn of(round: &Round) -> Self {
+    pub(super) fn of(result: &ScheduleResult) -> Self {
         Self::new(
-            round
+            result
                 .rejections()
                 .into_iter()
                 .map(|(rejection, nodes)| (rejection.clone(), nodes.len())),

@@ -11,7 +11,7 @@ use std::{
 
 use evictwise_descheduler::plan::paper;
 use evictwise_model::{Budget, Cluster, Name, NodeId, Pod, PodId, Volume, WhatIf};
-use evictwise_placement::{Prediction, Stall};
+use evictwise_placement::{Prediction, StartBlocker};
 use evictwise_rules::{CallerKind, History, Rule};
 
 use super::{Fate, NodeDrain, PodDrain, fate::foregone_fate, unreachable};
@@ -47,10 +47,11 @@ struct Departure {
 }
 
 impl Departure {
-    fn stall(&self, cluster: &Cluster, replacement: PodId) -> Option<Stall> {
+    fn stall(&self, cluster: &Cluster, replacement: PodId) -> Option<StartBlocker> {
         let new = cluster.pod(replacement)?;
         let left = Some(self.home).filter(|home| new.node != Some(*home));
-        Stall::by_order(cluster, &new).or_else(|| Stall::away_from(cluster, &new, left?))
+        StartBlocker::by_order(cluster, &new)
+            .or_else(|| StartBlocker::away_from(cluster, &new, left?))
     }
 }
 

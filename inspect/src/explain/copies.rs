@@ -49,14 +49,16 @@ impl Copies {
         for count in 0..MOST {
             copy.meta.name = format!("{}+{count}", pod.meta.name).into();
             let prediction = Predictor::new(&what_if, scheduler).schedule(&copy);
-            if prediction.round.feasible.is_empty() {
-                let limits = prediction.round.rejections().into_iter();
+            if prediction.result.feasible.is_empty() {
+                let limits = prediction.result.rejections().into_iter();
                 let limits = limits
                     .map(|(why, nodes)| Limit { reason: why.to_string(), node_count: nodes.len() });
                 return Some(Copies { count, limited_by: limits.collect() });
             }
-            let node =
-                paper::likeliest(&what_if, prediction.round.best().into_iter().map(|id| (id, 1.0)));
+            let node = paper::likeliest(
+                &what_if,
+                prediction.result.best().into_iter().map(|id| (id, 1.0)),
+            );
             let node_name = node.and_then(|id| Some(what_if.node(id)?.name().clone()));
             what_if.put_pod(Pod { node_name, ..copy.clone() });
         }

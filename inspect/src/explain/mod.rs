@@ -7,7 +7,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 pub use copies::Copies;
 use evictwise_model::{Cluster, Name, NodeId, Pod, PodId};
-use evictwise_placement::Round;
+use evictwise_placement::ScheduleResult;
 use evictwise_rules::{CallerKind, Decision, History, Refusal, Rule};
 use serde::Serialize;
 
@@ -114,15 +114,15 @@ impl PodAnswer {
             advice: verdict.refusal().filter(|_| verdict.is_refused()).map(Refusal::advice),
             bad_annotations: verdict.bad_annotations.iter().map(ToString::to_string).collect(),
             landing: Destination::new(cluster, &prediction),
-            rejections: rejections(cluster, &prediction.round, named_nodes),
-            feasible_node_count: prediction.round.feasible.len(),
-            scores: scores(cluster, &prediction.round, pod.node_name.as_ref()),
+            rejections: rejections(cluster, &prediction.result, named_nodes),
+            feasible_node_count: prediction.result.feasible.len(),
+            scores: scores(cluster, &prediction.result, pod.node_name.as_ref()),
         }
     }
 }
 
-fn rejections(cluster: &Cluster, round: &Round, named_nodes: usize) -> Vec<Rejected> {
-    let groups = round.rejections().into_iter().map(|(rejection, ids)| {
+fn rejections(cluster: &Cluster, result: &ScheduleResult, named_nodes: usize) -> Vec<Rejected> {
+    let groups = result.rejections().into_iter().map(|(rejection, ids)| {
         let mut names = Vec::from_iter(ids.iter().filter_map(|id| name_of(cluster, *id)));
         names.sort_unstable();
         Rejected {
@@ -135,11 +135,11 @@ fn rejections(cluster: &Cluster, round: &Round, named_nodes: usize) -> Vec<Rejec
     groups.collect()
 }
 
-fn scores(cluster: &Cluster, round: &Round, home: Option<&Name>) -> Vec<NodeScore> {
-    if round.scores.is_empty() {
+fn scores(cluster: &Cluster, result: &ScheduleResult, home: Option<&Name>) -> Vec<NodeScore> {
+    if result.scores.is_empty() {
         return Vec::new();
     }
-    let nodes = round.feasible.iter().zip(&round.totals).enumerate();
+    let nodes = result.feasible.iter().zip(&result.totals).enumerate();
     let mut ranked =
         Vec::from_iter(nodes.filter_map(|(index, (id, total))| {
             Some((Reverse(*total), name_of(cluster, *id)?, index))
@@ -148,7 +148,7 @@ fn scores(cluster: &Cluster, round: &Round, home: Option<&Name>) -> Vec<NodeScor
     let shown = ranked.into_iter().enumerate();
     let shown = shown.filter(|(rank, (_, name, _))| *rank < SCORED_NODES || Some(*name) == home);
     let score = |(_, (Reverse(total), name, index)): (usize, (Reverse<i64>, &Name, usize))| {
-        let plugins = round.scores.iter().map(|each| (each.plugin.into(), each.scores[index]));
+        let plugins = result.scores.iter().map(|each| (each.plugin.into(), each.scores[index]));
         NodeScore { node: name.clone(), total, plugins: plugins.collect() }
     };
     shown.map(score).collect()

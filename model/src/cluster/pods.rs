@@ -63,11 +63,11 @@ pub(super) struct Pods {
     hasher: RandomState,
     pub namespaces: HashMap<Name, NamespaceIndex>,
     /// Affinity that looks beyond its own namespace. The rest is in the namespace's index.
-    far_affinity: Lists<(Name, Arc<PodAffinity>), PodId>,
+    cross_namespace_affinity: Lists<(Name, Arc<PodAffinity>), PodId>,
     pending: Vec<PodId>,
 }
 
-fn far_affinity(pod: &Pod) -> Option<(Name, Arc<PodAffinity>)> {
+fn cross_namespace_affinity(pod: &Pod) -> Option<(Name, Arc<PodAffinity>)> {
     let affinity = pod.spec.pod_affinity.as_ref()?;
     let is_local = affinity.terms().all(AffinityTerm::is_local);
     (!is_local).then(|| (pod.meta.namespace.clone(), Arc::clone(affinity)))
@@ -77,8 +77,8 @@ fn key(pod: &Pod) -> (&str, &str) {
     (&pod.meta.namespace, &pod.meta.name)
 }
 
-/// Whether the indexes by label, owner and affinity file both pods in the same places.
-fn is_filed_alike(one: &Pod, other: &Pod) -> bool {
+/// Whether the indexes by label, owner and affinity list both pods under the same keys.
+fn is_indexed_alike(one: &Pod, other: &Pod) -> bool {
     one.meta.labels == other.meta.labels
         && one.meta.owners == other.meta.owners
         && one.spec.pod_affinity == other.spec.pod_affinity
@@ -97,7 +97,7 @@ impl Cluster {
         let Some(id) = self.pods.id_of(key(&pod)) else { return (self.add_pod(pod), None) };
         let entry = &mut self.pods.entries[id.0 as usize];
         // Most updates change only the status, and finding a pod in a long list takes time.
-        if is_filed_alike(&entry.pod, &pod) && entry.pod.node_name == pod.node_name {
+        if is_indexed_alike(&entry.pod, &pod) && entry.pod.node_name == pod.node_name {
             if let Some(node) = entry.node {
                 self.nodes.recount(node, &entry.pod, &pod);
             }
@@ -113,8 +113,8 @@ impl Cluster {
         let hash_of = |id: &PodId| pods.hasher.hash_one(key(&pods.entries[id.0 as usize].pod));
         pods.ids.insert_unique(pods.hasher.hash_one(key(&pod)), id, hash_of);
         pods.namespaces.entry(pod.meta.namespace.clone()).or_default().add(id, &pod);
-        if let Some(key) = far_affinity(&pod) {
-            pods.far_affinity.add(key, id);
+        if let Some(key) = cross_namespace_affinity(&pod) {
+            pods.cross_namespace_affinity.add(key, id);
         }
         let node = pod.node_name.as_ref().map(|name| self.nodes.bind(name, id, &pod));
         if node.is_none() {
@@ -137,8 +137,8 @@ impl Cluster {
                 pods.namespaces.remove(&pod.meta.namespace);
             }
         }
-        if let Some(key) = far_affinity(&pod) {
-            pods.far_affinity.remove(&key, &id);
+        if let Some(key) = cross_namespace_affinity(&pod) {
+            pods.cross_namespace_affinity.remove(&key, &id);
         }
         match node {
             Some(node) => self.nodes.unbind(node, id, &pod),
@@ -247,7 +247,7 @@ impl Cluster {
                 pods,
             })
         });
-        let far = self.pods.far_affinity.0.iter();
+        let far = self.pods.cross_namespace_affinity.0.iter();
         near.chain(far.map(|((namespace, affinity), pods)| AffinityHolders {
             namespace,
             affinity,

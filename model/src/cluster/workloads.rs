@@ -62,7 +62,7 @@ impl Cluster {
 
     /// The owner of the pod's ReplicaSet, or else the pod's direct controller.
     ///
-    /// Where the ReplicaSet cannot be read, its name and the pod's template hash give away the
+    /// Where the ReplicaSet cannot be read, its name and the pod's template hash identify the
     /// Deployment.
     pub fn workload_of(&self, pod: &Pod) -> Option<Workload> {
         let (namespace, owner) = (&pod.meta.namespace, pod.meta.controller()?);
@@ -113,7 +113,7 @@ impl Cluster {
         controllers.sort_unstable();
         controllers.dedup();
 
-        // Siblings share their owners and labels, so one answer serves a run of them.
+        // Siblings share their owners and labels, so the answer for the previous pod is reused.
         let mut last: Option<(&Pod, bool)> = None;
         let pods = controllers.into_iter().flat_map(|name| self.resolve(index.controlled_by(name)));
         pods.filter(|pod| {

@@ -21,32 +21,32 @@ pub(crate) trait ApiObject: Serialize + DeserializeOwned {
     fn convert(self, kind: Kind, pools: &mut Pools) -> Object;
 }
 
-/// Work that is the same for every kind's type.
-pub(crate) trait Task {
+/// An operation that is generic over a kind's type; [`for_kind`] picks the type.
+pub(crate) trait KindOperation {
     type Output;
 
     fn run<T: ApiObject>(self) -> Self::Output;
 }
 
-pub(crate) fn for_kind<T: Task>(kind: Kind, task: T) -> T::Output {
+pub(crate) fn for_kind<T: KindOperation>(kind: Kind, operation: T) -> T::Output {
     match kind {
-        Kind::Pod => task.run::<pod::Pod>(),
-        Kind::Node => task.run::<node::Node>(),
-        Kind::Namespace => task.run::<small::Namespace>(),
+        Kind::Pod => operation.run::<pod::Pod>(),
+        Kind::Node => operation.run::<node::Node>(),
+        Kind::Namespace => operation.run::<small::Namespace>(),
         Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::Job => {
-            task.run::<controller::Controller>()
+            operation.run::<controller::Controller>()
         }
-        Kind::ReplicationController => task.run::<controller::ReplicationController>(),
-        Kind::Service => task.run::<small::Service>(),
-        Kind::PodDisruptionBudget => task.run::<small::Budget>(),
-        Kind::PriorityClass => task.run::<small::PriorityClass>(),
-        Kind::PersistentVolumeClaim => task.run::<storage::Claim>(),
-        Kind::PersistentVolume => task.run::<storage::Volume>(),
-        Kind::StorageClass => task.run::<storage::Class>(),
-        Kind::CsiNode => task.run::<storage::CsiNode>(),
-        Kind::CsiDriver => task.run::<storage::CsiDriver>(),
-        Kind::CsiStorageCapacity => task.run::<storage::Capacity>(),
-        Kind::VolumeAttachment => task.run::<storage::Attachment>(),
+        Kind::ReplicationController => operation.run::<controller::ReplicationController>(),
+        Kind::Service => operation.run::<small::Service>(),
+        Kind::PodDisruptionBudget => operation.run::<small::Budget>(),
+        Kind::PriorityClass => operation.run::<small::PriorityClass>(),
+        Kind::PersistentVolumeClaim => operation.run::<storage::Claim>(),
+        Kind::PersistentVolume => operation.run::<storage::Volume>(),
+        Kind::StorageClass => operation.run::<storage::Class>(),
+        Kind::CsiNode => operation.run::<storage::CsiNode>(),
+        Kind::CsiDriver => operation.run::<storage::CsiDriver>(),
+        Kind::CsiStorageCapacity => operation.run::<storage::Capacity>(),
+        Kind::VolumeAttachment => operation.run::<storage::Attachment>(),
     }
 }
 

@@ -192,7 +192,7 @@ impl From<ExtenderEntry> for Extender {
 }
 
 impl Profile {
-    /// Keeps the gravest doubt.
+    /// Keeps one doubt, and prefers one about filters to one about scores.
     fn add_doubt(&mut self, doubt: Doubt) {
         self.doubt =
             self.doubt.take().into_iter().chain([doubt]).min_by_key(Doubt::only_affects_scores);

@@ -119,13 +119,15 @@ impl Plugins {
             pre_bind,
             bind,
         ];
-        foreign(&deciding).map(Doubt::UnmodelledFilter).for_each(|doubt| profile.add_doubt(doubt));
+        not_stock(&deciding)
+            .map(Doubt::UnmodelledFilter)
+            .for_each(|doubt| profile.add_doubt(doubt));
         let ranking = [&self.queue_sort, &self.pre_score, &self.score];
-        foreign(&ranking).map(Doubt::UnmodelledScore).for_each(|doubt| profile.add_doubt(doubt));
+        not_stock(&ranking).map(Doubt::UnmodelledScore).for_each(|doubt| profile.add_doubt(doubt));
     }
 }
 
-fn foreign(points: &[&PluginSet]) -> impl Iterator<Item = Name> {
+fn not_stock(points: &[&PluginSet]) -> impl Iterator<Item = Name> {
     let names = points.iter().flat_map(|point| &point.enabled).map(|entry| entry.name.as_str());
     names
         .filter(|name| name.parse::<Plugin>().is_err() && !OTHER_STOCK.contains(name))

@@ -17,10 +17,10 @@ mod volume_zone;
 use evictwise_model::NodeRef;
 
 pub(crate) use self::pod_affinity::is_skipped as skips_pod_affinity;
-use crate::{Check, Plugin, Rejection, attempt::Attempt};
+use crate::{Check, Plugin, Rejection, context::SchedulingContext};
 
 type Filter<'a> = Box<dyn Fn(NodeRef<'_>) -> Option<Rejection> + 'a>;
-type Prepare = for<'a> fn(Attempt<'a>) -> Option<Filter<'a>>;
+type Prepare = for<'a> fn(SchedulingContext<'a>) -> Option<Filter<'a>>;
 
 /// In the scheduler's order, which decides the reason given for a node that fails several.
 const FILTERS: [(Plugin, Check, Prepare); 13] = [
@@ -42,8 +42,8 @@ const FILTERS: [(Plugin, Check, Prepare); 13] = [
 pub(crate) struct Filters<'a>(Vec<Filter<'a>>);
 
 impl<'a> Filters<'a> {
-    pub fn prepare(attempt: Attempt<'a>) -> Self {
-        Filters(prepared(attempt).collect())
+    pub fn prepare(context: SchedulingContext<'a>) -> Self {
+        Filters(prepared(context).collect())
     }
 
     pub fn reject(&self, node: NodeRef) -> Option<Rejection> {
@@ -52,15 +52,15 @@ impl<'a> Filters<'a> {
 }
 
 /// For a single node: the costly filters come last, and are prepared only if it gets that far.
-pub(crate) fn reject_one(attempt: Attempt, node: NodeRef) -> Option<Rejection> {
-    prepared(attempt).find_map(|filter| filter(node))
+pub(crate) fn reject_one(context: SchedulingContext, node: NodeRef) -> Option<Rejection> {
+    prepared(context).find_map(|filter| filter(node))
 }
 
-fn prepared(attempt: Attempt<'_>) -> impl Iterator<Item = Filter<'_>> {
+fn prepared(context: SchedulingContext<'_>) -> impl Iterator<Item = Filter<'_>> {
     let enabled = FILTERS.iter().filter(move |(plugin, check, _)| {
-        attempt.checks.is_on(*check) && !attempt.profile.disabled_filters.contains(plugin)
+        context.checks.is_on(*check) && !context.profile.disabled_filters.contains(plugin)
     });
-    enabled.filter_map(move |(_, _, prepare)| prepare(attempt))
+    enabled.filter_map(move |(_, _, prepare)| prepare(context))
 }
 
 fn filter<'a>(test: impl Fn(NodeRef<'_>) -> Option<Rejection> + 'a) -> Option<Filter<'a>> {

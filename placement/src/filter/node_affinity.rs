@@ -1,10 +1,10 @@
 //! NodeAffinity: the node selector, required affinity, and what the profile adds.
 
 use super::{Filter, filter};
-use crate::{Rejection, attempt::Attempt};
+use crate::{Rejection, context::SchedulingContext};
 
-pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
-    let (spec, added) = (&attempt.pod.spec, &attempt.profile.added_affinity);
+pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    let (spec, added) = (&context.pod.spec, &context.profile.added_affinity);
     if spec.node_selector.is_empty()
         && spec.node_affinity.required.is_none()
         && added.required.is_none()

@@ -3,15 +3,15 @@
 use evictwise_model::HostPort;
 
 use super::{Filter, filter};
-use crate::{Rejection, attempt::Attempt};
+use crate::{Rejection, context::SchedulingContext};
 
 /// Before this version, the scheduler overlooks the ports of sidecars.
 const COUNTS_SIDECARS_SINCE: u32 = 34;
 
-pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
-    let counts_sidecars = attempt.minor_version() >= COUNTS_SIDECARS_SINCE;
+pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    let counts_sidecars = context.minor_version() >= COUNTS_SIDECARS_SINCE;
     let counts = move |port: &&HostPort| counts_sidecars || !port.of_sidecar;
-    let wanted = &attempt.pod.spec.host_ports;
+    let wanted = &context.pod.spec.host_ports;
     wanted.iter().find(counts)?;
     filter(move |node| {
         let is_taken = |port: &&HostPort| {

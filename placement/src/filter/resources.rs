@@ -3,13 +3,13 @@
 use evictwise_model::Resources;
 
 use super::{Filter, filter};
-use crate::{Profile, Rejection, attempt::Attempt};
+use crate::{Profile, Rejection, context::SchedulingContext};
 
-pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
-    let scope = &attempt.checks.resources;
+pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    let scope = &context.checks.resources;
     let counts_pods = scope.includes(Resources::PODS);
-    let requests: Vec<(&str, i64)> = (attempt.pod.spec.demand.requests.iter())
-        .filter(|(resource, _)| scope.includes(resource) && !is_ignored(attempt.profile, resource))
+    let requests: Vec<(&str, i64)> = (context.pod.spec.demand.requests.iter())
+        .filter(|(resource, _)| scope.includes(resource) && !is_ignored(context.profile, resource))
         .collect();
     filter(move |node| {
         if counts_pods && node.load.pods >= node.allocatable.get(Resources::PODS) {

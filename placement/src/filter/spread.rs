@@ -3,12 +3,12 @@
 use evictwise_model::{SpreadConstraint, Topology, Unsatisfiable};
 
 use super::{Filter, filter};
-use crate::{Rejection, attempt::Attempt, spread::Spread};
+use crate::{Rejection, context::SchedulingContext, spread::Spread};
 
-pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
-    let spread = Spread::of(attempt, Unsatisfiable::DoNotSchedule)?;
+pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    let spread = Spread::of(context, Unsatisfiable::DoNotSchedule)?;
     let full: Vec<Vec<bool>> = (spread.constraints.iter())
-        .map(|(constraint, topology)| full_domains(attempt, &spread, constraint, topology))
+        .map(|(constraint, topology)| full_domains(context, &spread, constraint, topology))
         .collect();
     filter(move |node| {
         spread.constraints.iter().zip(&full).find_map(|((constraint, topology), full)| {
@@ -23,7 +23,7 @@ pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
 
 /// For each domain, whether one more pod there would exceed the skew.
 fn full_domains(
-    attempt: Attempt,
+    context: SchedulingContext,
     spread: &Spread,
     constraint: &SpreadConstraint,
     topology: &Topology,
@@ -35,7 +35,7 @@ fn full_domains(
         .min()
         .filter(|_| eligible_counts().count() >= wanted_domains)
         .unwrap_or(0);
-    let labels = &attempt.pod.meta.labels;
+    let labels = &context.pod.meta.labels;
     let itself = i64::from(
         constraint.label_selector.as_ref().is_some_and(|selector| selector.matches(labels)),
     );

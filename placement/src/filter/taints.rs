@@ -3,15 +3,15 @@
 use evictwise_model::Taint;
 
 use super::{Filter, filter};
-use crate::{Rejection, attempt::Attempt};
+use crate::{Rejection, context::SchedulingContext};
 
-pub(super) fn cordon(attempt: Attempt<'_>) -> Option<Filter<'_>> {
-    if attempt.pod.spec.tolerates(&Taint::UNSCHEDULABLE) {
+pub(super) fn cordon(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    if context.pod.spec.tolerates(&Taint::UNSCHEDULABLE) {
         return None;
     }
     filter(|node| node.unschedulable.then_some(Rejection::Cordoned))
 }
 
-pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
-    filter(move |node| attempt.pod.spec.barring_taint(&node).cloned().map(Rejection::Taint))
+pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    filter(move |node| context.pod.spec.barring_taint(&node).cloned().map(Rejection::Taint))
 }

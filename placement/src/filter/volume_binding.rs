@@ -5,7 +5,7 @@ use evictwise_model::{
 };
 
 use super::{Filter, filter, reject_all};
-use crate::{Rejection, attempt::Attempt, claims::known_mounts};
+use crate::{Rejection, context::SchedulingContext, mounts::known_mounts};
 
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 
@@ -20,10 +20,10 @@ struct Unbound<'a> {
     capacities: Option<Vec<&'a StorageCapacity>>,
 }
 
-pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
-    let (cluster, namespace) = (attempt.cluster(), &attempt.pod.meta.namespace);
+pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    let (cluster, namespace) = (context.cluster(), &context.pod.meta.namespace);
     let (mut bound, mut unbound) = (Vec::new(), Vec::new());
-    for mount in known_mounts(cluster, attempt.pod) {
+    for mount in known_mounts(cluster, context.pod) {
         match (mount.claim.filter(|claim| !claim.unusable), mount.volume, mount.class) {
             (Some(_), Some(volume), _) => bound.push((mount.name, volume)),
             (Some(claim), None, Some(class)) if mount.waits_for_consumer() => {

@@ -4,7 +4,7 @@ use evictwise_model::{Claim, Cluster, Name, NodeRef, Pod};
 use foldhash::HashSet;
 
 use super::{Filter, filter};
-use crate::{Rejection, attempt::Attempt, claims::known_mounts, view::View};
+use crate::{Rejection, context::SchedulingContext, mounts::known_mounts, overlay::ClusterOverlay};
 
 /// From this version on, a volume that is still attached counts though no pod uses it.
 const COUNTS_ATTACHMENTS_SINCE: u32 = 32;
@@ -22,40 +22,40 @@ enum Identity<'a> {
     Unbound(&'a Name, Name),
 }
 
-pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
-    let Attempt { view, pod, .. } = attempt;
-    let wanted: HashSet<Attachable> = known_mounts(view.cluster, pod)
+pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    let SchedulingContext { overlay, pod, .. } = context;
+    let wanted: HashSet<Attachable> = known_mounts(overlay.cluster, pod)
         .filter_map(|mount| {
             let provisioner = mount.class.map(|(_, class)| &class.provisioner);
-            attachable(view.cluster, pod, mount.name, mount.claim?, provisioner)
+            attachable(overlay.cluster, pod, mount.name, mount.claim?, provisioner)
         })
         .collect();
     if wanted.is_empty() {
         return None;
     }
-    let counts_attachments = attempt.minor_version() >= COUNTS_ATTACHMENTS_SINCE;
+    let counts_attachments = context.minor_version() >= COUNTS_ATTACHMENTS_SINCE;
     filter(move |node| {
-        let limits = &view.cluster.csi_nodes().named(node.name())?.limits;
+        let limits = &overlay.cluster.csi_nodes().named(node.name())?.limits;
         let at_most =
-            node.load.volume_mounts + view.cluster.attachment_count(node.name()) + wanted.len();
+            node.load.volume_mounts + overlay.cluster.attachment_count(node.name()) + wanted.len();
         let (driver, _) = limits.iter().find(|(driver, limit)| {
             let limit = *limit as usize;
-            at_most > limit && exceeds(view, node, &wanted, driver, limit, counts_attachments)
+            at_most > limit && exceeds(overlay, node, &wanted, driver, limit, counts_attachments)
         })?;
         Some(Rejection::VolumeLimit { driver: driver.clone() })
     })
 }
 
 fn exceeds(
-    view: &View,
+    overlay: &ClusterOverlay,
     node: NodeRef,
     wanted: &HashSet<Attachable>,
     driver: &Name,
     limit: usize,
     counts_attachments: bool,
 ) -> bool {
-    let cluster = view.cluster;
-    let of_pods = view.pods_on(node.id).flat_map(|placed| volumes_of(cluster, placed.pod));
+    let cluster = overlay.cluster;
+    let of_pods = overlay.pods_on(node.id).flat_map(|placed| volumes_of(cluster, placed.pod));
     let mut used: HashSet<Attachable> = of_pods.filter(|volume| volume.driver == driver).collect();
     let new =
         wanted.iter().filter(|volume| volume.driver == driver && !used.contains(volume)).count();

@@ -3,16 +3,16 @@
 use evictwise_model::{AccessMode, Disk, Pod, Volume};
 
 use super::{Filter, filter, reject_all};
-use crate::{Rejection, attempt::Attempt, claims::known_mounts};
+use crate::{Rejection, context::SchedulingContext, mounts::known_mounts};
 
-pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
-    let Attempt { view, pod, .. } = attempt;
-    let taken = known_mounts(view.cluster, pod).find(|mount| {
+pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    let SchedulingContext { overlay, pod, .. } = context;
+    let taken = known_mounts(overlay.cluster, pod).find(|mount| {
         !mount.is_fresh
             && mount
                 .claim
                 .is_some_and(|claim| claim.access_modes.contains(&AccessMode::ReadWriteOncePod))
-            && (view.pods_in(&pod.meta.namespace))
+            && (overlay.pods_in(&pod.meta.namespace))
                 .any(|other| other.pod.claim_names().any(|name| name == mount.name))
     });
     if let Some(mount) = taken {
@@ -20,7 +20,7 @@ pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
     }
     disks(pod).next()?;
     filter(move |node| {
-        let mut attached = view.pods_on(node.id).flat_map(|other| disks(other.pod));
+        let mut attached = overlay.pods_on(node.id).flat_map(|other| disks(other.pod));
         attached
             .any(|disk| disks(pod).any(|own| own.clashes_with(disk)))
             .then_some(Rejection::DiskInUse)

@@ -3,7 +3,7 @@
 use evictwise_model::well_known::ZONE;
 
 use super::{Filter, filter};
-use crate::{Rejection, attempt::Attempt, claims::known_mounts};
+use crate::{Rejection, context::SchedulingContext, mounts::known_mounts};
 
 const REGION: &str = "topology.kubernetes.io/region";
 
@@ -15,9 +15,9 @@ const LABELS: [(&str, &str); 4] = [
     ("failure-domain.beta.kubernetes.io/region", REGION),
 ];
 
-pub(super) fn prepare(attempt: Attempt<'_>) -> Option<Filter<'_>> {
+pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
     let mut demands = Vec::new();
-    for mount in known_mounts(attempt.cluster(), attempt.pod) {
+    for mount in known_mounts(context.cluster(), context.pod) {
         for (key, newer_key) in LABELS {
             let values = mount.volume.and_then(|volume| volume.labels.get(key));
             demands.extend(values.map(|values| (mount.name.clone(), key, newer_key, values)));

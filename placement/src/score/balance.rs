@@ -3,7 +3,7 @@
 use evictwise_model::NodeRef;
 
 use super::{MAX_SCORE, fit::is_scored};
-use crate::attempt::Attempt;
+use crate::context::SchedulingContext;
 
 /// From this version on, a pod that requests none of the resources is not scored.
 const SKIPS_BEST_EFFORT_SINCE: u32 = 33;
@@ -11,9 +11,9 @@ const SKIPS_BEST_EFFORT_SINCE: u32 = 33;
 /// From this version on, the score is the change in balance rather than the balance.
 const SCORES_CHANGE_SINCE: u32 = 36;
 
-pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
-    let (demand, version) = (&attempt.pod.spec.demand, attempt.minor_version());
-    let requests: Vec<(&str, i64)> = (attempt.profile.balanced_resources.iter())
+pub(super) fn score(context: SchedulingContext, nodes: &[NodeRef]) -> Option<Vec<i64>> {
+    let (demand, version) = (&context.pod.spec.demand, context.minor_version());
+    let requests: Vec<(&str, i64)> = (context.profile.balanced_resources.iter())
         .filter(|resource| is_scored(resource, demand))
         .map(|resource| (resource.as_str(), demand.requests.get(resource)))
         .collect();

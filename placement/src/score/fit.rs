@@ -3,20 +3,20 @@
 use evictwise_model::{Demand, NodeRef, PodSpec, Resources};
 
 use super::MAX_SCORE;
-use crate::{FitScoring, attempt::Attempt};
+use crate::{FitScoring, context::SchedulingContext};
 
 /// Before this version, the sidecars of placed pods count as init containers.
 const COUNTS_SIDECARS_SINCE: u32 = 32;
 
-pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
-    let demand = &own_demand(&attempt.pod.spec);
-    let strategy = &attempt.profile.fit_scoring;
-    let resources: Vec<(&str, i64, i64)> = (attempt.profile.fit_resources.iter())
+pub(super) fn score(context: SchedulingContext, nodes: &[NodeRef]) -> Option<Vec<i64>> {
+    let demand = &own_demand(&context.pod.spec);
+    let strategy = &context.profile.fit_scoring;
+    let resources: Vec<(&str, i64, i64)> = (context.profile.fit_resources.iter())
         .filter(|(resource, _)| is_scored(resource, demand))
         .map(|(resource, weight)| (resource.as_str(), scored_amount(demand, resource), *weight))
         .collect();
     let is_shaped = matches!(strategy, FitScoring::RequestedToCapacityRatio(_));
-    let counts_sidecars = attempt.minor_version() >= COUNTS_SIDECARS_SINCE;
+    let counts_sidecars = context.minor_version() >= COUNTS_SIDECARS_SINCE;
     let scores = nodes.iter().map(|node| {
         let (mut sum, mut weights) = (0, 0);
         for (resource, request, weight) in &resources {
@@ -73,12 +73,12 @@ fn resource_score(strategy: &FitScoring, requested: i64, allocatable: i64) -> i6
     match strategy {
         FitScoring::LeastAllocated => percent(allocatable - requested),
         FitScoring::MostAllocated => percent(requested),
-        FitScoring::RequestedToCapacityRatio(shape) => along(shape, percent(requested)),
+        FitScoring::RequestedToCapacityRatio(shape) => interpolate(shape, percent(requested)),
     }
 }
 
-/// The broken line through the points, flat beyond its ends, with scores scaled from 10 to 100.
-fn along(shape: &[(i64, i64)], utilization: i64) -> i64 {
+/// Linear between the points, flat beyond its ends, with scores scaled from 10 to 100.
+fn interpolate(shape: &[(i64, i64)], utilization: i64) -> i64 {
     let mut points = shape.iter().map(|&(at, score)| (at, score * 10));
     let Some(mut left) = points.next() else { return 0 };
     for right in points {

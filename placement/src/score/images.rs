@@ -3,13 +3,13 @@
 use evictwise_model::{Name, NodeRef};
 
 use super::MAX_SCORE;
-use crate::attempt::Attempt;
+use crate::context::SchedulingContext;
 
-const NOT_WORTH_COUNTING: i64 = 23 << 20;
-const MOST_PER_CONTAINER: i64 = 1000 << 20;
+const MIN_THRESHOLD: i64 = 23 << 20;
+const MAX_CONTAINER_THRESHOLD: i64 = 1000 << 20;
 
-pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
-    let (cluster, containers) = (attempt.cluster(), &attempt.pod.spec.containers);
+pub(super) fn score(context: SchedulingContext, nodes: &[NodeRef]) -> Option<Vec<i64>> {
+    let (cluster, containers) = (context.cluster(), &context.pod.spec.containers);
     let images: Vec<_> = containers
         .iter()
         .filter_map(|container| cluster.image(&tagged(&container.image)))
@@ -26,10 +26,10 @@ pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
                 held[node.index()].saturating_add((image.size as f64 * share) as i64);
         }
     }
-    let most = MOST_PER_CONTAINER * containers.len().max(1) as i64;
+    let most = MAX_CONTAINER_THRESHOLD * containers.len().max(1) as i64;
     let scores = nodes.iter().map(|node| {
-        let bytes = held[node.id.index()].clamp(NOT_WORTH_COUNTING, most);
-        MAX_SCORE * (bytes - NOT_WORTH_COUNTING) / (most - NOT_WORTH_COUNTING)
+        let bytes = held[node.id.index()].clamp(MIN_THRESHOLD, most);
+        MAX_SCORE * (bytes - MIN_THRESHOLD) / (most - MIN_THRESHOLD)
     });
     Some(scores.collect())
 }

@@ -13,11 +13,11 @@ mod taints;
 
 use evictwise_model::NodeRef;
 
-use crate::{Plugin, PluginScores, attempt::Attempt};
+use crate::{Plugin, PluginScores, context::SchedulingContext};
 
 const MAX_SCORE: i64 = 100;
 
-type Score = fn(Attempt<'_>, &[NodeRef<'_>]) -> Option<Vec<i64>>;
+type Score = fn(SchedulingContext<'_>, &[NodeRef<'_>]) -> Option<Vec<i64>>;
 
 const SCORES: [(Plugin, Score); 7] = [
     (Plugin::TaintToleration, taints::score),
@@ -29,10 +29,10 @@ const SCORES: [(Plugin, Score); 7] = [
     (Plugin::ImageLocality, images::score),
 ];
 
-pub(crate) fn all(attempt: Attempt, nodes: &[NodeRef]) -> Vec<PluginScores> {
+pub(crate) fn all(context: SchedulingContext, nodes: &[NodeRef]) -> Vec<PluginScores> {
     let scored = SCORES.iter().filter_map(|(plugin, score)| {
-        let weight = attempt.profile.weights.get(plugin)?;
-        let mut scores = score(attempt, nodes)?;
+        let weight = context.profile.weights.get(plugin)?;
+        let mut scores = score(context, nodes)?;
         scores.iter_mut().for_each(|score| *score *= weight);
         Some(PluginScores { plugin: *plugin, scores })
     });

@@ -3,10 +3,10 @@
 use evictwise_model::NodeRef;
 
 use super::relative_to_highest;
-use crate::attempt::Attempt;
+use crate::context::SchedulingContext;
 
-pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
-    let (own, added) = (&attempt.pod.spec.node_affinity, &attempt.profile.added_affinity);
+pub(super) fn score(context: SchedulingContext, nodes: &[NodeRef]) -> Option<Vec<i64>> {
+    let (own, added) = (&context.pod.spec.node_affinity, &context.profile.added_affinity);
     if own.preferred.is_empty() && added.preferred.is_empty() {
         return None;
     }

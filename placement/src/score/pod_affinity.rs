@@ -3,31 +3,32 @@
 use evictwise_model::{AffinityTerm, NodeRef, PodAffinity};
 
 use super::MAX_SCORE;
-use crate::{attempt::Attempt, tally::Tally};
+use crate::{context::SchedulingContext, domain_counts::DomainCounts};
 
-pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
-    let Attempt { view, pod, profile, .. } = attempt;
+pub(super) fn score(context: SchedulingContext, nodes: &[NodeRef]) -> Option<Vec<i64>> {
+    let SchedulingContext { overlay, pod, profile, .. } = context;
     let own: Vec<_> =
         pod.spec.pod_affinity.iter().flat_map(|affinity| preferences(affinity)).collect();
     if own.is_empty() && profile.ignores_preferred_terms_of_existing_pods {
         return None;
     }
-    let mut credits = Tally::new(view.cluster);
+    let mut credits = DomainCounts::new(overlay.cluster);
     for (term, weight) in own {
-        for placed in view.pods_selected_by(term, &pod.meta.namespace) {
+        for placed in overlay.pods_selected_by(term, &pod.meta.namespace) {
             credits.add(&term.topology_key, placed.node, weight);
         }
     }
-    for holders in view.affinity_towards(&pod.meta.namespace) {
-        let required = holders
+    for group in overlay.affinity_towards(&pod.meta.namespace) {
+        let required = group
             .affinity
             .affinity
             .required
             .iter()
             .map(|term| (term, profile.hard_pod_affinity_weight));
-        for (term, weight) in preferences(holders.affinity).chain(required) {
-            if weight != 0 && view.cluster.term_selects(term, holders.namespace, pod) {
-                view.nodes_of(&holders)
+        for (term, weight) in preferences(group.affinity).chain(required) {
+            if weight != 0 && overlay.cluster.term_selects(term, group.namespace, pod) {
+                overlay
+                    .nodes_of(&group)
                     .for_each(|node| credits.add(&term.topology_key, node, weight));
             }
         }

@@ -3,15 +3,15 @@
 use evictwise_model::{NodeId, NodeRef, Topology, Unsatisfiable, well_known::HOSTNAME};
 
 use super::MAX_SCORE;
-use crate::{attempt::Attempt, sampling::sample_size, spread::Spread};
+use crate::{context::SchedulingContext, sampling::sample_size, spread::Spread};
 
-pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
-    let spread = Spread::of(attempt, Unsatisfiable::ScheduleAnyway)?;
-    let cluster = attempt.cluster();
+pub(super) fn score(context: SchedulingContext, nodes: &[NodeRef]) -> Option<Vec<i64>> {
+    let spread = Spread::of(context, Unsatisfiable::ScheduleAnyway)?;
+    let cluster = context.cluster();
     let taking_part: Vec<NodeId> =
         nodes.iter().map(|node| node.id).filter(|id| spread.takes_part(*id)).collect();
 
-    let mut crowding = vec![0.0f64; cluster.node_id_bound()];
+    let mut raw_scores = vec![0.0f64; cluster.node_id_bound()];
     for (constraint, topology) in &spread.constraints {
         let per_node = constraint.topology_key == HOSTNAME;
         let (counts, domains) = if per_node {
@@ -21,18 +21,18 @@ pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
         } else {
             (spread.counts(constraint, topology), distinct_domains(topology, &taking_part))
         };
-        let scored_domains = domains.min(sample_size(cluster.node_count(), attempt.profile));
+        let scored_domains = domains.min(sample_size(cluster.node_count(), context.profile));
         let weight = (scored_domains as f64 + 2.0).ln();
         for node in &taking_part {
             let Some(domain) = topology.domain_of(*node) else { continue };
             let count = counts[if per_node { node.index() } else { domain.index() }];
-            crowding[node.index()] +=
+            raw_scores[node.index()] +=
                 count as f64 * weight + (f64::from(constraint.max_skew) - 1.0);
         }
     }
 
-    let crowding: Vec<i64> = crowding.into_iter().map(|sum| sum.round() as i64).collect();
-    let raw = |node: NodeId| crowding[node.index()];
+    let raw_scores: Vec<i64> = raw_scores.into_iter().map(|sum| sum.round() as i64).collect();
+    let raw = |node: NodeId| raw_scores[node.index()];
     let lowest = taking_part.iter().map(|node| raw(*node)).min().unwrap_or_default();
     let highest = taking_part.iter().map(|node| raw(*node)).max().unwrap_or_default();
     let scores = nodes.iter().map(|node| match highest {

@@ -3,14 +3,14 @@
 use evictwise_model::NodeRef;
 
 use super::{MAX_SCORE, relative_to_highest};
-use crate::attempt::Attempt;
+use crate::context::SchedulingContext;
 
-pub(super) fn score(attempt: Attempt, nodes: &[NodeRef]) -> Option<Vec<i64>> {
+pub(super) fn score(context: SchedulingContext, nodes: &[NodeRef]) -> Option<Vec<i64>> {
     let untolerated = nodes.iter().map(|node| {
         let taints = node
             .taints
             .iter()
-            .filter(|taint| !taint.is_hard() && !attempt.pod.spec.tolerates(taint));
+            .filter(|taint| !taint.is_hard() && !context.pod.spec.tolerates(taint));
         taints.count() as i64
     });
     Some(

@@ -1,6 +1,6 @@
 use evictwise_testbed::*;
 
-use super::{Scene, scene};
+use super::{TestCluster, scene};
 use crate::{Check, Checks, ResourceScope};
 
 /// Each case is a name, the cluster's objects, the new pod, and the nodes that take it.
@@ -11,9 +11,9 @@ pub(super) fn check<const N: usize>(cases: [(&str, Vec<Object>, Object, &str); N
     }
 }
 
-pub(super) fn feasible(scene: &Scene, pod: Object) -> String {
+pub(super) fn feasible(scene: &TestCluster, pod: Object) -> String {
     let mut names: Vec<_> =
-        scene.schedule(pod).round.feasible.iter().map(|id| scene.name(*id)).collect();
+        scene.schedule(pod).result.feasible.iter().map(|id| scene.name(*id)).collect();
     names.sort_unstable();
     names.concat()
 }
@@ -320,8 +320,8 @@ fn each_node_has_the_first_reason_in_the_schedulers_order() {
         node("b").taint("k:NoSchedule"),
         node("d"),
     ]);
-    let round = scene.schedule(new().cpu("5")).round;
-    let groups: Vec<_> = round
+    let result = scene.schedule(new().cpu("5")).result;
+    let groups: Vec<_> = result
         .rejections()
         .iter()
         .map(|(why, nodes)| format!("{} with {why}", nodes.len()))
@@ -337,7 +337,7 @@ fn checks_can_be_switched_off_or_narrowed() {
     let scene =
         scene([node("a").taint("k:NoSchedule"), new().request("example.com/gpu", "1").cpu("1")]);
     let fitting = |checks: Checks| {
-        scene.predictor().with_checks(&checks).schedule(scene.pod("new")).round.feasible.len()
+        scene.predictor().with_checks(&checks).schedule(scene.pod("new")).result.feasible.len()
     };
     let only = |resource: &str| Checks {
         resources: ResourceScope::Only(vec![resource.into()]),

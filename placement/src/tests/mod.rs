@@ -14,7 +14,7 @@ use evictwise_testbed::{Object, Value, json, node};
 
 use crate::{Prediction, Predictor, SchedulerConfig};
 
-struct Scene {
+struct TestCluster {
     cluster: Cluster,
     config: SchedulerConfig,
 }
@@ -25,7 +25,7 @@ fn decode(object: Value) -> evictwise_model::Object {
 }
 
 /// Nodes `a` and `b` in zone `east`, and `c` in zone `west`. An object of the same name replaces one.
-fn scene(objects: impl IntoIterator<Item = impl Into<Value>>) -> Scene {
+fn scene(objects: impl IntoIterator<Item = impl Into<Value>>) -> TestCluster {
     let nodes = [node("a").zone("east"), node("b").zone("east"), node("c").zone("west")];
     let cluster = nodes
         .map(Object::json)
@@ -33,10 +33,10 @@ fn scene(objects: impl IntoIterator<Item = impl Into<Value>>) -> Scene {
         .chain(objects.into_iter().map(Into::into))
         .map(decode)
         .collect();
-    Scene { cluster, config: SchedulerConfig::default() }
+    TestCluster { cluster, config: SchedulerConfig::default() }
 }
 
-impl Scene {
+impl TestCluster {
     fn with(mut self, objects: impl IntoIterator<Item = impl Into<Value>>) -> Self {
         objects.into_iter().for_each(|object| self.cluster.apply(decode(object.into())));
         self

@@ -1,10 +1,10 @@
 use evictwise_model::Kind;
 use evictwise_testbed::*;
 
-use super::{Scene, scene};
+use super::{TestCluster, scene};
 
 /// The landing, with a `!` if the pod is certain to come back.
-fn outcome(scene: &Scene) -> String {
+fn outcome(scene: &TestCluster) -> String {
     let prediction = scene.evict("web-0");
     prediction.describe(&scene.cluster) + if prediction.returns_for_certain() { "!" } else { "" }
 }

@@ -1,10 +1,10 @@
 use evictwise_testbed::*;
 
-use super::{Scene, scene};
+use super::{TestCluster, scene};
 use crate::Landing;
 
 /// 300 nodes, of which the scheduler scores 144. The higher its number, the larger a node.
-fn large() -> Scene {
+fn large() -> TestCluster {
     let sized = |index: u32| {
         node(&format!("n{index}")).allocatable("cpu", &format!("{}m", 1000 + 10 * index))
     };

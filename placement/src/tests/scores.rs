@@ -1,19 +1,19 @@
 use evictwise_testbed::*;
 
-use super::{Scene, scene};
+use super::{TestCluster, scene};
 use crate::Plugin::{self, *};
 
 /// The plugin's weighted scores for the nodes that fit, by name. Empty if it is skipped.
-fn scores(scene: &Scene, plugin: Plugin, pod: Object) -> Vec<i64> {
-    let round = scene.schedule(pod).round;
+fn scores(scene: &TestCluster, plugin: Plugin, pod: Object) -> Vec<i64> {
+    let result = scene.schedule(pod).result;
     let scores =
-        round.scores.iter().filter(|each| each.plugin == plugin).flat_map(|each| &each.scores);
-    let mut named: Vec<_> = round.feasible.iter().map(|id| scene.name(*id)).zip(scores).collect();
+        result.scores.iter().filter(|each| each.plugin == plugin).flat_map(|each| &each.scores);
+    let mut named: Vec<_> = result.feasible.iter().map(|id| scene.name(*id)).zip(scores).collect();
     named.sort_unstable();
     named.into_iter().map(|(_, score)| *score).collect()
 }
 
-fn loaded() -> Scene {
+fn loaded() -> TestCluster {
     scene([pod("1").cpu("2").memory("4Gi").on("a"), pod("2").on("b")])
 }
 

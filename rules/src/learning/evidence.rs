@@ -84,7 +84,7 @@ impl Sample {
     /// Whether the scores rule out some node that fits, so that other scores could show.
     pub(super) fn is_telling(prediction: &Prediction) -> bool {
         matches!(prediction.landing(), Ok(Landing::Node(_) | Landing::Tie(_) | Landing::Sampled(_)))
-            && prediction.possible_nodes().len() < prediction.round.feasible.len()
+            && prediction.possible_nodes().len() < prediction.result.feasible.len()
     }
 }
 

@@ -104,8 +104,8 @@ impl Followed {
             return None;
         }
         let (workload, node) = (cluster.workload_of(pod)?, pod.node_name.clone()?);
-        let round = &prediction.round;
-        let is_vast = round.sample_size.is_some() && round.feasible.len() > MAX_LISTED_NODES;
+        let result = &prediction.result;
+        let is_vast = result.sample_size.is_some() && result.feasible.len() > MAX_LISTED_NODES;
         let nodes = (!is_vast).then(|| {
             let nodes = prediction.possible_nodes().into_iter();
             nodes.filter_map(|id| Some(cluster.node(id)?.name().clone())).collect()

@@ -122,7 +122,7 @@ impl Case<'_> {
         let home = self.cluster.node_of(self.pod).map(|node| node.id);
         // Its own node proves nothing: a new node beside it could serve as well.
         *predictor.surge(self.pod).estimate() == Landing::Nowhere
-            && predictor.evict(self.pod).round.feasible.iter().any(|node| Some(*node) != home)
+            && predictor.evict(self.pod).result.feasible.iter().any(|node| Some(*node) != home)
     }
 
     fn volume_obstacle(&self) -> Option<Obstacle> {

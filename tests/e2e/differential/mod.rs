@@ -1,22 +1,22 @@
 //! Predictions against the real kube-scheduler, on seeded random clusters.
 
-mod figures;
+mod comparison;
 mod generate;
+mod live_cluster;
 mod profiles;
 mod scheduler_log;
-mod stage;
-mod trial;
+mod totals;
 
 use std::str::FromStr;
 
 use evictwise_config::Source;
 use evictwise_placement::SchedulerConfig;
 use evictwise_testbed::*;
-use figures::Figures;
-use generate::{Feature, Shape};
+use generate::{Feature, Parameters};
+use live_cluster::LiveCluster;
 use profiles::PROFILES;
-use stage::Stage;
 use strum::VariantArray;
+use totals::Totals;
 
 const FEATURES: u64 = Feature::VARIANTS.len() as u64;
 const FIRST_LARGE_SEED: u64 = 15;
@@ -25,8 +25,8 @@ const FIRST_LARGE_SEED: u64 = 15;
 fn predictions_agree_with_the_scheduler() {
     let alone = (0..FEATURES).map(|index| (2 * index, 4));
     let mixed = (0..PROFILES.len() as u64).map(|index| (2 * index + 1, 10));
-    let figures = compare(Version::default(), alone.chain(mixed).chain([(FIRST_LARGE_SEED, 4)]));
-    figures.assert_exact();
+    let totals = compare(Version::default(), alone.chain(mixed).chain([(FIRST_LARGE_SEED, 4)]));
+    totals.assert_exact();
 }
 
 #[test]
@@ -36,9 +36,9 @@ fn long_run() {
         (variable("DIFFERENTIAL_SEED", 0), variable("DIFFERENTIAL_CLUSTERS", 4 * FEATURES));
     let evictions = variable("DIFFERENTIAL_EVICTIONS", 20);
     let version = Version(variable("DIFFERENTIAL_VERSION", Version::default().0));
-    let figures = compare(version, (first..first + clusters).map(|seed| (seed, evictions)));
-    figures.assert_exact();
-    figures.assert_useful();
+    let totals = compare(version, (first..first + clusters).map(|seed| (seed, evictions)));
+    totals.assert_exact();
+    totals.assert_useful();
 }
 
 fn variable<T: FromStr>(name: &str, default: T) -> T {
@@ -48,7 +48,7 @@ fn variable<T: FromStr>(name: &str, default: T) -> T {
 
 /// Even seeds use one feature each and the default profile. Odd ones mix features and take the
 /// profiles in turn.
-fn shape(seed: u64, version: Version) -> Shape {
+fn parameters(seed: u64, version: Version) -> Parameters {
     let mut rng = fastrand::Rng::with_seed(!seed);
     let turn = (seed / 2) as usize;
     let mut features = Feature::VARIANTS.to_vec();
@@ -70,28 +70,29 @@ fn shape(seed: u64, version: Version) -> Shape {
         9 => rng.usize(30..=100),
         _ => rng.usize(3..=10),
     };
-    Shape { seed, nodes, features, scheduler, version }
+    Parameters { seed, nodes, features, scheduler, version }
 }
 
 /// `plan` gives each cluster's seed and its number of evictions.
-fn compare(version: Version, plan: impl Iterator<Item = (u64, usize)>) -> Figures {
+fn compare(version: Version, plan: impl Iterator<Item = (u64, usize)>) -> Totals {
     let configuration = profiles::configuration();
     let config =
         SchedulerConfig::read(&[Source::from_text("profiles", configuration.to_string())]).unwrap();
     let options = Options::default().version(version).scheduler_config(configuration);
     let options = options.scheduler_arg("--vmodule=schedule_one=10");
-    let mut figures = Figures::default();
+    let mut totals = Totals::default();
     for (seed, evictions) in plan {
-        let shape = shape(seed, version);
-        eprintln!("{shape:?}");
+        let parameters = parameters(seed, version);
+        eprintln!("{parameters:?}");
         let bed = Testbed::lease_with(options.clone());
-        let mut stage = Stage::build(&bed, &generate::scenario(&shape), seed);
+        let mut live = LiveCluster::build(&bed, &generate::scenario(&parameters), seed);
         let mut rng = fastrand::Rng::with_seed(seed);
-        for trial in (0..evictions).map_while(|_| trial::run(&mut stage, &shape, &config, &mut rng))
+        for comparison in
+            (0..evictions).map_while(|_| comparison::run(&mut live, &parameters, &config, &mut rng))
         {
-            figures.add(&shape, trial);
+            totals.add(&parameters, comparison);
         }
     }
-    eprintln!("{figures}");
-    figures
+    eprintln!("{totals}");
+    totals
 }

@@ -1,4 +1,4 @@
-//! Random clusters. A seed and a shape give the same objects every time.
+//! Random clusters. The same parameters give the same objects every time.
 
 mod nodes;
 mod pods;
@@ -19,7 +19,7 @@ pub enum Feature {
     HostPorts,
     TightResources,
     ExtendedResources,
-    ContainerShapes,
+    ContainerKinds,
     Images,
     Spread,
     SoftSpread,
@@ -41,7 +41,7 @@ pub enum Feature {
 
 /// What is chosen for a cluster and not left to its seed.
 #[derive(Clone, Debug)]
-pub struct Shape {
+pub struct Parameters {
     pub seed: u64,
     pub nodes: usize,
     pub features: Vec<Feature>,
@@ -78,21 +78,21 @@ const TIERS: [&str; 3] = ["front", "middle", "back"];
 pub const LINGERING: &str = "lingering";
 
 struct Generator<'a> {
-    shape: &'a Shape,
+    parameters: &'a Parameters,
     rng: fastrand::Rng,
     objects: Vec<Value>,
     nodes: Vec<String>,
     apps: Vec<String>,
 }
 
-pub fn scenario(shape: &Shape) -> Scenario {
-    let mut rng = fastrand::Rng::with_seed(shape.seed);
-    let apps = rng.usize(4..=7) + shape.nodes.min(60) / 20;
+pub fn scenario(parameters: &Parameters) -> Scenario {
+    let mut rng = fastrand::Rng::with_seed(parameters.seed);
+    let apps = rng.usize(4..=7) + parameters.nodes.min(60) / 20;
     let mut generator = Generator {
-        shape,
+        parameters,
         rng,
         objects: Vec::new(),
-        nodes: (0..shape.nodes).map(|index| format!("n{index}")).collect(),
+        nodes: (0..parameters.nodes).map(|index| format!("n{index}")).collect(),
         apps: (0..apps).map(|index| format!("w{index}")).collect(),
     };
     generator.add_nodes();
@@ -112,12 +112,12 @@ pub fn has_ports(object: &Value) -> bool {
 
 impl Generator<'_> {
     fn has(&self, feature: Feature) -> bool {
-        self.shape.features.contains(&feature)
+        self.parameters.features.contains(&feature)
     }
 
     /// Whether this workload uses the feature. The more there are, the rarer each, or nothing would fit.
     fn uses(&mut self, feature: Feature) -> bool {
-        self.has(feature) && self.chance(if self.shape.features.len() <= 2 { 75 } else { 35 })
+        self.has(feature) && self.chance(if self.parameters.features.len() <= 2 { 75 } else { 35 })
     }
 
     fn chance(&mut self, percent: u32) -> bool {
@@ -142,7 +142,7 @@ impl Generator<'_> {
         for (name, value) in [("low", 10), ("middle", 100), ("high", 1000)] {
             self.add(priority_class(name, value));
         }
-        self.add(priority_class("polite", 500).set("/preemptionPolicy", "Never"));
+        self.add(priority_class("non-preempting", 500).set("/preemptionPolicy", "Never"));
         let sandbox = json!({"handler": "sandbox", "overhead": {"podFixed": {"cpu": "150m", "memory": "120Mi"}}});
         self.add(object("node.k8s.io/v1", "RuntimeClass", "sandbox").merge(sandbox));
     }
@@ -163,7 +163,7 @@ impl Generator<'_> {
         } else {
             deployment(&name, replicas)
         };
-        let bare = bare.pod_label("tier", self.pick(&TIERS)).scheduler(self.shape.scheduler);
+        let bare = bare.pod_label("tier", self.pick(&TIERS)).scheduler(self.parameters.scheduler);
         let mut bare = self.with_volumes(bare, namespace, app, replicas);
         if self.uses(Feature::QuickExits) {
             bare = bare.pod_spec(json!({"terminationGracePeriodSeconds": 0}));
@@ -181,10 +181,10 @@ impl Generator<'_> {
         let is_forced = self.chance(60)
             || self.has(Feature::UnboundClaims)
             || self.has(Feature::EphemeralVolumes);
-        let object = self.with_demands(bare.clone(), app).json();
+        let object = self.with_constraints(bare.clone(), app).json();
         let forced = if is_forced && !has_ports(&object) { replicas } else { 0 };
         let start_on = (0..forced).map(|_| self.any_node()).collect();
-        let changed = changes.then(|| self.with_demands(bare, app).json());
+        let changed = changes.then(|| self.with_constraints(bare, app).json());
         Workload { object, start_on, changed }
     }
 

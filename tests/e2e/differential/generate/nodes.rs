@@ -20,7 +20,7 @@ impl Generator<'_> {
     pub(super) fn add_nodes(&mut self) {
         // Equal nodes make ties; nodes without topology labels have rules of their own.
         let (are_equal, labelled) = (self.chance(30), self.pick(&[100, 100, 85, 0]));
-        let labelled = if self.shape.features.iter().any(|it| needs_zones(*it)) {
+        let labelled = if self.parameters.features.iter().any(|it| needs_zones(*it)) {
             labelled.max(85)
         } else {
             labelled

@@ -10,7 +10,7 @@ const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 impl Generator<'_> {
-    pub(super) fn with_demands(&mut self, workload: Object, app: &str) -> Object {
+    pub(super) fn with_constraints(&mut self, workload: Object, app: &str) -> Object {
         let workload = self.with_containers(workload);
         let workload = self.with_node_rules(workload);
         let workload = self.with_spread(workload, app);
@@ -21,7 +21,8 @@ impl Generator<'_> {
         let is_large = self.uses(Feature::TightResources) || self.has(Feature::Preemption);
         workload = workload.container(json!({"resources": {"requests": self.requests(is_large)}}));
         if self.has(Feature::Preemption) || (self.has(Feature::NominatedPods) && self.chance(40)) {
-            workload = workload.priority_class(self.pick(&["low", "middle", "high", "polite"]));
+            workload =
+                workload.priority_class(self.pick(&["low", "middle", "high", "non-preempting"]));
         }
         if self.uses(Feature::ExtendedResources) {
             let (resource, amount) = self.pick(&[
@@ -44,8 +45,9 @@ impl Generator<'_> {
                 }
             }
         }
-        if self.uses(Feature::ContainerShapes) {
-            let has_pod_level = self.chance(25) && !is_large && self.shape.version >= Version(34);
+        if self.uses(Feature::ContainerKinds) {
+            let has_pod_level =
+                self.chance(25) && !is_large && self.parameters.version >= Version(34);
             let whole_pod = self.pick(&[
                 json!({"cpu": "700m"}),
                 json!({"memory": "2Gi"}),

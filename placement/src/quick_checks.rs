@@ -5,17 +5,18 @@ use std::{collections::BTreeMap, sync::Arc};
 use evictwise_model::{Cluster, NodeRef, Pod, SpreadConstraint, Topology, Unsatisfiable};
 
 use crate::{
-    Check, Checks, Doubt, Profile, Rejection, SchedulerConfig, attempt::Attempt, claims::mounts,
-    filter::Filters, predictor::STOCK_PROFILE, spread::Spread, view::View,
+    Check, Checks, Doubt, Profile, Rejection, SchedulerConfig, context::SchedulingContext,
+    filter::Filters, mounts::mounts, overlay::ClusterOverlay, profile::STOCK_PROFILE,
+    spread::Spread,
 };
 
 /// Checks whose answer for one node depends on the pods of others.
-const FAR_REACHING: [Check; 4] =
+const CROSS_NODE: [Check; 4] =
     [Check::PodAffinity, Check::PodAntiAffinity, Check::Spread, Check::Volumes];
 
 /// Whether any of the nodes could take the pod, going by that node alone. If none could, no
 /// prediction will put it there short of preemption, and the error counts the nodes by reason.
-pub fn screen<'n>(
+pub fn fits_any_node<'n>(
     cluster: &Cluster,
     config: &SchedulerConfig,
     checks: &Checks,
@@ -23,10 +24,11 @@ pub fn screen<'n>(
     nodes: impl IntoIterator<Item = NodeRef<'n>>,
 ) -> Result<(), BTreeMap<Rejection, usize>> {
     let mut checks = checks.clone();
-    checks.off.extend(FAR_REACHING);
+    checks.off.extend(CROSS_NODE);
     let profile: &Profile = config.profile(&pod.spec.scheduler_name).unwrap_or(&STOCK_PROFILE);
-    let view = View::new(cluster);
-    let filters = Filters::prepare(Attempt { view: &view, pod, profile, checks: &checks });
+    let overlay = ClusterOverlay::new(cluster);
+    let filters =
+        Filters::prepare(SchedulingContext { overlay: &overlay, pod, profile, checks: &checks });
     let mut reasons = BTreeMap::new();
     for node in nodes {
         match filters.reject(node) {
@@ -53,9 +55,10 @@ pub struct SpreadCount {
 
 /// The pod's own constraints of one kind, counted as the scheduler does.
 pub fn spread_counts(cluster: &Cluster, pod: &Pod, kind: Unsatisfiable) -> Vec<SpreadCount> {
-    let (view, checks) = (View::new(cluster), Checks::default());
-    let attempt = Attempt { view: &view, pod, profile: &STOCK_PROFILE, checks: &checks };
-    let own = (!pod.spec.spread.is_empty()).then(|| Spread::of(attempt, kind)).flatten();
+    let (overlay, checks) = (ClusterOverlay::new(cluster), Checks::default());
+    let context =
+        SchedulingContext { overlay: &overlay, pod, profile: &STOCK_PROFILE, checks: &checks };
+    let own = (!pod.spec.spread.is_empty()).then(|| Spread::of(context, kind)).flatten();
     let Some(spread) = own else { return Vec::new() };
     let counted = spread.constraints.iter().map(|(constraint, topology)| SpreadCount {
         counts: spread.eligible_counts(constraint, topology),

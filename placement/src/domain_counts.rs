@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use evictwise_model::{Cluster, Name, NodeId, Topology};
 
-pub(crate) struct Tally<'a> {
+pub(crate) struct DomainCounts<'a> {
     cluster: &'a Cluster,
     keys: Vec<Sums<'a>>,
     is_empty: bool,
@@ -22,12 +22,12 @@ impl Sums<'_> {
     }
 }
 
-impl<'a> Tally<'a> {
+impl<'a> DomainCounts<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        Tally { cluster, keys: Vec::new(), is_empty: true }
+        DomainCounts { cluster, keys: Vec::new(), is_empty: true }
     }
 
-    /// Credits the node's domain under the key, if the node has that label.
+    /// Adds to the node's domain under the key, if the node has that label.
     pub fn add(&mut self, key: &'a Name, node: NodeId, amount: i64) {
         let at = self.keys.iter().position(|sums| sums.key == key).unwrap_or_else(|| {
             let topology = self.cluster.topology(key);
@@ -41,7 +41,7 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// Whether no domain has been credited.
+    /// Whether nothing has been added to any domain.
     pub fn is_empty(&self) -> bool {
         self.is_empty
     }

@@ -9,15 +9,15 @@ use evictwise_placement::{Landing, Prediction, Predictor, SchedulerConfig};
 use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History, Rule};
 use evictwise_testbed::*;
 
-use super::generate::{Feature, Shape};
+use super::generate::{Feature, Parameters};
+use super::live_cluster::{ABSENT_NODE, Exit, LiveCluster, Observed, Outcome};
 use super::scheduler_log::{Scores, top_nodes};
-use super::stage::{ABSENT_NODE, Exit, Observed, Outcome, Stage};
 
 /// Scores that do not depend on which other nodes the scheduler happens to sample.
 const ABSOLUTE: [&str; 3] =
     ["NodeResourcesFit", "NodeResourcesBalancedAllocation", "ImageLocality"];
 
-pub struct Trial {
+pub struct Comparison {
     pub pod: String,
     pub owner_kind: String,
     pub observed: Observed,
@@ -42,12 +42,12 @@ pub struct Predicted {
 
 /// `None` if no replica is on a node.
 pub fn run(
-    stage: &mut Stage,
-    shape: &Shape,
+    live: &mut LiveCluster,
+    parameters: &Parameters,
     config: &SchedulerConfig,
     rng: &mut fastrand::Rng,
-) -> Option<Trial> {
-    let mut objects = stage.objects();
+) -> Option<Comparison> {
+    let mut objects = live.objects();
     let replicas: Vec<_> = objects
         .iter()
         .filter(|it| it["kind"] == "Pod" && !it.controller().is_null())
@@ -55,43 +55,43 @@ pub fn run(
         .collect();
     let on_nodes: Vec<_> = replicas.iter().filter(|pod| pod.node() != ABSENT_NODE).collect();
     let old = *rng.choice(&on_nodes)?;
-    let is_draining = shape.features.contains(&Feature::Cordons) && rng.u32(0..4) == 0;
+    let is_draining = parameters.features.contains(&Feature::Cordons) && rng.u32(0..4) == 0;
     if is_draining {
-        stage.set_cordon(old.node(), true);
+        live.set_cordon(old.node(), true);
     }
-    let is_resized = shape.features.contains(&Feature::Resizes) && stage.resize(old);
+    let is_resized = parameters.features.contains(&Feature::Resizes) && live.resize(old);
     if is_draining || is_resized {
-        objects = stage.objects();
+        objects = live.objects();
     }
 
-    let cluster = decode(&objects, shape.version);
+    let cluster = decode(&objects, parameters.version);
     let pod = cluster.pod_named(old.namespace(), old.name()).unwrap();
     let prediction = Predictor::new(&cluster, config).evict(&pod);
     let is_refused = is_refused_as_same_node(&cluster, &pod, &prediction);
 
     // A refusal must be right however fast the old pod exits.
     let is_quick = old["spec"]["terminationGracePeriodSeconds"] == 0;
-    let is_hurried = is_refused && !prediction.waits_for_exit && rng.u32(0..4) == 0;
-    let exit = if is_quick || is_hurried { Exit::Immediate } else { Exit::Slow };
-    let observed = stage.evict(old, &replicas, exit, *prediction.estimate() != Landing::Nowhere);
+    let is_deleted_at_once = is_refused && !prediction.waits_for_exit && rng.u32(0..4) == 0;
+    let exit = if is_quick || is_deleted_at_once { Exit::Immediate } else { Exit::Slow };
+    let observed = live.evict(old, &replicas, exit, *prediction.estimate() != Landing::Nowhere);
     if is_draining {
-        stage.set_cordon(old.node(), false);
+        live.set_cordon(old.node(), false);
     }
-    stage.stir();
+    live.vary_load();
 
     let predicted = prediction.landing().is_ok().then(|| match &prediction.replacement {
-        Some(new) if is_hurried => {
+        Some(new) if is_deleted_at_once => {
             let after_exit = Pod {
                 meta: Meta { name: pod.meta.name.clone(), ..new.pod.meta.clone() },
                 ..new.pod.clone()
             };
-            judge(&Predictor::new(&cluster, config).schedule(&after_exit), &observed, &cluster)
+            compare(&Predictor::new(&cluster, config).schedule(&after_exit), &observed, &cluster)
         }
-        _ => judge(&prediction, &observed, &cluster),
+        _ => compare(&prediction, &observed, &cluster),
     });
     let came_back = observed.outcome == Outcome::On(old.node().to_owned());
     let is_leaving = cluster.node_of(&pod).unwrap().unschedulable;
-    Some(Trial {
+    Some(Comparison {
         pod: old.full_name(),
         owner_kind: old.controller()["kind"].as_str().unwrap().to_owned(),
         predicted,
@@ -113,7 +113,7 @@ fn is_refused_as_same_node(cluster: &Cluster, pod: &Pod, prediction: &Prediction
         && verdict.refusal().is_some_and(|refusal| refusal.rule() == Rule::SameNode)
 }
 
-fn judge(prediction: &Prediction, observed: &Observed, cluster: &Cluster) -> Predicted {
+fn compare(prediction: &Prediction, observed: &Observed, cluster: &Cluster) -> Predicted {
     let name = |id: &NodeId| cluster.node(*id).unwrap().name().to_string();
     let nodes: BTreeSet<String> = prediction.possible_nodes().iter().map(name).collect();
     let is_hit = match (prediction.estimate(), &observed.outcome) {
@@ -124,15 +124,15 @@ fn judge(prediction: &Prediction, observed: &Observed, cluster: &Cluster) -> Pre
         _ => false,
     };
 
-    let round = &prediction.round;
+    let result = &prediction.result;
     let mut ours = Scores::new();
-    for (index, node) in round.feasible.iter().enumerate().filter(|_| round.feasible.len() > 1) {
+    for (index, node) in result.feasible.iter().enumerate().filter(|_| result.feasible.len() > 1) {
         let scores =
-            round.scores.iter().map(|plugin| (plugin.plugin.to_string(), plugin.scores[index]));
+            result.scores.iter().map(|plugin| (plugin.plugin.to_string(), plugin.scores[index]));
         ours.insert(name(node), scores.filter(|(_, score)| *score != 0).collect());
     }
     let mut theirs = observed.scores.clone();
-    if let Some(size) = round.sample_size {
+    if let Some(size) = result.sample_size {
         ours.retain(|node, _| theirs.contains_key(node) || theirs.len() != size);
         for scores in ours.values_mut().chain(theirs.values_mut()) {
             scores.retain(|plugin, _| ABSOLUTE.contains(&plugin.as_str()));
@@ -141,18 +141,18 @@ fn judge(prediction: &Prediction, observed: &Observed, cluster: &Cluster) -> Pre
     let differing =
         ours.keys().chain(theirs.keys()).find(|node| ours.get(*node) != theirs.get(*node));
     let mut difference = differing.map(|node| {
-        let rejection = cluster.node_named(node).and_then(|node| round.rejection_of(node.id));
+        let rejection = cluster.node_named(node).and_then(|node| result.rejection_of(node.id));
         format!(
             "on {node} the scheduler has {:?}, and we have {:?} {rejection:?}",
             theirs.get(node),
             ours.get(node)
         )
     });
-    if round.sample_size.is_none() && !theirs.is_empty() && top_nodes(&theirs) != nodes {
+    if result.sample_size.is_none() && !theirs.is_empty() && top_nodes(&theirs) != nodes {
         difference
             .get_or_insert_with(|| format!("the scheduler's top set is {:?}", top_nodes(&theirs)));
     }
-    Predicted { nodes, is_sampled: round.sample_size.is_some(), is_hit, difference }
+    Predicted { nodes, is_sampled: result.sample_size.is_some(), is_hit, difference }
 }
 
 fn kind_of(object: &Value) -> Kind {

@@ -8,7 +8,7 @@ use super::generate::{LINGERING, Nomination, Scenario, has_ports};
 use super::scheduler_log::{Scores, last_scores};
 
 /// Kinds that no eviction changes.
-const STEADY: [&str; 10] = [
+const UNCHANGING: [&str; 10] = [
     "ns",
     "services",
     "priorityclasses",
@@ -22,16 +22,16 @@ const STEADY: [&str; 10] = [
 ];
 
 /// How long a pod that should get a node may take before it is replaced by a fresh one, or placed by force.
-const RETRY_PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Takes the pods that fit nowhere and cannot be forced onto a real node.
 pub const ABSENT_NODE: &str = "absent";
 
-pub struct Stage<'a> {
+pub struct LiveCluster<'a> {
     bed: &'a Testbed,
     rng: fastrand::Rng,
     nodes: Vec<Value>,
-    steady: Vec<Value>,
+    unchanging: Vec<Value>,
     replicas: usize,
     has_volumes: bool,
     provisions: bool,
@@ -58,7 +58,7 @@ pub struct Observed {
     pub scores: Scores,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> LiveCluster<'a> {
     pub fn build(bed: &'a Testbed, scenario: &Scenario, seed: u64) -> Self {
         bed.kubelet().ready_after(Duration::ZERO);
         bed.kubelet().gone_after(Duration::ZERO);
@@ -68,22 +68,22 @@ impl<'a> Stage<'a> {
         let has = |kind: &str, name: &str| {
             scenario.objects.iter().any(|it| it["kind"] == kind && it.name().starts_with(name))
         };
-        let mut stage = Self {
+        let mut live = Self {
             bed,
             rng: fastrand::Rng::with_seed(seed),
             nodes: bed.list("nodes"),
-            steady: Vec::new(),
+            unchanging: Vec::new(),
             replicas: 0,
             has_volumes: has("PersistentVolume", "") || has("StorageClass", ""),
             provisions: has("StorageClass", "provisioned"),
         };
-        scenario.nominations.iter().for_each(|nomination| stage.nominate(nomination));
+        scenario.nominations.iter().for_each(|nomination| live.nominate(nomination));
         for workload in &scenario.workloads {
             let nodes: Vec<_> = workload.start_on.iter().map(String::as_str).collect();
             let stored = bed.apply_on(workload.object.clone(), &nodes);
-            stage.replicas += stored["spec"]["replicas"].as_u64().unwrap() as usize;
+            live.replicas += stored["spec"]["replicas"].as_u64().unwrap() as usize;
         }
-        stage.settle();
+        live.settle();
         for changed in scenario.workloads.iter().filter_map(|workload| workload.changed.clone()) {
             let changed = bed.apply(changed);
             let is_observed = |now: &Value| {
@@ -91,8 +91,8 @@ impl<'a> Stage<'a> {
             };
             bed.wait_object(changed["kind"].as_str().unwrap(), &changed, is_observed);
         }
-        stage.steady = STEADY.iter().flat_map(|kind| bed.list(kind)).collect();
-        stage
+        live.unchanging = UNCHANGING.iter().flat_map(|kind| bed.list(kind)).collect();
+        live
     }
 
     /// Every object of the cluster, once nothing is about to change.
@@ -101,20 +101,20 @@ impl<'a> Stage<'a> {
         if self.has_volumes {
             objects.extend(["pv", "pvc"].iter().flat_map(|kind| self.bed.list(kind)));
         }
-        objects.extend(self.nodes.iter().chain(&self.steady).cloned());
+        objects.extend(self.nodes.iter().chain(&self.unchanging).cloned());
         objects
     }
 
     /// Changes the load of a node, so that evictions do not all repeat the scheduler's last choice.
-    pub fn stir(&mut self) {
-        let name = format!("ballast-{}", self.rng.usize(0..4));
+    pub fn vary_load(&mut self) {
+        let name = format!("filler-{}", self.rng.usize(0..4));
         if self.bed.try_get("pod", &name).is_some() {
             self.remove(&name);
         } else {
-            let ballast = pod(&name)
+            let filler = pod(&name)
                 .cpu(&format!("{}m", self.rng.u32(1..1500)))
                 .memory(&format!("{}Mi", self.rng.u32(1..3000)));
-            self.bed.apply(ballast.on(&self.any_node()));
+            self.bed.apply(filler.on(&self.any_node()));
         }
     }
 
@@ -162,7 +162,7 @@ impl<'a> Stage<'a> {
             let start = Instant::now();
             new = wait_for("a retry", || {
                 self.provision();
-                let is_due = !should_land || start.elapsed() > RETRY_PATIENCE;
+                let is_due = !should_land || start.elapsed() > RETRY_TIMEOUT;
                 Some(bed.get("pod", &new)).filter(|pod| is_due || outcome(pod) != Outcome::Nowhere)
             });
             // Nothing shows that a retry failed or was never made, but a fresh pod is sure to be tried.
@@ -212,7 +212,7 @@ impl<'a> Stage<'a> {
             let pods = self.bed.list("pods");
             let replicas: Vec<_> = pods.iter().filter(|pod| !pod.controller().is_null()).collect();
             for pod in replicas.iter().filter(|pod| pod.node().is_empty() && is_tried(pod)) {
-                if outcome(pod) == Outcome::Nowhere || start.elapsed() > RETRY_PATIENCE / 4 {
+                if outcome(pod) == Outcome::Nowhere || start.elapsed() > RETRY_TIMEOUT / 4 {
                     let node =
                         if has_ports(pod) { ABSENT_NODE.to_owned() } else { self.any_node() };
                     let binding =

@@ -4,54 +4,54 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use super::generate::Shape;
-use super::stage::Outcome;
-use super::trial::Trial;
+use super::comparison::Comparison;
+use super::generate::Parameters;
+use super::live_cluster::Outcome;
 
 /// Larger cluster files are only saved, not printed.
 const LONGEST_PRINTED: usize = 60_000;
 
 #[derive(Default)]
-pub struct Figures {
+pub struct Totals {
     counts: BTreeMap<String, usize>,
     disagreements: Vec<String>,
 }
 
-impl Figures {
-    pub fn add(&mut self, shape: &Shape, trial: Trial) {
-        let size = if shape.nodes <= 100 { "up to 100 nodes" } else { "300 nodes" };
-        let outcome = match trial.observed.outcome {
-            _ if trial.came_back => "came back",
+impl Totals {
+    pub fn add(&mut self, parameters: &Parameters, comparison: Comparison) {
+        let size = if parameters.nodes <= 100 { "up to 100 nodes" } else { "300 nodes" };
+        let outcome = match comparison.observed.outcome {
+            _ if comparison.came_back => "came back",
             Outcome::On(_) => "moved",
             Outcome::Preempts(_) => "preempted",
             Outcome::Nowhere => "stayed pending",
         };
         self.count("evictions", true);
-        self.count(&format!("evictions: owner {}", trial.owner_kind), true);
-        self.count(&format!("evictions: profile {}", shape.scheduler), true);
+        self.count(&format!("evictions: owner {}", comparison.owner_kind), true);
+        self.count(&format!("evictions: profile {}", parameters.scheduler), true);
         self.count(&format!("evictions: outcome {outcome}"), true);
         self.count(&format!("{size}: evictions"), true);
-        self.count(&format!("{size}: unknown"), trial.predicted.is_none());
-        self.count(&format!("{size}: untied returns"), trial.is_untied_return);
+        self.count(&format!("{size}: unknown"), comparison.predicted.is_none());
+        self.count(&format!("{size}: untied returns"), comparison.is_untied_return);
         self.count(
             &format!("{size}: untied returns refused"),
-            trial.is_untied_return && trial.is_refused,
+            comparison.is_untied_return && comparison.is_refused,
         );
-        self.count("refused as SameNode", trial.is_refused);
+        self.count("refused as SameNode", comparison.is_refused);
         self.count(
             "refused as SameNode, but landed elsewhere",
-            trial.is_refused && !trial.came_back,
+            comparison.is_refused && !comparison.came_back,
         );
 
         let mut faults = Vec::from_iter(
-            (trial.is_refused && !trial.came_back).then(|| "wrongly refused".to_owned()),
+            (comparison.is_refused && !comparison.came_back).then(|| "wrongly refused".to_owned()),
         );
-        if let Some(predicted) = &trial.predicted {
+        if let Some(predicted) = &comparison.predicted {
             self.count("predicted", true);
             self.count("predicted, and landed in the predicted set", predicted.is_hit);
             self.count(
                 &format!("{size}: score tables compared"),
-                !trial.observed.scores.is_empty(),
+                !comparison.observed.scores.is_empty(),
             );
             self.count(
                 &format!("{size}: scores or top set differed"),
@@ -68,7 +68,7 @@ impl Figures {
             faults.extend(predicted.difference.clone());
         }
         if !faults.is_empty() {
-            self.report(shape, &trial, &faults.join("; "));
+            self.report(parameters, &comparison, &faults.join("; "));
         }
     }
 
@@ -90,21 +90,21 @@ impl Figures {
         );
     }
 
-    fn report(&mut self, shape: &Shape, trial: &Trial, fault: &str) {
-        let cluster = (trial.cluster_file)();
+    fn report(&mut self, parameters: &Parameters, comparison: &Comparison, fault: &str) {
+        let cluster = (comparison.cluster_file)();
         let name = format!(
             "differential-1.{}-seed-{}-{}.yaml",
-            shape.version.0,
-            shape.seed,
+            parameters.version.0,
+            parameters.seed,
             self.disagreements.len()
         );
         let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
         std::fs::write(&file, &cluster).unwrap();
         let message = format!(
             "seed {}: evicting {} gave {:?}: {fault}\n  cluster: {}",
-            shape.seed,
-            trial.pod,
-            trial.observed.outcome,
+            parameters.seed,
+            comparison.pod,
+            comparison.observed.outcome,
             file.display()
         );
         eprintln!("{message}");
@@ -123,7 +123,7 @@ impl Figures {
     }
 }
 
-impl fmt::Display for Figures {
+impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.counts.iter().try_for_each(|(name, count)| writeln!(f, "{count:>7}  {name}"))
     }

@@ -1,4 +1,4 @@
-//! What one pass of the scheduler finds.
+//! What one scheduling cycle finds.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -7,7 +7,7 @@ use evictwise_model::NodeId;
 use crate::{Plugin, Rejection};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Round {
+pub struct ScheduleResult {
     /// The nodes that pass every filter.
     pub feasible: Vec<NodeId>,
     pub rejected: Vec<(NodeId, Rejection)>,
@@ -26,7 +26,7 @@ pub struct PluginScores {
     pub scores: Vec<i64>,
 }
 
-impl Round {
+impl ScheduleResult {
     pub(crate) fn new(
         feasible: Vec<NodeId>,
         rejected: Vec<(NodeId, Rejection)>,
@@ -38,7 +38,7 @@ impl Round {
             totals.iter_mut().zip(&plugin.scores).for_each(|(total, score)| *total += score);
         }
         let sample_size = (feasible.len() > sample_size).then_some(sample_size);
-        Round { feasible, rejected, scores, totals, sample_size }
+        ScheduleResult { feasible, rejected, scores, totals, sample_size }
     }
 
     /// The nodes with the top total. The scheduler picks one of them at random.
@@ -46,10 +46,6 @@ impl Round {
         let top = self.totals.iter().max();
         let scored = self.feasible.iter().zip(&self.totals);
         scored.filter(|(_, total)| Some(*total) == top).map(|(node, _)| *node).collect()
-    }
-
-    pub fn total_of(&self, node: NodeId) -> Option<i64> {
-        self.totals.get(self.feasible.iter().position(|id| *id == node)?).copied()
     }
 
     pub fn rejection_of(&self, node: NodeId) -> Option<&Rejection> {

@@ -5,22 +5,22 @@ use std::fmt;
 use evictwise_model::{AccessMode, Cluster, Name, NodeId, Pod};
 
 use crate::{
-    claims::{Mount, mounts},
+    mounts::{Mount, mounts},
     replacement::wants_replacement,
 };
 
 /// Displays as a clause, and converts into one word for metric labels.
 #[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
-pub enum Stall {
+pub enum StartBlocker {
     /// The claim's volume attaches to one node at a time, and `user` keeps it on the old one.
     SharedClaim { claim: Name, user: Name },
     /// Its StatefulSet creates pods in order, and this lower one is missing or not Ready.
     AwaitsOrdinal { pod: Name },
 }
 
-impl Stall {
+impl StartBlocker {
     /// What keeps the pod's StatefulSet from creating it again.
-    pub fn by_order(cluster: &Cluster, pod: &Pod) -> Option<Stall> {
+    pub fn by_order(cluster: &Cluster, pod: &Pod) -> Option<StartBlocker> {
         let set = cluster.controller_of(pod).filter(|set| set.creates_in_order)?;
         let own = set.ordinal_of(&pod.meta.name).filter(|_| wants_replacement(set, pod))?;
         let mut lower =
@@ -28,21 +28,22 @@ impl Stall {
         let awaited = lower.find(|name| {
             !cluster.pod_named(&pod.meta.namespace, name).is_some_and(|other| other.is_ready())
         })?;
-        Some(Stall::AwaitsOrdinal { pod: awaited.into() })
+        Some(StartBlocker::AwaitsOrdinal { pod: awaited.into() })
     }
 
-    /// What stalls the pod, or its replacement, on any node but `home`.
-    pub fn away_from(cluster: &Cluster, pod: &Pod, home: NodeId) -> Option<Stall> {
-        let is_tied = |mount: &Mount| is_for_one_node(mount) && !skips_attaching(cluster, mount);
-        mounts(cluster, pod).filter(is_tied).find_map(|mount| {
-            let users = cluster.pods_on(home).filter(|other| {
+    /// What keeps the pod, or its replacement, from starting on any node but `old_node`.
+    pub fn away_from(cluster: &Cluster, pod: &Pod, old_node: NodeId) -> Option<StartBlocker> {
+        let attaches_to_one_node =
+            |mount: &Mount| is_for_one_node(mount) && !skips_attaching(cluster, mount);
+        mounts(cluster, pod).filter(attaches_to_one_node).find_map(|mount| {
+            let users = cluster.pods_on(old_node).filter(|other| {
                 other.is_active()
                     && other.meta.namespace == pod.meta.namespace
                     && other.meta.name != pod.meta.name
                     && other.claim_names().any(|name| name == mount.name)
             });
             let user = users.map(|other| &other.pod.meta.name).min()?.clone();
-            Some(Stall::SharedClaim { claim: mount.name, user })
+            Some(StartBlocker::SharedClaim { claim: mount.name, user })
         })
     }
 }
@@ -67,14 +68,14 @@ fn skips_attaching(cluster: &Cluster, mount: &Mount) -> bool {
     })
 }
 
-impl fmt::Display for Stall {
+impl fmt::Display for StartBlocker {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Stall::SharedClaim { claim, user } => write!(
+            StartBlocker::SharedClaim { claim, user } => write!(
                 f,
                 "no other node can attach its ReadWriteOnce claim {claim} while {user} uses it"
             ),
-            Stall::AwaitsOrdinal { pod } => {
+            StartBlocker::AwaitsOrdinal { pod } => {
                 write!(f, "its StatefulSet creates no replacement until {pod} is Ready")
             }
         }

@@ -1,12 +1,12 @@
-//! The cluster as the scheduler will see it at some moment.
+//! The cluster as the scheduler will see it when the replacement is scheduled.
 
 use evictwise_model::{
     AffinityTerm, Cluster, Load, NodeId, NodeRef, Pod, PodAffinity, PodId, PodRef, Selector,
 };
 
-/// A few differences laid over a cluster that others are reading too.
+/// Pods added to or removed from a cluster without changing it, since other threads read it too.
 #[derive(Clone)]
-pub(crate) struct View<'a> {
+pub(crate) struct ClusterOverlay<'a> {
     pub cluster: &'a Cluster,
     terminating: Option<PodId>,
     gone: Vec<PodId>,
@@ -17,8 +17,8 @@ pub(crate) struct View<'a> {
 
 /// A pod that the scheduler counts on a node.
 #[derive(Clone, Copy)]
-pub(crate) struct Placed<'a> {
-    /// `None` for one that the view adds.
+pub(crate) struct PlacedPod<'a> {
+    /// `None` for a pod that the overlay adds.
     pub id: Option<PodId>,
     pub pod: &'a Pod,
     pub node: NodeId,
@@ -26,16 +26,22 @@ pub(crate) struct Placed<'a> {
 }
 
 /// Pods of one namespace with the same inter-pod affinity.
-pub(crate) struct Holders<'a> {
+pub(crate) struct AffinityGroup<'a> {
     pub namespace: &'a str,
     pub affinity: &'a PodAffinity,
     pods: &'a [PodId],
     added_on: Option<NodeId>,
 }
 
-impl<'a> View<'a> {
+impl<'a> ClusterOverlay<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        View { cluster, terminating: None, gone: Vec::new(), added: Vec::new(), loads: Vec::new() }
+        ClusterOverlay {
+            cluster,
+            terminating: None,
+            gone: Vec::new(),
+            added: Vec::new(),
+            loads: Vec::new(),
+        }
     }
 
     pub fn terminate(&mut self, id: PodId) {
@@ -81,20 +87,20 @@ impl<'a> View<'a> {
         })
     }
 
-    pub fn pods_on(&self, node: NodeId) -> impl Iterator<Item = Placed<'a>> {
-        self.overlay(self.cluster.pods_on(node), move |_, on| on == node)
+    pub fn pods_on(&self, node: NodeId) -> impl Iterator<Item = PlacedPod<'a>> {
+        self.merge(self.cluster.pods_on(node), move |_, on| on == node)
     }
 
-    pub fn pods_in(&self, namespace: &str) -> impl Iterator<Item = Placed<'a>> {
-        self.overlay(self.cluster.pods_in(namespace), move |pod, _| pod.meta.namespace == namespace)
+    pub fn pods_in(&self, namespace: &str) -> impl Iterator<Item = PlacedPod<'a>> {
+        self.merge(self.cluster.pods_in(namespace), move |pod, _| pod.meta.namespace == namespace)
     }
 
     pub fn pods_matching(
         &self,
         namespace: &str,
         selector: &Selector,
-    ) -> impl Iterator<Item = Placed<'a>> {
-        self.overlay(self.cluster.pods_matching(namespace, selector), move |pod, _| {
+    ) -> impl Iterator<Item = PlacedPod<'a>> {
+        self.merge(self.cluster.pods_matching(namespace, selector), move |pod, _| {
             pod.meta.namespace == namespace && selector.matches(&pod.meta.labels)
         })
     }
@@ -103,23 +109,23 @@ impl<'a> View<'a> {
         &self,
         term: &'a AffinityTerm,
         own_namespace: &'a str,
-    ) -> impl Iterator<Item = Placed<'a>> {
-        self.overlay(self.cluster.pods_selected_by(term, own_namespace), move |pod, _| {
+    ) -> impl Iterator<Item = PlacedPod<'a>> {
+        self.merge(self.cluster.pods_selected_by(term, own_namespace), move |pod, _| {
             self.cluster.term_selects(term, own_namespace, pod)
         })
     }
 
     /// The pods whose inter-pod affinity could select a pod in this namespace.
-    pub fn affinity_towards(&self, namespace: &'a str) -> impl Iterator<Item = Holders<'a>> {
-        let stored = self.cluster.affinity_towards(namespace).map(|holders| Holders {
-            namespace: holders.namespace,
-            affinity: holders.affinity,
-            pods: holders.pods,
+    pub fn affinity_towards(&self, namespace: &'a str) -> impl Iterator<Item = AffinityGroup<'a>> {
+        let stored = self.cluster.affinity_towards(namespace).map(|group| AffinityGroup {
+            namespace: group.namespace,
+            affinity: group.affinity,
+            pods: group.pods,
             added_on: None,
         });
         stored.chain(self.added.iter().filter_map(|&(pod, node)| {
             let affinity = pod.spec.pod_affinity.as_deref()?;
-            Some(Holders {
+            Some(AffinityGroup {
                 namespace: &pod.meta.namespace,
                 affinity,
                 pods: &[],
@@ -128,26 +134,26 @@ impl<'a> View<'a> {
         }))
     }
 
-    /// The node of each holder.
-    pub fn nodes_of(&self, holders: &Holders<'a>) -> impl Iterator<Item = NodeId> {
-        let stored = self.cluster.resolve(holders.pods).filter_map(|pod| self.placed(pod));
-        stored.map(|placed| placed.node).chain(holders.added_on)
+    /// The node of each pod of the group.
+    pub fn nodes_of(&self, group: &AffinityGroup<'a>) -> impl Iterator<Item = NodeId> {
+        let stored = self.cluster.resolve(group.pods).filter_map(|pod| self.placed(pod));
+        stored.map(|placed| placed.node).chain(group.added_on)
     }
 
-    fn overlay(
+    fn merge(
         &self,
         stored: impl Iterator<Item = PodRef<'a>>,
         includes: impl Fn(&Pod, NodeId) -> bool,
-    ) -> impl Iterator<Item = Placed<'a>> {
+    ) -> impl Iterator<Item = PlacedPod<'a>> {
         let added = self.added.iter().filter(move |(pod, node)| includes(pod, *node));
-        let added = added.map(|&(pod, node)| Placed { id: None, pod, node, terminating: false });
+        let added = added.map(|&(pod, node)| PlacedPod { id: None, pod, node, terminating: false });
         stored.filter_map(|pod| self.placed(pod)).chain(added)
     }
 
-    fn placed(&self, pod: PodRef<'a>) -> Option<Placed<'a>> {
+    fn placed(&self, pod: PodRef<'a>) -> Option<PlacedPod<'a>> {
         let node = pod.occupies().filter(|_| !self.is_gone(pod.id))?;
         let terminating = pod.meta.terminating || self.terminating == Some(pod.id);
-        Some(Placed { id: Some(pod.id), pod: pod.pod, node, terminating })
+        Some(PlacedPod { id: Some(pod.id), pod: pod.pod, node, terminating })
     }
 
     fn with_own_load<'v>(&'v self, node: NodeRef<'v>) -> NodeRef<'v> {

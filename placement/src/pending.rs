@@ -6,28 +6,29 @@ use evictwise_model::{NodeId, Pod};
 
 use crate::{
     Checks, SchedulerConfig,
-    attempt::{Attempt, priority},
-    view::View,
+    context::{SchedulingContext, priority},
+    cycle,
+    overlay::ClusterOverlay,
 };
 
 /// Bounds the cost of a prediction when many pods are pending.
 const MAX_PLACED: usize = 4;
 const MAX_TRIED: usize = 32;
 
-/// Lays those pods over the view. Returns false if where they go is not certain.
+/// Adds those pods to the overlay. Returns false if where they go is not certain.
 ///
-/// `freed` is a node that has just gained room, which pods that were stuck will try first.
+/// `freed` is a node that has just gained room, which unschedulable pods will try first.
 pub(crate) fn place_ahead<'a>(
-    view: &mut View<'a>,
+    overlay: &mut ClusterOverlay<'a>,
     config: &SchedulerConfig,
     pod: &Pod,
     freed: Option<NodeId>,
 ) -> bool {
-    let mut ahead: Vec<&Pod> = (view.pending().map(|pending| pending.pod))
+    let mut ahead: Vec<&Pod> = (overlay.pending().map(|pending| pending.pod))
         .filter(|pending| priority(pending) >= priority(pod) && !pending.spec.has_scheduling_gates)
         // Nominated pods are already counted, by the filters.
         .filter(|pending| pending.status.detail.nominated_node.is_none())
-        .filter(|pending| freed.is_some() || !is_stuck(pending))
+        .filter(|pending| freed.is_some() || !is_unschedulable(pending))
         .collect();
     ahead.sort_by_key(|pending| {
         (Reverse(priority(pending)), pending.meta.created, &pending.meta.name)
@@ -43,15 +44,15 @@ pub(crate) fn place_ahead<'a>(
         if placed == MAX_PLACED || without_room.len() == MAX_TRIED {
             return false;
         }
-        let attempt = Attempt { view, pod: pending, profile, checks: &checks };
-        let stays_stuck =
-            is_stuck(pending) && freed.is_some_and(|node| attempt.reject(node).is_some());
-        let round = if stays_stuck { Default::default() } else { attempt.run() };
-        match round.best().as_slice() {
+        let context = SchedulingContext { overlay, pod: pending, profile, checks: &checks };
+        let stays_unschedulable = is_unschedulable(pending)
+            && freed.is_some_and(|node| cycle::reject(context, node).is_some());
+        let result = if stays_unschedulable { Default::default() } else { cycle::run(context) };
+        match result.best().as_slice() {
             [] => without_room.push(pending),
             [node, tied @ ..] => {
-                is_certain &= tied.is_empty() && round.sample_size.is_none();
-                view.add(pending, *node);
+                is_certain &= tied.is_empty() && result.sample_size.is_none();
+                overlay.add(pending, *node);
                 placed += 1;
             }
         }
@@ -60,7 +61,7 @@ pub(crate) fn place_ahead<'a>(
 }
 
 /// The scheduler has tried it and found no room.
-fn is_stuck(pod: &Pod) -> bool {
+fn is_unschedulable(pod: &Pod) -> bool {
     let mut conditions = pod.status.detail.conditions.iter();
     conditions.any(|condition| condition.kind == "PodScheduled" && condition.status == "False")
 }

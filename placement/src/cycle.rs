@@ -1,0 +1,61 @@
+//! One scheduling cycle: filter the nodes, then score those that pass.
+
+use evictwise_model::{NodeId, NodeRef, Pod};
+
+use crate::{
+    Check, Plugin, Rejection, ScheduleResult,
+    context::SchedulingContext,
+    filter::{self, Filters},
+    sampling, score,
+};
+
+pub(crate) fn run(context: SchedulingContext) -> ScheduleResult {
+    let node_count = context.cluster().node_count();
+    let filters = Filters::prepare(context);
+    let nominees = context.nominees();
+    let mut feasible: Vec<NodeRef> = Vec::with_capacity(node_count);
+    let mut rejected = Vec::new();
+    for node in context.overlay.nodes() {
+        match filters.reject(node).or_else(|| reject_with_nominees(context, &nominees, node.id)) {
+            None => feasible.push(node),
+            Some(rejection) => rejected.push((node.id, rejection)),
+        }
+        if Some(feasible.len()) == context.profile.stops_at {
+            break;
+        }
+    }
+    let sample_size = sampling::sample_size(node_count, context.profile);
+    let is_scored = feasible.len() > 1 && context.checks.is_on(Check::Scores);
+    let scores = if is_scored { score::all(context, &feasible) } else { Vec::new() };
+    ScheduleResult::new(
+        feasible.iter().map(|node| node.id).collect(),
+        rejected,
+        scores,
+        sample_size,
+    )
+}
+
+/// Filters a single node.
+pub(crate) fn reject(context: SchedulingContext, id: NodeId) -> Option<Rejection> {
+    filter::reject_one(context, context.overlay.node(id)?)
+        .or_else(|| reject_with_nominees(context, &context.nominees(), id))
+}
+
+/// A node must pass both without the pods nominated to it and with them.
+fn reject_with_nominees<'a>(
+    context: SchedulingContext<'a>,
+    nominees: &[(NodeId, &'a Pod)],
+    id: NodeId,
+) -> Option<Rejection> {
+    let first = nominees.partition_point(|(node, _)| *node < id);
+    let mut here = nominees[first..].iter().take_while(|(node, _)| *node == id).peekable();
+    here.peek()?;
+    let mut overlay = context.overlay.clone();
+    here.for_each(|(_, nominee)| overlay.add(nominee, id));
+    let rejection =
+        filter::reject_one(SchedulingContext { overlay: &overlay, ..context }, overlay.node(id)?)?;
+    // The scheduler decides whether to skip this plugin before it adds the nominees.
+    let is_skipped =
+        rejection.plugin() == Plugin::InterPodAffinity && filter::skips_pod_affinity(context);
+    (!is_skipped).then_some(rejection)
+}
