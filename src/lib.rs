@@ -14,7 +14,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
-pub use evictwise_descheduler::Plugins;
+pub use evictwise_planner::Plugins;
 
 use crate::commands::deschedule;
 use crate::process::Threads;

@@ -7,13 +7,13 @@ use std::{
 
 use anyhow::Context;
 use evictwise_config::Source;
-use evictwise_descheduler::{
+use evictwise_model::{Cluster, Decoder, Kind, Object, Pod, Timestamp};
+use evictwise_placement::{Predictor, SchedulerConfig};
+use evictwise_planner::{
     Plugins,
     plan::{DryRun, Input, plan},
     policy,
 };
-use evictwise_model::{Cluster, Decoder, Kind, Object, Pod, Timestamp};
-use evictwise_placement::{Predictor, SchedulerConfig};
 use evictwise_rules::{
     CallerKind, Case, Forecast, GuardConfig, History,
     learning::{Followed, Memory},

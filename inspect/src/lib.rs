@@ -21,7 +21,7 @@ pub mod snapshot;
 #[cfg(test)]
 mod tests;
 
-pub use evictwise_descheduler::plan::Destination;
+pub use evictwise_planner::plan::Destination;
 pub use screen::{Screen, printable, printable_json};
 pub use setup::Setup;
 

@@ -10,7 +10,7 @@ mod undo_surges;
 
 use std::process::ExitCode;
 
-use evictwise_descheduler::Plugins;
+use evictwise_planner::Plugins;
 
 use crate::process::Threads;
 

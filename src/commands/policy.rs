@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use evictwise_config::{Limits, Source};
-use evictwise_descheduler::policy::{self, Diagnostic, Invalid, Loaded, NoPlugins, Policy};
+use evictwise_planner::policy::{self, Diagnostic, Invalid, Loaded, NoPlugins, Policy};
 use serde_json::json;
 
 #[derive(clap::Subcommand)]

@@ -9,9 +9,9 @@ use std::{
     time::Duration,
 };
 
-use evictwise_descheduler::plan::paper;
 use evictwise_model::{Budget, Cluster, Name, NodeId, Pod, PodId, Volume, WhatIf};
 use evictwise_placement::{Prediction, StartBlocker};
+use evictwise_planner::plan::paper;
 use evictwise_rules::{CallerKind, History, Rule};
 
 use super::{Fate, NodeDrain, PodDrain, fate::foregone_fate, unreachable};

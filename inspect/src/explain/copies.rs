@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use evictwise_descheduler::plan::paper;
 use evictwise_model::{Cluster, Pod, Volume};
 use evictwise_placement::{Predictor, Replacement, SchedulerConfig};
+use evictwise_planner::plan::paper;
 use serde::Serialize;
 
 /// Each copy costs a pass of the scheduler.

@@ -5,12 +5,12 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evictwise_descheduler::{
+use evictwise_model::{Cluster, Name, Resources, Selector, well_known::ZONE};
+use evictwise_planner::{
     plan::{self as planner, Input, NodeLoad},
     policy::Policy,
     usage::Usage,
 };
-use evictwise_model::{Cluster, Name, Resources, Selector, well_known::ZONE};
 pub use page::page;
 use serde::Serialize;
 

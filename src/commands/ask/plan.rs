@@ -6,11 +6,12 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use evictwise_config::{Limits, Source};
-use evictwise_descheduler::policy::{self, Diagnostic, Loaded, NoPlugins};
-use evictwise_descheduler::{run::read_usage, usage::Usage};
+use evictwise_descheduler::read_usage;
 use evictwise_inspect::lookup::PodQuery;
 use evictwise_inspect::plan::{page, preview};
 use evictwise_model::Selector;
+use evictwise_planner::policy::{self, Diagnostic, Loaded, NoPlugins};
+use evictwise_planner::usage::Usage;
 
 use super::{SetupArgs, output::OutputArgs, source::SourceArgs};
 

@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
 use evictwise_client::Connection;
 use evictwise_config::GoDuration;
-use evictwise_descheduler::run::{Election, PolicySource, Rate, Serving, Settings};
+use evictwise_descheduler::{Election, PolicySource, Rate, Serving, Settings};
 use tracing::warn;
 
 use super::ignored::IgnoredFlags;

@@ -9,10 +9,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use evictwise_descheduler::Plugins;
-use evictwise_descheduler::policy::Policy;
-use evictwise_descheduler::run::{self, PolicyOverrides, PolicySource};
+use evictwise_descheduler::{PolicyOverrides, PolicySource};
 use evictwise_model::Selector;
+use evictwise_planner::Plugins;
+use evictwise_planner::policy::Policy;
 
 use self::flags::{GoBool, RunFlags};
 use crate::process;
@@ -100,7 +100,7 @@ async fn deschedule(
     plugins: Plugins,
 ) -> anyhow::Result<ExitCode> {
     flags.start_logging()?;
-    run::run(flags.settings(policy)?, plugins, process::termination()?).await?;
+    evictwise_descheduler::run(flags.settings(policy)?, plugins, process::termination()?).await?;
     Ok(ExitCode::SUCCESS)
 }
 

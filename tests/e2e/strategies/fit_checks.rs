@@ -5,7 +5,7 @@
 mod gpu;
 
 use evictwise_client::Connection;
-use evictwise_descheduler::run::{self, PolicySource, Settings};
+use evictwise_descheduler::{PolicySource, Settings};
 
 use super::*;
 use crate::support::guard::Guard;
@@ -34,8 +34,9 @@ fn expect_custom(bed: &Testbed, policy: impl ToString, apps: &[&str]) {
         eviction_rate: None,
         evictions_in_background: false,
     };
-    let (evicted, result) =
-        evicted_by(bed, || block_on(run::run(settings, gpu::plugins(), std::future::pending())));
+    let (evicted, result) = evicted_by(bed, || {
+        block_on(evictwise_descheduler::run(settings, gpu::plugins(), std::future::pending()))
+    });
     result.unwrap();
     assert_eq!(apps_of(&evicted), apps);
 }

@@ -5,9 +5,9 @@ mod layout;
 use std::collections::BTreeMap;
 
 use evictwise_config::Source;
-use evictwise_descheduler::plan::{Input, play};
-use evictwise_descheduler::policy::{NoPlugins, read};
 use evictwise_model::{Cluster, Decoder};
+use evictwise_planner::plan::{Input, play};
+use evictwise_planner::policy::{NoPlugins, read};
 
 use self::layout::{Layout, Plant, TARGET_PERCENT, node_name};
 use super::*;

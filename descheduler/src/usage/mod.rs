@@ -7,11 +7,11 @@ use std::{collections::HashMap, time::Duration};
 
 use evictwise_client::ApiServer;
 use evictwise_model::{Name, Resources};
+use evictwise_planner::policy::{Policy, UsageSource};
+use evictwise_planner::usage::{Measured, Usage};
 use tracing::warn;
 
 use super::error::with_cure;
-use crate::policy::{Policy, UsageSource};
-use crate::usage::{Measured, Usage};
 
 /// How often node metrics are sampled between cycles.
 pub(super) const SAMPLE_PERIOD: Duration = Duration::from_secs(5);

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
+use evictwise_planner::plan::Origin;
 use prometheus_client::encoding::{EncodeLabelSet, prometheus_text};
 use prometheus_client::metrics::{
     counter::Counter,
@@ -12,13 +13,11 @@ use prometheus_client::metrics::{
 };
 use prometheus_client::registry::Registry;
 
-use crate::plan::Origin;
-
 const LOOP_BUCKETS: [f64; 15] =
     [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, 500.0];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-pub(super) struct EvictionLabels {
+pub(crate) struct EvictionLabels {
     pub namespace: String,
     pub node: String,
     pub profile: String,
@@ -33,7 +32,7 @@ struct StrategyLabels {
 }
 
 #[derive(Clone)]
-pub(super) struct Metrics {
+pub(crate) struct Metrics {
     evictions: Family<EvictionLabels, Counter>,
     /// A gauge only because a counter's name must end in `_total`.
     evictions_by_old_name: Family<EvictionLabels, Gauge>,
@@ -111,7 +110,7 @@ impl Metrics {
 }
 
 /// Without a registry, only `/healthz`.
-pub(super) fn router(registry: Option<Registry>) -> Router {
+pub(crate) fn router(registry: Option<Registry>) -> Router {
     let router = Router::new().route("/healthz", get(async || "ok"));
     let Some(registry) = registry.map(Arc::new) else { return router };
     let scrape = async move || {

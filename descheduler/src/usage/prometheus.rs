@@ -4,6 +4,7 @@ use std::{collections::HashMap, error::Error, iter, time::Duration};
 
 use evictwise_client::{ApiServer, Request, Resource, Verb};
 use evictwise_model::Name;
+use evictwise_planner::policy::{PrometheusProvider, SecretReference};
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, Config};
@@ -11,7 +12,6 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::UsageError;
-use crate::policy::{PrometheusProvider, SecretReference};
 
 const TOKEN_KEY: &str = "prometheusAuthToken";
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -126,7 +126,7 @@ pub fn plan(cluster: &mut Cluster, input: &Input, executor: &mut dyn Executor) -
 }
 
 /// Runs one cycle on top of other changes, and leaves its moves in `world`.
-pub(crate) fn plan_within(world: &mut WhatIf, input: &Input, executor: &mut dyn Executor) -> Plan {
+pub fn plan_within(world: &mut WhatIf, input: &Input, executor: &mut dyn Executor) -> Plan {
     Cycle::run(world, input, Cow::Borrowed(input.usage), executor).progress.plan
 }
 

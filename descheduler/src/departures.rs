@@ -16,7 +16,7 @@ const EVICTION_PATIENCE: Duration = Duration::from_secs(120);
 const MIGRATION_PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
-pub(super) struct Departures {
+pub(crate) struct Departures {
     in_background: bool,
     asked: HashMap<Uid, Departure>,
 }

@@ -7,7 +7,7 @@ use tokio::sync::{Notify, broadcast};
 use tokio::time::{self, Instant, MissedTickBehavior};
 use tracing::{debug, warn};
 
-use super::{
+use crate::{
     Error, cycle::Runner, election::Tenure, reporter::log_outcome, schedule::Schedule,
     usage::SAMPLE_PERIOD,
 };
@@ -16,7 +16,7 @@ use super::{
 const STALEST: Duration = Duration::from_secs(45);
 
 impl Runner {
-    pub(super) async fn repeat(
+    pub(crate) async fn repeat(
         &mut self,
         interval: Duration,
         tenure: Option<Tenure>,

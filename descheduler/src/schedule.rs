@@ -9,7 +9,7 @@ const QUIET: Duration = Duration::from_secs(5);
 /// Nodes that keep coming must not put a cycle off for ever.
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 
-pub(super) struct Schedule {
+pub(crate) struct Schedule {
     interval: Duration,
     regular: Instant,
     /// When the first and the last node opened since the last cycle started.

@@ -5,13 +5,15 @@ use std::{ops::DerefMut, sync::Arc, time::Duration};
 use evictwise_client::{ApiServer, Events, Outcomes, Permission, Reading, rbac_rules};
 use evictwise_model::{Cluster, Kind, Timestamp};
 use evictwise_placement::SchedulerConfig;
+use evictwise_planner::Plugins;
+use evictwise_planner::plan::{Input, plan_within};
 use tokio::{runtime::Handle, task::spawn_blocking, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::departures::Departures;
-use super::executor::{Evicting, Progress};
-use super::{
+use crate::departures::Departures;
+use crate::executor::{Evicting, Progress};
+use crate::{
     Error, Rate, Settings,
     election::Tenure,
     files::Files,
@@ -19,15 +21,13 @@ use super::{
     reporter::{Reporter, log_outcome},
     usage::UsageReader,
 };
-use crate::Plugins;
-use crate::plan::{Input, plan_within};
 
 /// Upstream's name, which users' alerts and dashboards select on.
 const CONTROLLER: &str = "sigs.k8s.io.descheduler";
 const FLUSH_LIMIT: Duration = Duration::from_secs(20);
 
 /// What lasts from one cycle to the next.
-pub(super) struct Runner {
+pub(crate) struct Runner {
     pub server: ApiServer,
     pub files: Files,
     pub usage: UsageReader,

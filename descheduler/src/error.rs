@@ -1,6 +1,5 @@
 use evictwise_client::rbac_rules;
-
-use crate::policy::Invalid;
+use evictwise_planner::policy::Invalid;
 
 /// Why a run ended early. Each message is complete in itself.
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +26,7 @@ impl From<evictwise_client::Error> for Error {
     }
 }
 
-pub(super) fn with_cure(error: &evictwise_client::Error) -> String {
+pub(crate) fn with_cure(error: &evictwise_client::Error) -> String {
     match error.missing_permission() {
         Some(permission) => {
             format!("{error}\nAdd to its role:\n{}", rbac_rules([permission]).trim_end())

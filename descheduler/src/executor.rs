@@ -4,19 +4,19 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use evictwise_client::{ApiServer, Evicted, Eviction, Outcomes};
 use evictwise_model::{Pod, Timestamp};
+use evictwise_planner::plan::{Answer, Basis, Executor, Move, Origin};
 use evictwise_rules::Rule;
 use evictwise_rules::learning::{Followed, Memory};
 use tokio::{runtime::Handle, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::{Rate, departures::Departures, election::Tenure, reporter::Reporter};
-use crate::plan::{Answer, Basis, Executor, Move, Origin};
+use crate::{Rate, departures::Departures, election::Tenure, reporter::Reporter};
 
 /// The model stands still during a cycle, and pods may have failed meanwhile.
 const LONGEST_EVICTING: Duration = Duration::from_secs(60);
 
-pub(super) struct Evicting {
+pub(crate) struct Evicting {
     pub runtime: Handle,
     pub server: ApiServer,
     pub reporter: Reporter,
@@ -31,7 +31,7 @@ pub(super) struct Evicting {
 }
 
 #[derive(Default)]
-pub(super) struct Progress {
+pub(crate) struct Progress {
     /// The first error that was no verdict on the pod.
     pub failure: Option<evictwise_client::Error>,
     requests: u32,

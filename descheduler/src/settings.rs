@@ -3,8 +3,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use evictwise_client::Connection;
 use evictwise_model::Selector;
 use evictwise_placement::SchedulerConfig;
-
-use crate::policy::Policy;
+use evictwise_planner::policy::Policy;
 
 /// Everything that a run is told from outside.
 #[derive(Clone, Debug)]
@@ -66,7 +65,7 @@ pub struct Rate {
 }
 
 impl PolicyOverrides {
-    pub(super) fn apply(&self, policy: &mut Policy) {
+    pub(crate) fn apply(&self, policy: &mut Policy) {
         for requirement in self.node_selector.iter().flat_map(|selector| &selector.requirements) {
             policy.node_selector.get_or_insert_default().require(requirement.clone());
         }

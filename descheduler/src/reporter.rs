@@ -3,14 +3,14 @@
 use std::{collections::HashSet, time::Duration};
 
 use evictwise_client::{Event, Events, Subject};
+use evictwise_planner::plan::{Limit, Move, Origin, Plan, PodKey, Why};
 use evictwise_rules::learning::Observation;
 use tracing::{debug, info};
 
-use super::metrics::{EvictionLabels, Metrics};
-use crate::plan::{Limit, Move, Origin, Plan, PodKey, Why};
+use crate::metrics::{EvictionLabels, Metrics};
 
 #[derive(Clone)]
-pub(super) struct Reporter {
+pub(crate) struct Reporter {
     pub events: Events,
     pub metrics: Metrics,
     pub dry_run: bool,
@@ -31,7 +31,7 @@ impl<'a> From<&'a Move> for Attempt<'a> {
     }
 }
 
-pub(super) fn log_outcome(observation: &Observation) {
+pub(crate) fn log_outcome(observation: &Observation) {
     let record = observation.record();
     info!(
         pod = format_args!("{}/{}", record.namespace, record.pod),

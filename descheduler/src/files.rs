@@ -3,14 +3,14 @@
 use std::{fmt::Display, sync::Arc};
 
 use evictwise_config::{Reload, Reloader, Source};
+use evictwise_planner::Plugins;
+use evictwise_planner::policy::{self, Invalid, Loaded, Policy};
 use evictwise_rules::GuardConfig;
 use tracing::{error, info, warn};
 
-use super::{Error, PolicySource, Settings, metrics::Metrics};
-use crate::Plugins;
-use crate::policy::{self, Invalid, Loaded, Policy};
+use crate::{Error, PolicySource, Settings, metrics::Metrics};
 
-pub(super) struct Files {
+pub(crate) struct Files {
     policy: Tracked<Policy, Invalid>,
     guard: Tracked<GuardConfig, evictwise_config::Error>,
     metrics: Metrics,

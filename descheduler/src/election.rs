@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use super::{Election, Error};
+use crate::{Election, Error};
 
 type ApiResult<T> = Result<T, evictwise_client::Error>;
 
@@ -23,7 +23,7 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Says whether this process leads at this very moment, even just after it was paused.
 #[derive(Clone)]
-pub(super) struct Tenure(watch::Receiver<Instant>);
+pub(crate) struct Tenure(watch::Receiver<Instant>);
 
 impl Tenure {
     pub fn is_current(&self) -> bool {
@@ -31,7 +31,7 @@ impl Tenure {
     }
 }
 
-pub(super) struct Candidate {
+pub(crate) struct Candidate {
     server: ApiServer,
     election: Election,
     identity: String,
