@@ -16,7 +16,7 @@ use evictwise_planner::{
 };
 use evictwise_rules::{
     CallerKind, Case, Forecast, GuardConfig, History,
-    learning::{Followed, Memory},
+    learning::{Memory, TrackedEviction},
 };
 use parking_lot::RwLock;
 
@@ -79,7 +79,7 @@ fn verdicts(cluster: Cluster) {
         let cluster = &cluster.read();
         let forecast = || {
             let prediction = Predictor::new(cluster, &scheduler).evict(pod);
-            black_box(Followed::new(cluster, pod, &prediction, &memory, true, now));
+            black_box(TrackedEviction::new(cluster, pod, &prediction, &memory, true, now));
             Forecast::informed(cluster, pod, &prediction, &memory, now)
         };
         let case = Case::new(cluster, &config, pod);

@@ -190,7 +190,8 @@ fn relist(bed: &Testbed, guard: &GuardProcess) -> [Duration; 2] {
         (staleness > 0.0 && staleness < since).then(|| ready.elapsed())
     });
     let whole = wait_within(PATIENCE, "the guard to list every kind again", || {
-        (recoveries() >= earlier_recoveries + Kind::ALL.len()).then(|| ready.elapsed())
+        // The guard watches every kind but ResourceQuota.
+        (recoveries() >= earlier_recoveries + Kind::ALL.len() - 1).then(|| ready.elapsed())
     });
     [deciding, whole]
 }

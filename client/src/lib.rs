@@ -25,7 +25,7 @@ pub use events::{Event, Events, Subject};
 pub use evict::{Evicted, Eviction};
 pub use load::{LoadObserver, Loaded, Reading};
 pub use mirror::{Change, Mirror, MirrorStatus};
-pub use outcomes::{Learner, Outcomes};
+pub use outcomes::{Outcomes, OutcomesUser};
 pub use redact::without_secret_path;
 pub use request::{Request, Resource};
 pub use server::{ApiServer, Connection};

@@ -127,6 +127,11 @@ fn durations_are_read_and_written_as_in_go() {
         ("90s", 90_000, "1m30s"),
         ("1.5h", 5_400_000, "1h30m"),
         ("1s250ms", 1250, "1s250ms"),
+        ("30m1h", 5_400_000, "1h30m"),
+        ("0.5h1m", 1_860_000, "31m"),
+        (".5s1.s", 1500, "1s500ms"),
+        ("1000\u{b5}s1000\u{3bc}s1000us", 3, "3ms"),
+        ("48h", 172_800_000, "48h"),
     ] {
         let duration: GoDuration = text.parse().unwrap();
         assert_eq!(

@@ -45,6 +45,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -82,6 +85,14 @@ rules:
     resources: [leases]
     resourceNames: ["evictwise-descheduler-outcomes"]
     verbs: [get, update]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: [leases]
+    resourceNames: ["evictwise-guard-configuration"]
+    verbs: [get]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: [leases]
+    resourceNames: ["evictwise-guard-outcomes"]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

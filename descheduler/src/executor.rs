@@ -6,7 +6,7 @@ use evictwise_client::{ApiServer, Evicted, Eviction, Outcomes};
 use evictwise_model::{Pod, Timestamp};
 use evictwise_planner::plan::{Answer, Basis, Executor, Move, Origin};
 use evictwise_rules::Rule;
-use evictwise_rules::learning::{Followed, Memory};
+use evictwise_rules::learning::{Memory, TrackedEviction};
 use tokio::{runtime::Handle, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
@@ -147,7 +147,7 @@ impl Evicting {
         let wants_move = !planned.is_restart;
         if let Some(prediction) = prediction
             && let Some(followed) =
-                Followed::new(cluster, pod, prediction, &self.memory, wants_move, asked)
+                TrackedEviction::new(cluster, pod, prediction, &self.memory, wants_move, asked)
         {
             self.outcomes.follow(if planned.is_forced { followed.forced() } else { followed });
         }

@@ -20,7 +20,7 @@ mod usage;
 use std::{sync::Arc, time::Duration};
 
 use evictwise_certs::{ServingCertificate, TlsListener};
-use evictwise_client::{ApiServer, Learner, Outcomes};
+use evictwise_client::{ApiServer, Outcomes, OutcomesUser};
 // What a program with plugins of its own builds on.
 pub use evictwise_planner::{FitCheck, Plugins, policy, strategy};
 use prometheus_client::registry::Registry;
@@ -48,7 +48,7 @@ pub async fn run(
     let plugins = Arc::new(plugins);
     let files = Files::open(&settings, plugins.clone(), metrics.clone())?;
     let server = ApiServer::connect(&settings.connection).await?;
-    let learner = if settings.dry_run { Learner::DryRun } else { Learner::Descheduler };
+    let learner = if settings.dry_run { OutcomesUser::DryRun } else { OutcomesUser::Descheduler };
     let outcomes = Outcomes::new(&server, server.default_namespace(), learner, &mut registry);
     let _listener = match serve(settings.serving.as_ref(), registry).await {
         // Nobody scrapes a single run on a laptop, where another may hold the port.

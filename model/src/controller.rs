@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, Labels, Meta, Name, PodSpec, Selector};
+use crate::{Kind, Labels, Meta, Name, Pod, PodSpec, Selector, well_known::REVISION_HASH};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Controller {
@@ -37,9 +37,32 @@ impl Controller {
         self.kind != Kind::Job && self.status.observed_generation < self.meta.generation
     }
 
-    /// The ordinal of this StatefulSet's pod of that name.
-    pub fn ordinal_of(&self, pod_name: &str) -> Option<u32> {
-        pod_name.strip_prefix(self.meta.name.as_str())?.strip_prefix('-')?.parse().ok()
+    /// Whether the pod is a StatefulSet's, with an ordinal that a scale-down has given up.
+    pub fn is_scaled_away(&self, pod: &Pod) -> bool {
+        self.index_of(pod).is_some_and(|index| !(0..i64::from(self.replicas)).contains(&index))
+    }
+
+    /// Whether the pod is a StatefulSet's, and would be created again from a newer revision.
+    pub fn is_outdated(&self, pod: &Pod) -> bool {
+        let is_below_partition = matches!(self.rollout, Rollout::Ordered { partition, .. }
+            if self.index_of(pod) < Some(partition.into()));
+        let update = &self.status.update_revision;
+        !is_below_partition
+            && !update.is_empty()
+            && pod.meta.labels.get(REVISION_HASH).is_some_and(|revision| revision != update)
+    }
+
+    /// The names of a StatefulSet's pods that come before this one, lowest ordinal first.
+    pub fn pods_before(&self, pod: &Pod) -> impl Iterator<Item = String> {
+        let indexes = 0..self.index_of(pod).unwrap_or(0);
+        indexes.map(|index| format!("{}-{}", self.meta.name, index + i64::from(self.first_ordinal)))
+    }
+
+    /// The ordinal of a StatefulSet's pod, counted from the set's first.
+    fn index_of(&self, pod: &Pod) -> Option<i64> {
+        let suffix = pod.meta.name.strip_prefix(self.meta.name.as_str())?.strip_prefix('-')?;
+        let ordinal = suffix.parse::<u32>().ok().filter(|_| self.kind == Kind::StatefulSet)?;
+        Some(i64::from(ordinal) - i64::from(self.first_ordinal))
     }
 }
 

@@ -39,6 +39,7 @@ pub enum Kind {
     #[strum(serialize = "CSIStorageCapacity")]
     CsiStorageCapacity,
     VolumeAttachment,
+    ResourceQuota,
 }
 
 impl Kind {
@@ -63,6 +64,7 @@ impl Kind {
             | Kind::Namespace
             | Kind::ReplicationController
             | Kind::Service
+            | Kind::ResourceQuota
             | Kind::PersistentVolumeClaim
             | Kind::PersistentVolume => "",
             Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => "apps",

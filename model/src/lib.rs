@@ -22,6 +22,7 @@ mod page;
 mod pod;
 mod pod_spec;
 mod quantity;
+mod quota;
 mod resources;
 mod selector;
 mod selector_text;
@@ -55,6 +56,7 @@ pub use pod::{
 };
 pub use pod_spec::{Container, Demand, Disk, HostPort, PodSpec, Volume};
 pub use quantity::{Quantity, QuantityError};
+pub use quota::{Quota, QuotaScope};
 pub use resources::Resources;
 pub use selector::{Operator, Requirement, Selector, SelectorError};
 pub use storage::{

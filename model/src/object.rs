@@ -2,7 +2,7 @@
 
 use crate::{
     Claim, Controller, CsiDriver, CsiNode, Kind, Labels, Meta, Name, Node, PersistentVolume, Pod,
-    Selector, StorageCapacity, StorageClass, VolumeAttachment,
+    Quota, Selector, StorageCapacity, StorageClass, VolumeAttachment,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,6 +38,18 @@ pub struct Budget {
     pub desired_healthy: i32,
 }
 
+impl Budget {
+    /// Its status once so many more of its pods are healthy, or fewer if negative.
+    #[must_use]
+    pub fn with_more_healthy(&self, pods: i32) -> Self {
+        Self {
+            current_healthy: self.current_healthy.saturating_add(pods),
+            disruptions_allowed: self.disruptions_allowed.saturating_add(pods),
+            ..self.clone()
+        }
+    }
+}
+
 /// Kinds whose value keeps no [`Meta`] carry it alongside, until the cluster stores them by name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Object {
@@ -46,6 +58,7 @@ pub enum Object {
     Namespace(Namespace),
     Controller(Box<Controller>),
     Budget(Budget),
+    Quota(Quota),
     Service(Meta, Service),
     PriorityClass(Meta, PriorityClass),
     Claim(Meta, Box<Claim>),
@@ -78,6 +91,7 @@ impl Object {
             Object::Namespace(namespace) => (Kind::Namespace, &namespace.meta),
             Object::Controller(controller) => (controller.kind, &controller.meta),
             Object::Budget(budget) => (Kind::PodDisruptionBudget, &budget.meta),
+            Object::Quota(quota) => (Kind::ResourceQuota, &quota.meta),
             Object::Service(meta, _) => (Kind::Service, meta),
             Object::PriorityClass(meta, _) => (Kind::PriorityClass, meta),
             Object::Claim(meta, _) => (Kind::PersistentVolumeClaim, meta),

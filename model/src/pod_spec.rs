@@ -37,6 +37,8 @@ pub struct PodSpec {
     /// `spec.resources.requests`, with explicit zeros.
     pub pod_requests: Vec<(Name, i64)>,
     pub overhead: Resources,
+    /// Effective limits, which only a ResourceQuota counts.
+    pub limits: Resources,
     /// Derived: [`PodSpec::demand_of`] its containers.
     pub demand: Demand,
 }
@@ -105,26 +107,32 @@ impl PodSpec {
     }
 
     fn total(&self, containers: &[Container], assumed: &[(&str, i64)]) -> Resources {
-        let mut running = Resources::default();
-        let mut init_peak = Resources::default();
-        for container in containers {
+        let mut running = effective(containers.iter().map(|container| {
             let stated = container.requests.iter().map(|(name, amount)| (name.as_str(), *amount));
-            let mut own: Resources = assumed.iter().copied().chain(stated).collect();
-            if container.role == ContainerRole::Init {
-                // Only sidecars have been added so far, and they run beside it.
-                own.add(&running);
-                init_peak.raise_to(&own);
-            } else {
-                running.add(&own);
-            }
-        }
-        running.raise_to(&init_peak);
+            (container.role, assumed.iter().copied().chain(stated).collect())
+        }));
         for (resource, amount) in &self.pod_requests {
             running.set(resource, *amount);
         }
         running.add(&self.overhead);
         running
     }
+}
+
+/// The most that containers, init containers first, hold at any one time.
+pub(crate) fn effective(containers: impl Iterator<Item = (ContainerRole, Resources)>) -> Resources {
+    let (mut running, mut init_peak) = (Resources::default(), Resources::default());
+    for (role, mut own) in containers {
+        if role == ContainerRole::Init {
+            // Only sidecars have been added so far, and they run beside it.
+            own.add(&running);
+            init_peak.raise_to(&own);
+        } else {
+            running.add(&own);
+        }
+    }
+    running.raise_to(&init_peak);
+    running
 }
 
 /// What a pod takes from its node, or the sum of that over a node's pods.

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use evictwise_model::{
-    Cluster, Controller, Kind, Labels, Meta, Name, Pod, PodSpec, Rollout, Volume,
-    well_known::REVISION_HASH,
+    Cluster, Controller, Kind, Labels, Meta, Name, Pod, PodSpec, Volume, well_known::REVISION_HASH,
 };
 
 use crate::Doubt;
@@ -158,25 +157,13 @@ pub(crate) fn is_already_replaced(pod: &Pod) -> bool {
 }
 
 pub(crate) fn wants_replacement(controller: &Controller, old: &Pod) -> bool {
-    let beyond_last = controller.kind == Kind::StatefulSet
-        && controller.ordinal_of(&old.meta.name).is_some_and(|ordinal| {
-            ordinal
-                .checked_sub(controller.first_ordinal)
-                .is_none_or(|place| place >= controller.replicas)
-        });
-    controller.replicas > 0 && !controller.meta.terminating && !beyond_last
+    controller.replicas > 0 && !controller.meta.terminating && !controller.is_scaled_away(old)
 }
 
 /// Whether the controller would now build a pod other than the old one.
 fn has_changed(controller: &Controller, old: &Pod) -> bool {
     match controller.kind {
-        Kind::StatefulSet => {
-            let revision = old.meta.labels.get(REVISION_HASH);
-            let update = &controller.status.update_revision;
-            let held_back = matches!(controller.rollout, Rollout::Ordered { partition, .. }
-                if controller.ordinal_of(&old.meta.name) < Some(partition.saturating_add(controller.first_ordinal)));
-            !held_back && !update.is_empty() && revision.is_some_and(|revision| revision != update)
-        }
+        Kind::StatefulSet => controller.is_outdated(old),
         // Nothing records which template a pod of these came from, and an owned ReplicaSet gets a
         // successor rather than a new template.
         Kind::ReplicaSet | Kind::ReplicationController => {
@@ -244,12 +231,9 @@ fn undo_resize(pod: &mut Pod, template: &PodSpec) {
 fn is_changing(cluster: &Cluster, controller: &Controller, old: &Pod) -> bool {
     let Some(workload) = cluster.workload_of(old) else { return false };
     let top = cluster.workload(&workload);
-    let is_rolling = !top.is_some_and(|top| top.paused)
-        && cluster.replica_sets_of(&workload).filter(|set| set.replicas > 0).count() > 1;
-    let is_shrinking =
-        controller.kind != Kind::StatefulSet && controller.status.replicas > controller.replicas;
-    is_rolling
-        || is_shrinking
-        || controller.is_unobserved()
-        || top.is_some_and(Controller::is_unobserved)
+    // A StatefulSet names the revision and the ordinals that it wants, so its rollout is no doubt.
+    let is_unsettled = controller.kind != Kind::StatefulSet
+        && (cluster.is_rolling_out(&workload, top)
+            || controller.status.replicas > controller.replicas);
+    is_unsettled || controller.is_unobserved() || top.is_some_and(Controller::is_unobserved)
 }

@@ -21,11 +21,9 @@ pub enum StartBlocker {
 impl StartBlocker {
     /// What keeps the pod's StatefulSet from creating it again.
     pub fn by_order(cluster: &Cluster, pod: &Pod) -> Option<StartBlocker> {
-        let set = cluster.controller_of(pod).filter(|set| set.creates_in_order)?;
-        let own = set.ordinal_of(&pod.meta.name).filter(|_| wants_replacement(set, pod))?;
-        let mut lower =
-            (set.first_ordinal..own).map(|ordinal| format!("{}-{ordinal}", set.meta.name));
-        let awaited = lower.find(|name| {
+        let set = cluster.controller_of(pod);
+        let set = set.filter(|set| set.creates_in_order && wants_replacement(set, pod))?;
+        let awaited = set.pods_before(pod).find(|name| {
             !cluster.pod_named(&pod.meta.namespace, name).is_some_and(|other| other.is_ready())
         })?;
         Some(StartBlocker::AwaitsOrdinal { pod: awaited.into() })

@@ -1,8 +1,6 @@
 //! How many of a workload's pods can be relied on to keep serving.
 
-use evictwise_model::{
-    Cluster, Controller, Kind, Pod, Rollout, Uid, Workload, well_known::REVISION_HASH,
-};
+use evictwise_model::{Cluster, Controller, Kind, Pod, Rollout, Uid, Workload};
 
 /// A workload's Ready pods, seen from one of its pods that is to go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,7 +34,7 @@ impl Availability {
         let active: Vec<&Pod> = siblings.chain([pod]).filter(|each| each.is_active()).collect();
         let ready = || active.iter().copied().filter(|each| each.is_ready());
         let wanted =
-            || ready().filter(|each| !owner.is_some_and(|owner| is_condemned(owner, each)));
+            || ready().filter(|each| !owner.is_some_and(|owner| owner.is_scaled_away(each)));
 
         // A pod that hangs directly off its Deployment is beyond the reach of any ReplicaSet.
         let is_released = |pod: &Pod| {
@@ -45,7 +43,7 @@ impl Availability {
         let (released, managed): (Vec<&Pod>, Vec<&Pod>) =
             wanted().partition(|each| is_released(each));
         let surplus = replica_set_surplus(cluster, workload, &managed)
-            .max(owner.map_or(0, |owner| owner_surplus(owner, &active, count(&managed))));
+            .max(owner.map_or(0, |owner| owner_surplus(cluster, workload, owner, count(&managed))));
         let lasting = count(&managed).saturating_sub(surplus) + count(&released);
 
         // The surplus and the evictions may hit different pods, so both are taken off in full.
@@ -72,13 +70,6 @@ fn count(items: impl IntoIterator) -> u32 {
     u32::try_from(items.into_iter().count()).unwrap_or(u32::MAX)
 }
 
-/// A StatefulSet, unlike the other kinds, says in advance which pods a scale-down takes.
-fn is_condemned(owner: &Controller, pod: &Pod) -> bool {
-    let ordinals = owner.first_ordinal..owner.first_ordinal.saturating_add(owner.replicas);
-    owner.kind == Kind::StatefulSet
-        && owner.ordinal_of(&pod.meta.name).is_some_and(|ordinal| !ordinals.contains(&ordinal))
-}
-
 fn replica_set_surplus(cluster: &Cluster, workload: &Workload, ready: &[&Pod]) -> u32 {
     let surplus = |set: &Controller| {
         let owners = ready.iter().filter_map(|pod| pod.meta.controller());
@@ -87,8 +78,8 @@ fn replica_set_surplus(cluster: &Cluster, workload: &Workload, ready: &[&Pod]) -
     cluster.replica_sets_of(workload).map(surplus).sum()
 }
 
-fn owner_surplus(owner: &Controller, active: &[&Pod], ready: u32) -> u32 {
-    let kept = owner.replicas.saturating_sub(rollout_allowance(owner, active));
+fn owner_surplus(cluster: &Cluster, workload: &Workload, owner: &Controller, ready: u32) -> u32 {
+    let kept = owner.replicas.saturating_sub(rollout_allowance(cluster, workload, owner));
     // The controller picks its victims from its own view, which its status shows. That view can
     // still hold a pod that has been evicted since.
     let in_its_view = match owner.kind {
@@ -100,30 +91,16 @@ fn owner_surplus(owner: &Controller, active: &[&Pod], ready: u32) -> u32 {
 }
 
 /// How far below its replicas a rollout that is under way, or may be about to start, takes it.
-pub(crate) fn rollout_allowance(owner: &Controller, active: &[&Pod]) -> u32 {
-    let (partition, allowance) = match owner.rollout {
-        Rollout::OnDelete => return 0,
-        Rollout::Recreate => (0, u64::from(owner.replicas)),
-        Rollout::Ordered { partition, max_unavailable } => {
-            (partition, max_unavailable.floor_of(owner.replicas).max(1))
-        }
+pub(crate) fn rollout_allowance(cluster: &Cluster, workload: &Workload, owner: &Controller) -> u32 {
+    let allowance = match owner.rollout {
+        _ if !cluster.is_rolling_out(workload, Some(owner)) => 0,
+        Rollout::OnDelete => 0,
+        Rollout::Recreate => u64::from(owner.replicas),
+        Rollout::Ordered { max_unavailable, .. } => max_unavailable.floor_of(owner.replicas).max(1),
         Rollout::Rolling { max_surge, max_unavailable } => {
             let cannot_surge = max_surge.ceil_of(owner.replicas) == 0;
-            (0, max_unavailable.floor_of(owner.replicas).max(cannot_surge.into()))
+            max_unavailable.floor_of(owner.replicas).max(cannot_surge.into())
         }
     };
-    let is_rolling =
-        !owner.paused && (owner.is_unobserved() || has_pods_to_update(owner, active, partition));
-    if is_rolling { u32::try_from(allowance).unwrap_or(u32::MAX) } else { 0 }
-}
-
-fn has_pods_to_update(owner: &Controller, active: &[&Pod], partition: u32) -> bool {
-    let is_due = |pod: &&Pod| {
-        pod.meta.labels.get(REVISION_HASH) != Some(&owner.status.update_revision)
-            && owner.ordinal_of(&pod.meta.name)
-                >= Some(owner.first_ordinal.saturating_add(partition))
-    };
-    // A StatefulSet's outdated replicas include terminating pods and those below its partition.
-    owner.status.replicas > owner.status.updated_replicas
-        && (owner.kind != Kind::StatefulSet || active.iter().any(is_due))
+    u32::try_from(allowance).unwrap_or(u32::MAX)
 }

@@ -6,7 +6,7 @@ use evictwise_model::{Cluster, Controller, Pod, Uid, Workload};
 
 use crate::surge::{Surge, SurgeContext};
 use crate::{
-    Availability, Breach, BudgetBlock, CallerKind, Cause, Exemption, Forecast, GuardConfig, Mode,
+    Availability, BudgetBlock, CallerKind, Cause, Exemption, Forecast, GuardConfig, Mode,
     NoNodeAction, NodeState, Outcome, Refusal, Release, Rule, SameNodeAction, Settings, Verdict,
 };
 
@@ -175,14 +175,9 @@ impl<'a> Case<'a> {
     /// The MinReplicas rule alone, without exemptions, modes or ways out.
     pub fn min_replicas(&self, cleared: &[Uid]) -> Option<Cause> {
         let availability = self.availability(cleared);
-        let limits = [
-            Breach::MinReadyPercent(self.settings.min_ready_percent),
-            Breach::MinReplicas(self.settings.min_replicas),
-        ];
-        let needed = |limit: &Breach| limit.must_remain(availability.desired);
-        let breach = limits.into_iter().max_by_key(needed)?;
-        (availability.remaining < needed(&breach))
-            .then_some(Cause::MinReplicas { availability, breach })
+        let floor = self.settings.floor(availability.desired);
+        (availability.remaining < floor.must_remain(availability.desired))
+            .then_some(Cause::MinReplicas { availability, floor })
     }
 
     /// Whether coming back to the same node would defeat the eviction's purpose.
@@ -259,8 +254,7 @@ impl<'a> Case<'a> {
         surge.owner = self.owner;
         let is_covered =
             !surge.awaits_adoption() && surge.available(cleared, now) >= surge.needed();
-        let is_rule_off =
-            self.settings.min_replicas <= 1 && self.settings.min_ready_percent.get() == 0;
+        let is_rule_off = self.settings.floor(1).must_remain(1) == 0;
         Some(!is_covered && !is_rule_off)
     }
 

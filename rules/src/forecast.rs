@@ -43,7 +43,7 @@ impl Forecast {
         let Self { landing, objection } = Self::new(cluster, pod, prediction);
         let from_experience = || {
             let node = pod.node_name.clone()?;
-            let left = memory.keeps_returning(&cluster.workload_of(pod)?, &node, now)?;
+            let left = memory.keeps_returning(cluster, pod, now)?;
             let left = GoDuration::from_secs(left.as_secs().max(1));
             let why = format!("its last replacements came back, which counts for another {left}");
             Some(Cause::SameNode { node, why })

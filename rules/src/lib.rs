@@ -37,7 +37,7 @@ pub use config::{
 };
 pub use forecast::Forecast;
 pub use node_state::NodeState;
-pub use refusal::{Breach, Cause, Refusal, Release, Rule};
+pub use refusal::{Cause, Floor, Refusal, Release, Rule};
 pub use settings::Settings;
 pub use verdict::{Decision, Exemption, Outcome, Verdict, Waiver, WayOut};
 

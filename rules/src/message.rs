@@ -6,7 +6,7 @@ use evictwise_config::GoDuration;
 
 use crate::annotations::{MIN_READY_PERCENT, MIN_REPLICAS, MODE, SAME_NODE};
 use crate::surge::Obstacle;
-use crate::{Availability, Breach, BudgetBlock, Cause, Refusal, Release};
+use crate::{Availability, BudgetBlock, Cause, Floor, Refusal, Release};
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -23,11 +23,11 @@ impl Refusal {
             None => format!("namespace {}", self.namespace),
         };
         match &self.cause {
-            Cause::MinReplicas { availability, breach } => {
-                let needed = breach.must_remain(availability.desired);
-                let setting = match breach {
-                    Breach::MinReplicas(replicas) => format!("minReplicas {replicas}"),
-                    Breach::MinReadyPercent(percent) => {
+            Cause::MinReplicas { availability, floor } => {
+                let needed = floor.must_remain(availability.desired);
+                let setting = match floor {
+                    Floor::MinReplicas(replicas) => format!("minReplicas {replicas}"),
+                    Floor::MinReadyPercent(percent) => {
                         format!("minReadyPercent {}", percent.get())
                     }
                 };
@@ -65,16 +65,16 @@ impl Refusal {
     /// The second sentence.
     pub fn advice(&self) -> String {
         let (remedy, annotation) = match &self.cause {
-            Cause::MinReplicas { availability, breach } => {
-                let is_too_small = availability.desired <= breach.must_remain(availability.desired);
+            Cause::MinReplicas { availability, floor } => {
+                let is_too_small = availability.desired <= floor.must_remain(availability.desired);
                 let remedy = if is_too_small {
                     "Add a replica"
                 } else {
                     "Retry once another replica is Ready"
                 };
-                match breach {
-                    Breach::MinReplicas(_) => (remedy, format!("{MIN_REPLICAS}=1")),
-                    Breach::MinReadyPercent(_) => (remedy, format!("{MIN_READY_PERCENT}=0")),
+                match floor {
+                    Floor::MinReplicas(_) => (remedy, format!("{MIN_REPLICAS}=1")),
+                    Floor::MinReadyPercent(_) => (remedy, format!("{MIN_READY_PERCENT}=0")),
                 }
             }
             Cause::SameNode { .. } => (

@@ -47,7 +47,7 @@ impl Rule {
 pub enum Cause {
     MinReplicas {
         availability: Availability,
-        breach: Breach,
+        floor: Floor,
     },
     /// `why` says what keeps the replacement off the other nodes.
     SameNode {
@@ -68,14 +68,14 @@ pub enum Cause {
     },
 }
 
-/// The limit that the eviction would break. Where both would break, the stricter.
+/// A setting that says how many of a workload's pods must stay Ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Breach {
+pub enum Floor {
     MinReplicas(u32),
     MinReadyPercent(Percent),
 }
 
-impl Breach {
+impl Floor {
     /// The Ready pods that must be left afterwards.
     pub fn must_remain(self, desired: u32) -> u32 {
         match self {
@@ -88,14 +88,14 @@ impl Breach {
 impl Cause {
     /// Whether it is MinReplicas for a workload that is too small, with none of its other pods down.
     pub fn is_for_size(&self) -> bool {
-        matches!(self, Self::MinReplicas { availability: Availability { desired, remaining, .. }, breach }
-            if *desired <= breach.must_remain(*desired) && remaining + 1 >= *desired)
+        matches!(self, Self::MinReplicas { availability: Availability { desired, remaining, .. }, floor }
+            if *desired <= floor.must_remain(*desired) && remaining + 1 >= *desired)
     }
 
     /// Whether it is MinReplicas for the last Ready pod, under a floor that holds its siblings too.
     pub(crate) fn is_for_last_of_several(&self) -> bool {
-        matches!(self, Self::MinReplicas { availability: Availability { desired, remaining: 0, .. }, breach }
-            if breach.must_remain(*desired).min(*desired) > 1)
+        matches!(self, Self::MinReplicas { availability: Availability { desired, remaining: 0, .. }, floor }
+            if floor.must_remain(*desired).min(*desired) > 1)
     }
 
     pub fn rule(&self) -> Rule {

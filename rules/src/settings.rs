@@ -5,7 +5,7 @@ use std::time::Duration;
 use evictwise_model::{Cluster, Kind, Meta, Pod, Workload};
 
 use crate::annotations::{self, Reader};
-use crate::{BadAnnotation, GuardConfig, Mode, NoNodeAction, Percent, SameNodeAction};
+use crate::{BadAnnotation, Floor, GuardConfig, Mode, NoNodeAction, Percent, SameNodeAction};
 
 const MODES: &str = "enforce, warn or off";
 
@@ -48,6 +48,13 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The stricter of `minReplicas` and `minReadyPercent`, for a workload of this size.
+    pub fn floor(&self, desired: u32) -> Floor {
+        let by_count = Floor::MinReplicas(self.min_replicas);
+        let by_share = Floor::MinReadyPercent(self.min_ready_percent);
+        std::cmp::max_by_key(by_share, by_count, |floor| floor.must_remain(desired))
+    }
+
     pub(crate) fn resolve(
         cluster: &Cluster,
         config: &GuardConfig,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use evictwise_certs::Credentials;
 use evictwise_client::ledger::Ledger;
-use evictwise_client::{ApiServer, Events, Learner, Mirror, Outcomes, Reading};
+use evictwise_client::{ApiServer, Events, Mirror, Outcomes, OutcomesUser, Reading};
 use evictwise_config::Reloader;
 use evictwise_model::Kind;
 use evictwise_placement::SchedulerConfig;
@@ -81,10 +81,12 @@ impl Guard {
             probe_namespace,
             no_surge,
         } = options;
-        let reading = Reading { required: REQUIRED.to_vec(), ..Reading::default() };
+        // No verdict depends on quotas, whose status changes with every pod.
+        let kinds = Kind::ALL.iter().copied().filter(|kind| *kind != Kind::ResourceQuota);
+        let reading = Reading { kinds: kinds.collect(), required: REQUIRED.to_vec() };
         let current = config.as_ref().map(|file| Arc::clone(file.current()));
         let scheduler = Arc::new(scheduler);
-        let outcomes = Outcomes::new(server, &namespace, Learner::Guard, &mut registry);
+        let outcomes = Outcomes::new(server, &namespace, OutcomesUser::Guard, &mut registry);
         outcomes.configure(Arc::clone(&scheduler));
         let guard = Arc::new(Self {
             server: server.clone(),

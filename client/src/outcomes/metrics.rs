@@ -1,6 +1,6 @@
 //! The same series in both programs.
 
-use evictwise_rules::learning::{Accuracy, Memory, Observation, Sample};
+use evictwise_rules::learning::{Accuracy, Memory, Observation, PlacementSample};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
@@ -55,7 +55,7 @@ impl Metrics {
         }
     }
 
-    pub fn count_sample(&self, sample: &Sample) {
+    pub fn count_sample(&self, sample: &PlacementSample) {
         self.predictions(PLACEMENT, Accuracy::of(Some(sample.is_hit()))).inc();
     }
 

@@ -1,4 +1,4 @@
-//! Follows evictions and ordinary placements, and keeps what they teach in a Lease.
+//! Compares where pods land with the predictions, and keeps the resulting [`Memory`] in a Lease.
 
 mod metrics;
 mod watching;
@@ -10,7 +10,9 @@ use std::{
 
 use evictwise_model::{Cluster, Timestamp};
 use evictwise_placement::SchedulerConfig;
-use evictwise_rules::learning::{Followed, Following, Lesson, Memory, Observation};
+use evictwise_rules::learning::{
+    Memory, MemoryUpdate, Observation, TrackedEviction, TrackedEvictions,
+};
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
@@ -22,9 +24,9 @@ use crate::{ApiServer, Error, Record, Store};
 const SAMPLES_WAIT: Duration = Duration::from_secs(60);
 const MAX_UNSAVED: usize = 2000;
 
-/// Who is learning. Each program has a memory of its own.
+/// The program that uses [`Outcomes`]. The guard and the descheduler each have their own memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Learner {
+pub enum OutcomesUser {
     /// Replicas share what they learn, and each follows the evictions that it allowed.
     Guard,
     /// Also stores the moves that it follows, for its next run to settle.
@@ -33,54 +35,55 @@ pub enum Learner {
     DryRun,
 }
 
-impl Learner {
+impl OutcomesUser {
     fn lease(self) -> &'static str {
         match self {
-            Learner::Guard => "evictwise-guard-outcomes",
-            Learner::Descheduler | Learner::DryRun => "evictwise-descheduler-outcomes",
+            OutcomesUser::Guard => "evictwise-guard-outcomes",
+            OutcomesUser::Descheduler | OutcomesUser::DryRun => "evictwise-descheduler-outcomes",
         }
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Learned {
+struct StoredOutcomes {
     memory: Memory,
-    following: Following,
+    #[serde(rename = "following")]
+    tracked: TrackedEvictions,
 }
 
-impl Record for Learned {
+impl Record for StoredOutcomes {
     const KIND: &str = "outcomes";
     const VERSION: u32 = 1;
 }
 
 /// Cheap to clone. Where its Lease cannot be used it says so, and remembers within the process.
 #[derive(Clone)]
-pub struct Outcomes(Arc<Inner>);
+pub struct Outcomes(Arc<Shared>);
 
-struct Inner {
-    learner: Learner,
-    store: Store<Learned>,
+struct Shared {
+    user: OutcomesUser,
+    store: Store<StoredOutcomes>,
     metrics: Metrics,
     state: Mutex<State>,
-    /// Held for the whole of an exchange with the Lease.
-    exchange: tokio::sync::Mutex<Exchange>,
+    /// Locked for the whole of a sync.
+    sync: tokio::sync::Mutex<SyncState>,
 }
 
 #[derive(Default)]
 struct State {
     config: Arc<SchedulerConfig>,
-    /// The stored memory with the unsaved lessons applied.
+    /// The stored memory with the unsaved updates applied.
     memory: Arc<Memory>,
-    unsaved: Vec<Lesson>,
-    following: Following,
-    /// Something unsaved bears on decisions.
+    unsaved: Vec<MemoryUpdate>,
+    tracked: TrackedEvictions,
+    /// An unsaved update changes decisions, so it is stored at once.
     is_urgent: bool,
     has_tried_sync: bool,
 }
 
 #[derive(Default)]
-struct Exchange {
+struct SyncState {
     has_restored: bool,
     last_write: Option<Instant>,
     problem: Option<String>,
@@ -91,19 +94,39 @@ impl Outcomes {
     pub fn new(
         server: &ApiServer,
         namespace: &str,
-        learner: Learner,
+        user: OutcomesUser,
         registry: &mut Registry,
     ) -> Self {
-        Outcomes(Arc::new(Inner {
-            learner,
+        Outcomes(Arc::new(Shared {
+            user,
             store: Store::new(server, namespace),
             metrics: Metrics::register(registry),
             state: Mutex::default(),
-            exchange: tokio::sync::Mutex::default(),
+            sync: tokio::sync::Mutex::default(),
         }))
     }
 
-    /// The configuration that predictions are made with. Evidence against another one lapses.
+    /// The stored memory as the program would next use it, for a reader that writes nothing. None
+    /// if the namespace has none.
+    pub async fn read(
+        server: &ApiServer,
+        namespace: &str,
+        user: OutcomesUser,
+        cluster: &Cluster,
+        config: &SchedulerConfig,
+    ) -> Result<Option<Memory>, Error> {
+        let stored = Store::<StoredOutcomes>::new(server, namespace).get(user.lease()).await?;
+        if !stored.exists() {
+            return Ok(None);
+        }
+        let StoredOutcomes { mut memory, mut tracked } = stored.value;
+        let settled = tracked.settle(cluster, Timestamp::now()).into_iter();
+        let updates = settled.map(|each| MemoryUpdate::Outcome(Box::new(each)));
+        apply(&mut memory, &Vec::from_iter(updates.chain([MemoryUpdate::Cycle])), config);
+        Ok(Some(memory.awaiting(&tracked)))
+    }
+
+    /// The configuration that predictions are made with. Checks made under another one are discarded.
     pub fn configure(&self, config: Arc<SchedulerConfig>) {
         self.0.state.lock().config = config;
     }
@@ -117,39 +140,41 @@ impl Outcomes {
         self.0.state.lock().has_tried_sync
     }
 
-    pub fn follow(&self, eviction: Followed) {
-        self.0.state.lock().following.add(eviction);
+    pub fn follow(&self, eviction: TrackedEviction) {
+        self.0.state.lock().tracked.add(eviction);
     }
 
     /// Learns from the outcomes that now show, and returns them.
     pub fn settle(&self, cluster: &Cluster) -> Vec<Observation> {
-        let observations = self.0.state.lock().following.settle(cluster, Timestamp::now());
+        let observations = self.0.state.lock().tracked.settle(cluster, Timestamp::now());
         if !observations.is_empty() {
             observations.iter().for_each(|observation| self.0.metrics.count_outcome(observation));
-            self.learn(observations.iter().map(|each| Lesson::Outcome(Box::new(each.clone()))));
+            self.learn(
+                observations.iter().map(|each| MemoryUpdate::Outcome(Box::new(each.clone()))),
+            );
         }
         observations
     }
 
     /// Counts a descheduler's cycle, and returns the memory to plan it with. Settle first.
     pub fn begin_cycle(&self) -> Memory {
-        self.learn([Lesson::Cycle]);
+        self.learn([MemoryUpdate::Cycle]);
         let state = self.0.state.lock();
-        Memory::clone(&state.memory).awaiting(&state.following)
+        Memory::clone(&state.memory).awaiting(&state.tracked)
     }
 
     /// Stores what is new here, and takes in what others have stored. Returns whether that worked;
     /// if not, it has been logged.
     pub async fn sync(&self) -> bool {
-        let mut exchange = self.0.exchange.lock().await;
-        let result = self.exchange(&mut exchange).await;
+        let mut sync = self.0.sync.lock().await;
+        let result = self.update_lease(&mut sync).await;
         let problem = result.as_ref().err().map(ToString::to_string);
         match &result {
-            _ if problem == exchange.problem => {}
+            _ if problem == sync.problem => {}
             Ok(()) => tracing::info!("outcomes are stored again"),
             Err(error) => self.report(error),
         }
-        exchange.problem = problem;
+        sync.problem = problem;
         self.0.state.lock().has_tried_sync = true;
         result.is_ok()
     }
@@ -166,69 +191,70 @@ impl Outcomes {
         }
     }
 
-    async fn exchange(&self, exchange: &mut Exchange) -> Result<(), Error> {
-        let Inner { learner, store, state, .. } = &*self.0;
-        if !exchange.has_restored && *learner != Learner::Guard {
-            let mut following = store.get(learner.lease()).await?.value.following;
+    async fn update_lease(&self, sync: &mut SyncState) -> Result<(), Error> {
+        let Shared { user, store, state, .. } = &*self.0;
+        if !sync.has_restored && *user != OutcomesUser::Guard {
+            let mut tracked = store.get(user.lease()).await?.value.tracked;
             let mut state = state.lock();
-            state.following.iter().for_each(|eviction| following.add(eviction.clone()));
-            state.following = following;
-            exchange.has_restored = true;
+            state.tracked.iter().for_each(|eviction| tracked.add(eviction.clone()));
+            state.tracked = tracked;
+            sync.has_restored = true;
         }
 
-        let samples_are_due = exchange.last_write.is_none_or(|at| at.elapsed() >= SAMPLES_WAIT);
-        let (config, lessons, following) = {
+        let samples_are_due = sync.last_write.is_none_or(|at| at.elapsed() >= SAMPLES_WAIT);
+        let (config, updates, tracked) = {
             let mut state = state.lock();
             let is_due = std::mem::take(&mut state.is_urgent) || samples_are_due;
-            let writes = is_due && *learner != Learner::DryRun;
-            let lessons = if writes { std::mem::take(&mut state.unsaved) } else { Vec::new() };
-            let following = (*learner == Learner::Descheduler).then(|| state.following.abridged());
-            (Arc::clone(&state.config), lessons, following)
+            let writes = is_due && *user != OutcomesUser::DryRun;
+            let updates = if writes { std::mem::take(&mut state.unsaved) } else { Vec::new() };
+            let tracked =
+                (*user == OutcomesUser::Descheduler).then(|| state.tracked.trimmed_for_storage());
+            (Arc::clone(&state.config), updates, tracked)
         };
-        let update = store.update(learner.lease(), |stored| {
-            // Tidying alone is no reason to write: replicas may differ in their configuration.
-            if !lessons.is_empty() {
-                apply(&mut stored.memory, &lessons, &config);
+        let write = store.update(user.lease(), |stored| {
+            // Pruning alone is no reason to write: replicas may differ in their configuration.
+            if !updates.is_empty() {
+                apply(&mut stored.memory, &updates, &config);
             }
-            if let Some(following) = &following {
-                stored.following.clone_from(following);
+            if let Some(tracked) = &tracked {
+                stored.tracked.clone_from(tracked);
             }
         });
-        let result = update.await;
+        let result = write.await;
 
         let mut state = state.lock();
         match result {
-            Ok((Learned { mut memory, .. }, ())) => {
-                if !lessons.is_empty() {
-                    exchange.last_write = Some(Instant::now());
+            Ok((StoredOutcomes { mut memory, .. }, ())) => {
+                if !updates.is_empty() {
+                    sync.last_write = Some(Instant::now());
                 }
                 apply(&mut memory, &state.unsaved, &state.config);
-                self.adopt(&mut state, memory);
+                self.set_memory(&mut state, memory);
                 Ok(())
             }
             Err(error) => {
-                state.is_urgent |= !lessons.is_empty();
-                state.unsaved.splice(..0, lessons);
+                state.is_urgent |= !updates.is_empty();
+                state.unsaved.splice(..0, updates);
                 Err(error)
             }
         }
     }
 
-    fn learn(&self, lessons: impl IntoIterator<Item = Lesson>) {
-        let lessons = Vec::from_iter(lessons);
+    fn learn(&self, updates: impl IntoIterator<Item = MemoryUpdate>) {
+        let updates = Vec::from_iter(updates);
         let mut state = self.0.state.lock();
         let mut memory = Memory::clone(&state.memory);
-        apply(&mut memory, &lessons, &state.config);
-        let is_sample = |lesson: &Lesson| matches!(lesson, Lesson::Placement(_));
-        state.is_urgent |= (!lessons.iter().all(is_sample) && memory != *state.memory)
+        apply(&mut memory, &updates, &state.config);
+        let is_sample = |update: &MemoryUpdate| matches!(update, MemoryUpdate::Placement(_));
+        state.is_urgent |= (!updates.iter().all(is_sample) && memory != *state.memory)
             || memory.mismatches().count() != state.memory.mismatches().count();
-        self.adopt(&mut state, memory);
-        state.unsaved.extend(lessons);
+        self.set_memory(&mut state, memory);
+        state.unsaved.extend(updates);
         let surplus = state.unsaved.len().saturating_sub(MAX_UNSAVED);
         state.unsaved.drain(..surplus);
     }
 
-    fn adopt(&self, state: &mut State, memory: Memory) {
+    fn set_memory(&self, state: &mut State, memory: Memory) {
         let lacks = |memory: &Memory, scheduler: &str| {
             memory.mismatches().all(|mismatch| mismatch.scheduler != scheduler)
         };
@@ -255,9 +281,9 @@ impl Outcomes {
     }
 }
 
-fn apply(memory: &mut Memory, lessons: &[Lesson], config: &SchedulerConfig) {
+fn apply(memory: &mut Memory, updates: &[MemoryUpdate], config: &SchedulerConfig) {
     let now = Timestamp::now();
-    memory.tidy(config, now);
-    lessons.iter().for_each(|lesson| memory.learn(lesson, config));
-    memory.tidy(config, now);
+    memory.prune(config, now);
+    updates.iter().for_each(|update| memory.learn(update, config));
+    memory.prune(config, now);
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use evictwise_model::{Cluster, Timestamp};
-use evictwise_rules::learning::{Lesson, Observation, Sample};
+use evictwise_rules::learning::{MemoryUpdate, Observation, PlacementSample};
 use tokio::{
     sync::broadcast::{Receiver, error::TryRecvError},
     time::sleep,
@@ -24,7 +24,7 @@ const REST_FACTOR: u32 = 200;
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
 /// Caps the share of the time for which learning holds the model. An update that waits for it
-/// holds up every verdict behind it.
+/// delays every verdict behind it.
 fn rest_after(work: Duration) -> Duration {
     (work * REST_FACTOR).min(LONGEST_REST)
 }
@@ -42,7 +42,7 @@ impl Outcomes {
     async fn keep_settling(&self, mirror: &Mirror, report: impl Fn(&Observation)) -> Infallible {
         loop {
             let mut took = Duration::ZERO;
-            if !self.0.state.lock().following.is_empty() && mirror.is_synced() {
+            if !self.0.state.lock().tracked.is_empty() && mirror.is_synced() {
                 let cluster = mirror.read().await;
                 let started = Instant::now();
                 let observations = self.settle(&cluster);
@@ -79,17 +79,17 @@ impl Outcomes {
             drop(cluster);
             if let Some(sample) = sample {
                 self.0.metrics.count_sample(&sample);
-                self.learn([Lesson::Placement(sample)]);
+                self.learn([MemoryUpdate::Placement(sample)]);
             }
             sleep(rest_after(started.elapsed())).await;
         }
     }
 
-    fn check(&self, cluster: &Cluster, binding: &Change) -> Option<Sample> {
+    fn check(&self, cluster: &Cluster, binding: &Change) -> Option<PlacementSample> {
         let Change::PodBound { namespace, name, .. } = binding else { return None };
         let config = Arc::clone(&self.0.state.lock().config);
         let pod = cluster.pod_named(namespace, name)?;
-        Sample::of_placement(cluster, &config, &pod, Timestamp::now())
+        PlacementSample::of_placement(cluster, &config, &pod, Timestamp::now())
     }
 }
 

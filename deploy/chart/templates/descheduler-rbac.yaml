@@ -8,6 +8,7 @@
 {{- $grant := dict "root" . "component" "descheduler" "account" $account }}
 {{- $namespace := include "evictwise.namespace" . }}
 {{- $clusterWide := list (include "evictwise.readRules" .) (include "evictwise.eventRules" .) (include "evictwise.evictRules" .) }}
+{{- $clusterWide = append $clusterWide "- apiGroups: [\"\"]\n  resources: [resourcequotas]\n  verbs: [list, watch]" }}
 {{- if regexMatch `"KubernetesMetrics"|"metricsServer":true` (toJson .Values.deschedulerPolicy) }}
 {{- $clusterWide = append $clusterWide "- apiGroups: [metrics.k8s.io]\n  resources: [nodes, pods]\n  verbs: [list]" }}
 {{- end }}
@@ -16,6 +17,9 @@
 {{- /* RBAC cannot limit a plain create by name. */}}
 {{- $create := "- apiGroups: [coordination.k8s.io]\n  resources: [leases]\n  verbs: [create]" }}
 {{- $local := list $create (include "evictwise.namedRule" (list "coordination.k8s.io" "leases" "evictwise-descheduler-outcomes" "get" "update")) }}
+{{- range list "evictwise-guard-configuration" "evictwise-guard-outcomes" }}
+{{- $local = append $local (include "evictwise.namedRule" (list "coordination.k8s.io" "leases" . "get")) }}
+{{- end }}
 {{- include "evictwise.grant" (merge (dict "rules" $local "namespace" $namespace) $grant) }}
 
 {{- if and (eq .Values.kind "Deployment") .Values.leaderElection.enabled }}

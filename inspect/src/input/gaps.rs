@@ -91,6 +91,8 @@ impl Uses {
             }
             // Pods carry their priority, and a policy that needs a class says so itself.
             PriorityClass => return None,
+            // Few answers depend on quotas, and a drain that does says so itself.
+            ResourceQuota => return None,
         };
         matters.then_some(consequence)
     }

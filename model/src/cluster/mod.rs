@@ -18,7 +18,7 @@ pub use what_if::{Mark, WhatIf};
 
 use crate::{
     Budget, Claim, CsiDriver, CsiNode, Kind, Name, Namespace, Node, Object, PersistentVolume, Pod,
-    PriorityClass, Service, StorageCapacity, StorageClass, VolumeAttachment,
+    PriorityClass, Quota, Service, StorageCapacity, StorageClass, VolumeAttachment,
 };
 
 #[derive(Debug, Default)]
@@ -31,6 +31,7 @@ pub struct Cluster {
     controllers: workloads::Controllers,
     namespaces: Table<Namespace>,
     budgets: Table<Budget>,
+    quotas: Table<Quota>,
     services: Table<Service>,
     priority_classes: Table<PriorityClass>,
     claims: Table<Box<Claim>>,
@@ -53,6 +54,7 @@ impl Cluster {
             Object::Controller(controller) => self.controllers.put(controller),
             Object::Namespace(value) => drop(self.namespaces.insert(namespace, name, value)),
             Object::Budget(value) => drop(self.budgets.insert(namespace, name, value)),
+            Object::Quota(value) => drop(self.quotas.insert(namespace, name, value)),
             Object::Service(_, value) => drop(self.services.insert(namespace, name, value)),
             Object::PriorityClass(_, value) => {
                 self.priority_classes.insert(namespace, name, value);
@@ -90,6 +92,7 @@ impl Cluster {
             | Kind::Job => self.controllers.remove(kind, namespace, name),
             Kind::Namespace => drop(self.namespaces.remove(namespace, name)),
             Kind::PodDisruptionBudget => drop(self.budgets.remove(namespace, name)),
+            Kind::ResourceQuota => drop(self.quotas.remove(namespace, name)),
             Kind::Service => drop(self.services.remove(namespace, name)),
             Kind::PriorityClass => drop(self.priority_classes.remove(namespace, name)),
             Kind::PersistentVolumeClaim => drop(self.claims.remove(namespace, name)),
@@ -124,6 +127,7 @@ impl Cluster {
             | Kind::Job => self.controllers.tables.get(&kind).map(Table::keys).unwrap_or_default(),
             Kind::Namespace => self.namespaces.keys(),
             Kind::PodDisruptionBudget => self.budgets.keys(),
+            Kind::ResourceQuota => self.quotas.keys(),
             Kind::Service => self.services.keys(),
             Kind::PriorityClass => self.priority_classes.keys(),
             Kind::PersistentVolumeClaim => self.claims.keys(),
@@ -164,6 +168,12 @@ impl Cluster {
         budgets.filter(|budget| {
             budget.selector.as_ref().is_some_and(|own| own.matches(&pod.meta.labels))
         })
+    }
+
+    /// The quotas that the pod counts against, in no particular order.
+    pub fn quotas_for<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Quota> {
+        let quotas = self.quotas.in_namespace(&pod.meta.namespace).map(|(_, quota)| quota);
+        quotas.filter(|quota| quota.covers(pod))
     }
 
     /// The Services that select the pod, with their names, in no particular order.

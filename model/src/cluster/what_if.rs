@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::{Cluster, NodeId, PodId};
-use crate::{Controller, Node, Pod};
+use crate::{Controller, Kind, Name, Node, Object, Pod};
 
 /// A cluster with tentative changes. Dropping it undoes them, and restores every id.
 #[derive(Debug)]
@@ -17,11 +17,11 @@ pub struct WhatIf<'a> {
 pub struct Mark(usize);
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "most entries restore an object")]
 enum Undo {
     RemovePod(PodId),
-    RestorePod(Pod),
-    RestoreNode(Node),
-    RestoreController(Box<Controller>),
+    RemoveNode(Name),
+    Restore(Object),
 }
 
 impl Cluster {
@@ -34,7 +34,7 @@ impl WhatIf<'_> {
     /// Adds a pod, or replaces the one of the same name and keeps its id.
     pub fn put_pod(&mut self, pod: Pod) -> PodId {
         let (id, old) = self.cluster.put_pod(pod);
-        self.undo.push(old.map_or(Undo::RemovePod(id), Undo::RestorePod));
+        self.undo.push(old.map(Object::Pod).map_or(Undo::RemovePod(id), Undo::Restore));
         id
     }
 
@@ -48,7 +48,7 @@ impl WhatIf<'_> {
 
     pub fn remove_pod(&mut self, id: PodId) {
         let removed = self.cluster.take_pod(id);
-        self.undo.extend(removed.map(Undo::RestorePod));
+        self.undo.extend(removed.map(Object::Pod).map(Undo::Restore));
     }
 
     /// Removes a pod, which costs its Job a retry.
@@ -58,19 +58,55 @@ impl WhatIf<'_> {
             && let Some(left @ 1..) = job.retries_left
         {
             let charged = Controller { retries_left: Some(left - 1), ..job.clone() };
-            self.undo.push(Undo::RestoreController(Box::new(job.clone())));
-            self.cluster.controllers.put(Box::new(charged));
+            self.replace(
+                Object::Controller(job.clone().into()),
+                Object::Controller(charged.into()),
+            );
         }
         self.remove_pod(id);
+    }
+
+    /// Changes the status of the pod's budgets as if so many more of their pods were healthy.
+    pub fn add_healthy_pods(&mut self, like: &Pod, count: i32) {
+        for budget in Vec::from_iter(self.budgets_for(like).cloned()) {
+            let changed = budget.with_more_healthy(count);
+            self.replace(Object::Budget(budget), Object::Budget(changed));
+        }
+    }
+
+    /// Changes the status of the pod's quotas as if they counted so many more pods like it.
+    pub fn add_quota_usage(&mut self, like: &Pod, count: i64) {
+        for quota in Vec::from_iter(self.quotas_for(like).cloned()) {
+            let changed = quota.with_more(like, count);
+            self.replace(Object::Quota(quota), Object::Quota(changed));
+        }
+    }
+
+    /// Adds a node, or replaces the one of the same name and keeps its id.
+    pub fn put_node(&mut self, node: Node) {
+        let name = node.meta.name.clone();
+        let old = self.cluster.put_node(node);
+        self.undo.push(old.map(Object::Node).map_or(Undo::RemoveNode(name), Undo::Restore));
     }
 
     /// Changes anything of a node but its name.
     pub fn edit_node(&mut self, id: NodeId, edit: impl FnOnce(&mut Node)) {
         if let Some(mut node) = self.cluster.node(id).map(|found| found.node.clone()) {
             edit(&mut node);
-            let old = self.cluster.put_node(node);
-            self.undo.extend(old.map(Undo::RestoreNode));
+            self.put_node(node);
         }
+    }
+
+    /// Its pods stay bound to its name.
+    pub fn remove_node(&mut self, id: NodeId) {
+        let name = self.cluster.node(id).map(|node| node.name().clone());
+        let removed = name.and_then(|name| self.cluster.nodes.replace(&name, None));
+        self.undo.extend(removed.map(Object::Node).map(Undo::Restore));
+    }
+
+    fn replace(&mut self, old: Object, new: Object) {
+        self.undo.push(Undo::Restore(old));
+        self.cluster.apply(new);
     }
 
     pub fn mark(&self) -> Mark {
@@ -83,9 +119,8 @@ impl WhatIf<'_> {
         for step in self.undo.split_off(mark.0.min(self.undo.len())).into_iter().rev() {
             match step {
                 Undo::RemovePod(id) => drop(self.cluster.take_pod(id)),
-                Undo::RestorePod(pod) => drop(self.cluster.put_pod(pod)),
-                Undo::RestoreNode(node) => drop(self.cluster.put_node(node)),
-                Undo::RestoreController(controller) => self.cluster.controllers.put(controller),
+                Undo::RemoveNode(name) => self.cluster.remove(Kind::Node, "", &name),
+                Undo::Restore(object) => self.cluster.apply(object),
             }
         }
     }

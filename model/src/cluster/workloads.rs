@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Cluster, PodRef, Table, table::Lists};
-use crate::{Controller, Kind, Name, Pod, Workload, well_known::TEMPLATE_HASH};
+use crate::{Controller, Kind, Name, Pod, Rollout, Uid, Workload, well_known::TEMPLATE_HASH};
 
 #[derive(Debug, Default)]
 pub(super) struct Controllers {
@@ -49,7 +49,7 @@ impl Cluster {
     pub fn controller_of(&self, pod: &Pod) -> Option<&Controller> {
         let owner = pod.meta.controller()?;
         let controller = self.controller(owner.builtin()?, &pod.meta.namespace, &owner.name)?;
-        let is_stated = |uid: &crate::Uid| !uid.is_empty();
+        let is_stated = |uid: &Uid| !uid.is_empty();
         let differs = controller.meta.uid != owner.uid;
         (!(differs && is_stated(&owner.uid) && is_stated(&controller.meta.uid)))
             .then_some(controller)
@@ -78,6 +78,34 @@ impl Cluster {
             _ => None,
         };
         Some(above.unwrap_or_else(|| Workload::of_owner(namespace, owner)))
+    }
+
+    /// Tells the pod's workload from an earlier one of the same name. None where it cannot be read.
+    pub fn workload_uid<'a>(&'a self, pod: &'a Pod) -> Option<&'a Uid> {
+        let owner = pod.meta.controller()?;
+        let top = match owner.builtin() {
+            Some(Kind::ReplicaSet) => self.controller_of(pod)?.meta.controller().unwrap_or(owner),
+            _ => owner,
+        };
+        Some(&top.uid).filter(|uid| !uid.is_empty())
+    }
+
+    /// Whether the workload is replacing pods with those of another template, or may be about to.
+    /// `owner` is the workload's own object, which may be newer than the cluster's.
+    pub fn is_rolling_out(&self, workload: &Workload, owner: Option<&Controller>) -> bool {
+        let runs_two_templates =
+            || self.replica_sets_of(workload).filter(|set| set.replicas > 0).count() > 1;
+        let Some(owner) = owner else { return runs_two_templates() };
+        // A StatefulSet's status also counts terminating pods, and those below its partition.
+        let has_outdated_pods = || {
+            let is_outdated = |pod: &PodRef| pod.is_active() && owner.is_outdated(pod);
+            owner.status.replicas > owner.status.updated_replicas
+                && (owner.kind != Kind::StatefulSet
+                    || self.pods_of(workload).iter().any(is_outdated))
+        };
+        owner.rollout != Rollout::OnDelete
+            && !owner.paused
+            && (owner.is_unobserved() || runs_two_templates() || has_outdated_pods())
     }
 
     /// The workload's own object, if it is of a kind that the model holds.

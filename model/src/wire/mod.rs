@@ -8,6 +8,7 @@ mod meta;
 mod node;
 mod pod;
 mod pod_spec;
+mod quota;
 mod small;
 mod storage;
 
@@ -39,6 +40,7 @@ pub(crate) fn for_kind<T: KindOperation>(kind: Kind, operation: T) -> T::Output 
         Kind::ReplicationController => operation.run::<controller::ReplicationController>(),
         Kind::Service => operation.run::<small::Service>(),
         Kind::PodDisruptionBudget => operation.run::<small::Budget>(),
+        Kind::ResourceQuota => operation.run::<quota::Quota>(),
         Kind::PriorityClass => operation.run::<small::PriorityClass>(),
         Kind::PersistentVolumeClaim => operation.run::<storage::Claim>(),
         Kind::PersistentVolume => operation.run::<storage::Volume>(),

@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     ContainerRole, Demand, Disk, HostPort, Kind, Meta, Name, NodeAffinity, PodAffinity, PodRules,
-    PodSpec, SpreadConstraint, Toleration, intern::Pools, labels::Pairs,
+    PodSpec, Resources, SpreadConstraint, Toleration, intern::Pools, labels::Pairs,
+    pod_spec::effective,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -79,7 +80,8 @@ impl Spec {
             anti_affinity: pod_anti_affinity.unwrap_or_default(),
         };
         let has_terms = pod_affinity.terms().next().is_some();
-        let pod_requests = self.resources.and_then(|resources| resources.requests);
+        let Requirements { requests: pod_requests, limits: pod_limits } =
+            self.resources.unwrap_or_default();
         let mut spec = PodSpec {
             scheduler_name: non_empty(self.scheduler_name)
                 .unwrap_or(Name::new_static("default-scheduler")),
@@ -98,6 +100,7 @@ impl Spec {
             volumes: self.volumes.into_iter().filter_map(|volume| volume.convert(pod)).collect(),
             pod_requests: amounts(pod_requests.unwrap_or_default()).collect(),
             overhead: amounts(self.overhead.unwrap_or_default()).collect(),
+            limits: Resources::default(),
             host_ports: Vec::new(),
             containers: Arc::default(),
             demand: Demand::default(),
@@ -109,7 +112,14 @@ impl Spec {
         });
         let regular =
             self.containers.into_iter().map(|container| (container, ContainerRole::Regular));
-        let containers: Vec<_> = (init.chain(regular))
+        let containers = Vec::from_iter(init.chain(regular));
+        spec.limits = effective(containers.iter().map(|(container, role)| {
+            let limits = container.resources.limits.iter().flatten();
+            (*role, amounts(limits.map(|(name, limit)| (name.clone(), *limit))).collect())
+        }));
+        amounts(pod_limits.unwrap_or_default())
+            .for_each(|(name, limit)| spec.limits.set(&name, limit));
+        let containers: Vec<_> = (containers.into_iter())
             .map(|(container, role)| container.convert(role, host_network, &mut spec.host_ports))
             .collect();
         spec.containers = pools.containers.share(&containers);

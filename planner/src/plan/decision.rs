@@ -3,7 +3,7 @@
 use evictwise_model::{PodId, PodRef, WhatIf};
 use evictwise_placement::{Check, Checks, Landing, Prediction, StartBlocker};
 use evictwise_rules::{
-    CallerKind, Case, Forecast, History, Outcome, learning::Restraint, surge::Slot,
+    CallerKind, Case, Forecast, History, Outcome, learning::MoveLimit, surge::Slot,
 };
 
 use super::{
@@ -105,7 +105,7 @@ impl Hearing<'_> {
             .extend(case.settings.bad_annotations.iter().map(ToString::to_string));
         let moving = case.workload.as_ref().filter(|_| proposal.goal != Goal::Restart);
         if let Some(back_off) =
-            moving.and_then(|workload| input.memory.back_off(workload, input.now))
+            moving.and_then(|_| input.memory.back_off(scene.cluster, &pod, input.now))
         {
             return Err(Why::BackOff(back_off));
         }
@@ -147,15 +147,14 @@ impl Hearing<'_> {
             surge,
             ..self.find_course(scene, pod, proposal, trial, &case)?
         };
-        let restraint = moving.zip(approval.prediction()).map(|(workload, prediction)| {
+        let move_limit = moving.zip(approval.prediction()).map(|(workload, prediction)| {
             (
-                input.memory.restraint(workload, &pod, prediction, input.now),
+                input.memory.move_limit(scene.cluster, &pod, prediction),
                 self.progress.moved.contains(workload),
             )
         });
-        match restraint {
-            Some((Restraint::BackOff(back_off), _)) => Err(Why::BackOff(back_off)),
-            Some((Restraint::AwaitOutcome, _) | (Restraint::OneMove, true)) => {
+        match move_limit {
+            Some((MoveLimit::AwaitOutcome, _) | (MoveLimit::OneMove, true)) => {
                 Err(Why::AwaitsOutcome)
             }
             _ => Ok(approval),

@@ -1,4 +1,4 @@
-//! What has been learned.
+//! What past outcomes say about workloads and schedulers.
 
 use std::{
     cmp::Reverse,
@@ -6,16 +6,16 @@ use std::{
     time::Duration,
 };
 
-use evictwise_model::{Name, Pod, Timestamp, Workload};
+use evictwise_model::{Cluster, Name, Pod, Timestamp, Workload};
 use evictwise_placement::{Prediction, SchedulerConfig};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BackOff, Following, Mismatch, Observation, Sample, evidence::Evidence, fitting,
-    setback::Setback,
+    BackOff, Mismatch, Observation, PlacementSample, TrackedEvictions, count_fitting,
+    history::WorkloadHistory, is_same_workload, scheduler_checks::SchedulerChecks,
 };
 
-const MAX_SETBACK_BYTES: usize = 100_000;
+const MAX_HISTORY_BYTES: usize = 100_000;
 const MAX_SCHEDULERS: usize = 8;
 
 /// The default knows nothing, and changes no decision.
@@ -23,80 +23,74 @@ const MAX_SCHEDULERS: usize = 8;
 #[serde(default)]
 pub struct Memory {
     /// Sorted by workload.
-    setbacks: Vec<Setback>,
-    schedulers: BTreeMap<Name, Evidence>,
+    #[serde(rename = "setbacks")]
+    workloads: Vec<WorkloadHistory>,
+    schedulers: BTreeMap<Name, SchedulerChecks>,
     #[serde(skip)]
     awaited: BTreeSet<Workload>,
 }
 
 /// A change to a [`Memory`]. After a conflict in storage it is applied again, to the newer one.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Lesson {
+pub enum MemoryUpdate {
     Outcome(Box<Observation>),
-    Placement(Sample),
+    Placement(PlacementSample),
     /// The descheduler begins a cycle.
     Cycle,
 }
 
-/// How careful the descheduler must be in moving a workload's pods. Restarts are not moves.
+/// How many of a workload's pods the descheduler may move in a cycle. Restarts are not moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Restraint {
+pub enum MoveLimit {
     None,
     /// The landing cannot be trusted: move one pod in this cycle at most, and see.
     OneMove,
     /// It has made that one move, whose outcome is still open.
     AwaitOutcome,
-    BackOff(BackOff),
 }
 
 impl Memory {
-    pub fn learn(&mut self, lesson: &Lesson, config: &SchedulerConfig) {
-        match lesson {
-            Lesson::Outcome(observation) => {
+    pub fn learn(&mut self, update: &MemoryUpdate, config: &SchedulerConfig) {
+        match update {
+            MemoryUpdate::Outcome(observation) => {
                 self.learn_outcome(observation);
                 observation.sample.iter().for_each(|sample| self.learn_sample(sample, config));
             }
-            Lesson::Placement(sample) => self.learn_sample(sample, config),
-            Lesson::Cycle => self.setbacks.iter_mut().for_each(Setback::begin_cycle),
+            MemoryUpdate::Placement(sample) => self.learn_sample(sample, config),
+            MemoryUpdate::Cycle => self.workloads.iter_mut().for_each(WorkloadHistory::begin_cycle),
         }
     }
 
     /// Forgets what is old or was learned under another configuration, and then the oldest
-    /// setbacks until the rest can be stored.
-    pub fn tidy(&mut self, config: &SchedulerConfig, now: Timestamp) {
-        self.schedulers.retain(|name, evidence| evidence.holds_for(config, name, now));
-        self.setbacks.retain(|setback| !setback.is_forgotten(now));
-        self.setbacks.sort_by_key(|setback| (setback.futile == 0, Reverse(setback.seen)));
-        self.setbacks.truncate(fitting(self.setbacks.iter(), MAX_SETBACK_BYTES));
-        self.setbacks.sort_by(|one, other| one.workload.cmp(&other.workload));
+    /// workloads until the rest can be stored.
+    pub fn prune(&mut self, config: &SchedulerConfig, now: Timestamp) {
+        self.schedulers.retain(|name, checks| checks.are_valid_for(config, name, now));
+        self.workloads.retain(|history| !history.is_forgotten(now));
+        self.workloads.sort_by_key(|history| (history.futile == 0, Reverse(history.seen)));
+        self.workloads.truncate(count_fitting(self.workloads.iter(), MAX_HISTORY_BYTES));
+        self.workloads.sort_by(|one, other| one.workload.cmp(&other.workload));
     }
 
     /// Takes note of the moves whose outcome is still open. They are not stored with it.
     #[must_use]
-    pub fn awaiting(self, following: &Following) -> Self {
-        let moves = following.iter().filter(|eviction| eviction.wants_move);
+    pub fn awaiting(self, tracked: &TrackedEvictions) -> Self {
+        let moves = tracked.iter().filter(|eviction| eviction.wants_move);
         Memory { awaited: moves.map(|eviction| eviction.workload.clone()).collect(), ..self }
     }
 
-    /// Needs no prediction, so it can spare one.
-    pub fn back_off(&self, workload: &Workload, now: Timestamp) -> Option<BackOff> {
-        self.setback(workload)?.back_off(now)
+    /// Of the pod's workload. It needs no prediction, so ask it first.
+    pub fn back_off(&self, cluster: &Cluster, pod: &Pod, now: Timestamp) -> Option<BackOff> {
+        self.history(cluster, pod)?.back_off(now)
     }
 
-    pub fn restraint(
-        &self,
-        workload: &Workload,
-        pod: &Pod,
-        prediction: &Prediction,
-        now: Timestamp,
-    ) -> Restraint {
-        match self.back_off(workload, now) {
-            Some(back_off) => Restraint::BackOff(back_off),
-            None if self.trusts(pod, prediction) && self.setback(workload).is_none() => {
-                Restraint::None
-            }
-            None if self.awaited.contains(workload) => Restraint::AwaitOutcome,
-            None => Restraint::OneMove,
+    /// For the pod's workload, once it has no back-off.
+    pub fn move_limit(&self, cluster: &Cluster, pod: &Pod, prediction: &Prediction) -> MoveLimit {
+        if self.trusts(pod, prediction) && self.history(cluster, pod).is_none() {
+            MoveLimit::None
+        } else if cluster.workload_of(pod).is_some_and(|it| self.awaited.contains(&it)) {
+            MoveLimit::AwaitOutcome
+        } else {
+            MoveLimit::OneMove
         }
     }
 
@@ -106,36 +100,40 @@ impl Memory {
         prediction.landing().is_ok() && !(prediction.rests_on_scores() && is_off())
     }
 
-    /// How much longer the workload's pods on this node are taken to come back, if they have done
-    /// so repeatedly.
+    /// How much longer the pod's replacement is taken to come back to its node, if those of its
+    /// workload have done so repeatedly.
     pub fn keeps_returning(
         &self,
-        workload: &Workload,
-        node: &Name,
+        cluster: &Cluster,
+        pod: &Pod,
         now: Timestamp,
     ) -> Option<Duration> {
-        self.setback(workload)?.keeps_returning_to(node, now)
+        self.history(cluster, pod)?.keeps_returning_to(pod.node_name.as_ref()?, now)
     }
 
     pub fn mismatches(&self) -> impl Iterator<Item = Mismatch> {
-        self.schedulers.iter().filter_map(|(name, evidence)| evidence.mismatch(name))
+        self.schedulers.iter().filter_map(|(name, checks)| checks.mismatch(name))
     }
 
     /// The workloads whose last eviction was futile.
     pub fn futile_workloads(&self) -> usize {
-        self.setbacks.iter().filter(|setback| setback.futile > 0).count()
+        self.workloads.iter().filter(|history| history.futile > 0).count()
     }
 
     fn mismatch(&self, scheduler: &Name) -> Option<Mismatch> {
         self.schedulers.get(scheduler)?.mismatch(scheduler)
     }
 
-    fn setback(&self, workload: &Workload) -> Option<&Setback> {
-        self.setbacks.get(self.find(workload).ok()?)
+    fn history(&self, cluster: &Cluster, pod: &Pod) -> Option<&WorkloadHistory> {
+        if self.workloads.is_empty() {
+            return None;
+        }
+        let history = self.workloads.get(self.find(&cluster.workload_of(pod)?).ok()?)?;
+        is_same_workload(history.uid.as_ref(), cluster.workload_uid(pod)).then_some(history)
     }
 
     fn find(&self, workload: &Workload) -> Result<usize, usize> {
-        self.setbacks.binary_search_by(|setback| setback.workload.cmp(workload))
+        self.workloads.binary_search_by(|history| history.workload.cmp(workload))
     }
 
     fn learn_outcome(&mut self, observation: &Observation) {
@@ -143,29 +141,34 @@ impl Memory {
         if !eviction.wants_move {
             return;
         }
+        if let Ok(index) = self.find(&eviction.workload)
+            && !is_same_workload(self.workloads[index].uid.as_ref(), eviction.workload_uid.as_ref())
+        {
+            self.workloads.remove(index);
+        }
         match (self.find(&eviction.workload), observation.was_foreseen) {
-            // A move that worked wipes the slate, unless a sibling's failed alongside it.
+            // A move that worked clears the history, unless a sibling's failed alongside it.
             (Ok(index), true) => {
                 let has_moved = observation.landed.is_some() && !observation.came_back();
-                if has_moved && !self.setbacks[index].is_known_to_fail_after(eviction.time) {
-                    self.setbacks.remove(index);
+                if has_moved && !self.workloads[index].is_known_to_fail_after(eviction.time) {
+                    self.workloads.remove(index);
                 }
             }
             (Err(_), true) => {}
-            (Ok(index), false) => self.setbacks[index].note(observation),
+            (Ok(index), false) => self.workloads[index].note(observation),
             (Err(index), false) => {
-                let mut setback = Setback::new(eviction.workload.clone(), observation.time);
-                setback.note(observation);
-                self.setbacks.insert(index, setback);
+                let mut history = WorkloadHistory::new(eviction.workload.clone(), observation.time);
+                history.note(observation);
+                self.workloads.insert(index, history);
             }
         }
     }
 
-    fn learn_sample(&mut self, sample: &Sample, config: &SchedulerConfig) {
+    fn learn_sample(&mut self, sample: &PlacementSample, config: &SchedulerConfig) {
         let name = &sample.scheduler;
         if self.schedulers.len() < MAX_SCHEDULERS || self.schedulers.contains_key(name) {
-            let evidence = self.schedulers.entry(name.clone());
-            evidence.or_insert_with(|| Evidence::new(config, name)).add(sample);
+            let checks = self.schedulers.entry(name.clone());
+            checks.or_insert_with(|| SchedulerChecks::new(config, name)).add(sample);
         }
     }
 }

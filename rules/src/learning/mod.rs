@@ -1,29 +1,35 @@
 //! Learning from where pods really land, so that a loop ends even where the model is wrong.
 //!
 //! ```text
-//! eviction ── Followed ── Following::settle ──> Observation ──┐
-//! ordinary placement ── Sample::of_placement ──> Sample ──────┴──> Memory
+//! TrackedEviction ── TrackedEvictions::settle ──> Observation ──┐
+//! any new pod ── PlacementSample::of_placement ─────────────────┴──> Memory
 //! ```
 //!
 //! The guard reads the [`Memory`] through [`Forecast::informed`](crate::Forecast::informed), and
-//! the descheduler through [`Memory::restraint`].
+//! the descheduler through [`Memory::move_limit`].
 
-mod evidence;
-mod following;
+mod history;
 mod memory;
 mod observation;
-mod setback;
+mod scheduler_checks;
 #[cfg(test)]
 mod tests;
+mod tracking;
 
-pub use evidence::{Mismatch, Sample};
-pub use following::{Followed, Following};
-pub use memory::{Lesson, Memory, Restraint};
+use evictwise_model::Uid;
+pub use history::BackOff;
+pub use memory::{Memory, MemoryUpdate, MoveLimit};
 pub use observation::{Accuracy, Observation, OutcomeRecord};
-pub use setback::BackOff;
+pub use scheduler_checks::{Mismatch, PlacementSample};
+pub use tracking::{TrackedEviction, TrackedEvictions};
+
+/// Whether two workloads of one name are the same object. An unknown UID matches any.
+fn is_same_workload(one: Option<&Uid>, other: Option<&Uid>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other)
+}
 
 /// How many of the items, taken in order, fit in so many bytes of JSON.
-fn fitting<T: serde::Serialize>(items: impl Iterator<Item = T>, bytes: usize) -> usize {
+fn count_fitting<T: serde::Serialize>(items: impl Iterator<Item = T>, bytes: usize) -> usize {
     let sizes = items.map(|item| serde_json::to_vec(&item).map_or(0, |json| json.len() + 1));
     sizes.scan(bytes, |left, size| left.checked_sub(size).map(|rest| *left = rest)).count()
 }

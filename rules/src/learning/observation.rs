@@ -3,7 +3,7 @@
 use evictwise_model::{Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Followed, Sample};
+use super::{PlacementSample, TrackedEviction};
 
 /// How a prediction fared.
 #[derive(
@@ -39,13 +39,13 @@ impl Accuracy {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Observation {
     pub time: Timestamp,
-    pub eviction: Followed,
+    pub eviction: TrackedEviction,
     pub replacement: Name,
     /// None for a replacement that stayed Pending.
     pub landed: Option<Name>,
     pub accuracy: Accuracy,
     pub(super) was_foreseen: bool,
-    pub(super) sample: Option<Sample>,
+    pub(super) sample: Option<PlacementSample>,
 }
 
 impl Observation {

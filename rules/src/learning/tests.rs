@@ -12,7 +12,7 @@ struct World {
     templates: Vec<Value>,
     config: SchedulerConfig,
     memory: Memory,
-    following: Following,
+    tracked: TrackedEvictions,
     now: Timestamp,
     pods_made: u32,
 }
@@ -24,7 +24,7 @@ fn world(scheduler: &str) -> World {
         templates: Vec::new(),
         config: SchedulerConfig::default(),
         memory: Memory::default(),
-        following: Following::default(),
+        tracked: TrackedEvictions::default(),
         now: "2026-01-01T00:00:00Z".parse().unwrap(),
         pods_made: 0,
     };
@@ -36,10 +36,6 @@ fn world(scheduler: &str) -> World {
 }
 
 const STOCK: &str = "default-scheduler";
-
-fn web() -> Workload {
-    Workload::new(Kind::Deployment, "default", "web")
-}
 
 impl World {
     fn apply(&mut self, object: &Value) {
@@ -70,9 +66,15 @@ impl World {
 
     fn allow(&mut self, pod: &Pod, wants_move: bool) {
         let prediction = self.predict(pod);
-        let followed =
-            Followed::new(&self.cluster, pod, &prediction, &self.memory, wants_move, self.now);
-        self.following.add(followed.unwrap());
+        let followed = TrackedEviction::new(
+            &self.cluster,
+            pod,
+            &prediction,
+            &self.memory,
+            wants_move,
+            self.now,
+        );
+        self.tracked.add(followed.unwrap());
     }
 
     fn evict(&mut self, app: &str, node: &str, wants_move: bool) {
@@ -98,16 +100,16 @@ impl World {
         self.cluster.pod_named("default", &name).unwrap().pod.clone()
     }
 
-    fn learn(&mut self, lesson: Lesson) {
-        self.memory.learn(&lesson, &self.config);
-        self.memory.tidy(&self.config, self.now);
+    fn learn(&mut self, update: MemoryUpdate) {
+        self.memory.learn(&update, &self.config);
+        self.memory.prune(&self.config, self.now);
     }
 
     fn settle(&mut self) -> Vec<Observation> {
         self.now += SignedDuration::from_millis(1);
-        let observations = self.following.settle(&self.cluster, self.now);
+        let observations = self.tracked.settle(&self.cluster, self.now);
         for observation in &observations {
-            self.learn(Lesson::Outcome(Box::new(observation.clone())));
+            self.learn(MemoryUpdate::Outcome(Box::new(observation.clone())));
         }
         observations
     }
@@ -118,10 +120,15 @@ impl World {
         self.settle().pop().unwrap()
     }
 
-    fn restraint(&self, node: &str) -> Restraint {
+    fn move_limit(&self, node: &str) -> MoveLimit {
         let pod = self.pod_on("web", node);
-        let memory = self.memory.clone().awaiting(&self.following);
-        memory.restraint(&web(), &pod, &self.predict(&pod), self.now)
+        let memory = self.memory.clone().awaiting(&self.tracked);
+        memory.move_limit(&self.cluster, &pod, &self.predict(&pod))
+    }
+
+    fn back_off(&self, app: &str) -> Option<BackOff> {
+        let pod = self.cluster.pods().find(|pod| pod.meta.name.starts_with(app)).unwrap();
+        self.memory.back_off(&self.cluster, &pod, self.now)
     }
 
     fn is_refused(&self, app: &str, node: &str) -> bool {
@@ -132,19 +139,19 @@ impl World {
     }
 
     /// Has the scheduler place a pod, which then goes again.
-    fn sample(&mut self, app: &str, node: &str) -> Option<Sample> {
+    fn sample(&mut self, app: &str, node: &str) -> Option<PlacementSample> {
         let pod = self.create(app, node);
-        let sample = Sample::of_placement(&self.cluster, &self.config, &pod, self.now);
+        let sample = PlacementSample::of_placement(&self.cluster, &self.config, &pod, self.now);
         self.cluster.remove(Kind::Pod, "default", &pod.meta.name);
-        sample.inspect(|sample| self.learn(Lesson::Placement(sample.clone())))
+        sample.inspect(|sample| self.learn(MemoryUpdate::Placement(sample.clone())))
     }
 
     /// The cycles in which a descheduler evicts, if every pod comes back.
     fn futile_cycles(&mut self, cycles: u32, minutes_apart: i64) -> Vec<u32> {
         let evicts = |_: &u32| {
             self.wait(minutes_apart);
-            self.learn(Lesson::Cycle);
-            let is_free = !matches!(self.restraint("a"), Restraint::BackOff(_));
+            self.learn(MemoryUpdate::Cycle);
+            let is_free = self.back_off("web").is_none();
             is_free && self.moves("a", "a").came_back()
         };
         (1..=cycles).filter(evicts).collect()
@@ -162,12 +169,8 @@ fn an_outcome_is_a_hit_a_miss_or_unknown() {
     ] {
         let mut world = world(scheduler);
         assert_eq!(world.moves("a", to).accuracy, accuracy, "{scheduler} {to}");
-        assert_eq!(
-            world.memory.back_off(&web(), world.now).is_some(),
-            backs_off,
-            "{scheduler} {to}"
-        );
-        assert!(world.following.is_empty());
+        assert_eq!(world.back_off("web").is_some(), backs_off, "{scheduler} {to}");
+        assert!(world.tracked.is_empty());
     }
 }
 
@@ -191,7 +194,7 @@ fn the_guard_refuses_once_a_return_has_repeated_and_not_for_ever() {
     assert!(!world.is_refused("web", "a"));
 
     world.moves("a", "c");
-    assert_eq!(world.memory.futile_workloads(), 0, "a move that works wipes the slate");
+    assert_eq!(world.memory.futile_workloads(), 0, "a move that works clears the history");
 }
 
 #[test]
@@ -212,24 +215,24 @@ fn restarts_and_foreseen_returns_teach_nothing() {
 fn going_round_in_a_circle_or_being_stranded_is_futile_too() {
     let mut circling = world("other");
     circling.moves("a", "b");
-    assert_eq!(circling.restraint("b"), Restraint::OneMove);
+    assert_eq!(circling.move_limit("b"), MoveLimit::OneMove);
     circling.moves("b", "a");
-    assert!(matches!(circling.restraint("a"), Restraint::BackOff(_)));
+    assert!(circling.back_off("web").is_some());
 
     let mut stranded = world("other");
     stranded.evict("web", "a", true);
     stranded.create("web", "");
     assert_eq!(stranded.settle(), []);
-    assert_eq!(stranded.restraint("a"), Restraint::AwaitOutcome);
+    assert_eq!(stranded.move_limit("a"), MoveLimit::AwaitOutcome);
     stranded.wait(10);
     assert_eq!(stranded.settle()[0].landed, None);
-    assert!(matches!(stranded.restraint("a"), Restraint::BackOff(_)));
+    assert!(stranded.back_off("web").is_some());
 }
 
 #[test]
 fn only_a_trusted_prediction_moves_several_pods_at_once() {
-    assert_eq!(world(STOCK).restraint("a"), Restraint::None);
-    assert_eq!(world("other").restraint("a"), Restraint::OneMove);
+    assert_eq!(world(STOCK).move_limit("a"), MoveLimit::None);
+    assert_eq!(world("other").move_limit("a"), MoveLimit::OneMove);
 }
 
 #[test]
@@ -244,8 +247,8 @@ fn evictions_under_way_together_are_one_attempt_and_share_no_replacement() {
     assert_ne!(world.settle()[0].replacement, first[0].replacement);
 
     // Another replica saw the same.
-    world.learn(Lesson::Outcome(Box::new(first[0].clone())));
-    assert_eq!(world.memory.back_off(&web(), world.now).unwrap().futile_evictions, 1);
+    world.learn(MemoryUpdate::Outcome(Box::new(first[0].clone())));
+    assert_eq!(world.back_off("web").unwrap().futile_evictions, 1);
     assert!(!world.is_refused("web", "a"));
 }
 
@@ -266,9 +269,9 @@ fn an_eviction_that_never_happened_is_dropped() {
     let mut world = world(STOCK);
     world.allow(&world.pod_on("web", "a"), true);
     world.create("web", "a");
-    assert_eq!((world.settle(), world.following.is_empty()), (vec![], false));
+    assert_eq!((world.settle(), world.tracked.is_empty()), (vec![], false));
     world.wait(2);
-    assert_eq!((world.settle(), world.following.is_empty()), (vec![], true));
+    assert_eq!((world.settle(), world.tracked.is_empty()), (vec![], true));
 }
 
 #[test]
@@ -276,8 +279,8 @@ fn a_run_days_later_still_finds_the_replacement() {
     let mut world = world("other");
     world.evict("web", "a", true);
     world.create("web", "a");
-    let stored = serde_json::to_string(&world.following.abridged()).unwrap();
-    world.following = serde_json::from_str(&stored).unwrap();
+    let stored = serde_json::to_string(&world.tracked.trimmed_for_storage()).unwrap();
+    world.tracked = serde_json::from_str(&stored).unwrap();
     world.wait(3 * 24 * 60);
     assert!(world.settle()[0].came_back());
 }
@@ -297,11 +300,11 @@ fn misses_across_workloads_end_refusals_by_score_until_hits_return() {
     assert_eq!(world.memory.mismatches().next().unwrap().misses, 13);
     assert!(!world.is_refused("best", "c"));
     assert!(world.is_refused("pinned", "b"), "the filters still hold");
-    assert_eq!(world.restraint("a"), Restraint::OneMove);
+    assert_eq!(world.move_limit("a"), MoveLimit::OneMove);
 
     let mut reconfigured = (world.memory.clone(), SchedulerConfig::default());
     reconfigured.1.profiles[0].weights.clear();
-    reconfigured.0.tidy(&reconfigured.1, world.now);
+    reconfigured.0.prune(&reconfigured.1, world.now);
     assert_eq!(reconfigured.0.mismatches().count(), 0);
 
     (0..17).for_each(|_| assert!(world.sample("one", "c").unwrap().is_hit()));
@@ -315,7 +318,10 @@ fn a_placement_that_proves_nothing_is_not_sampled() {
     world.run(deployment("pinned", 1).node_selector(HOSTNAME, "b"), &["b"]);
     assert_eq!(world.sample("pinned", "b"), None);
     let running = world.pod_on("web", "a");
-    assert_eq!(Sample::of_placement(&world.cluster, &world.config, &running, world.now), None);
+    assert_eq!(
+        PlacementSample::of_placement(&world.cluster, &world.config, &running, world.now),
+        None
+    );
     assert!(world.sample("web", "b").is_some());
     world.create("web", "");
     assert_eq!(world.sample("web", "b"), None, "the scheduler may be ahead of the model");
@@ -331,17 +337,18 @@ fn what_is_stored_fits_an_annotation_and_keeps_the_newest() {
         observation.time += SignedDuration::from_secs(index as i64);
         observation.eviction.workload = workload(index);
         observation.eviction.uid = index.to_string().as_str().into();
-        world.following.add(observation.eviction.clone());
-        world.memory.learn(&Lesson::Outcome(Box::new(observation)), &world.config);
+        world.tracked.add(observation.eviction.clone());
+        world.memory.learn(&MemoryUpdate::Outcome(Box::new(observation)), &world.config);
     }
-    world.memory.tidy(&world.config, world.now);
-    let stored = serde_json::to_vec(&(&world.memory, world.following.abridged())).unwrap();
+    world.memory.prune(&world.config, world.now);
+    let stored = serde_json::to_vec(&(&world.memory, world.tracked.trimmed_for_storage())).unwrap();
     assert!((200_000..230_000).contains(&stored.len()), "{}", stored.len());
-    assert!(world.memory.back_off(&workload(999), world.now).is_some());
-    assert!(world.memory.back_off(&workload(0), world.now).is_none());
+    let memory = json!(world.memory).to_string();
+    let is_kept = |index| memory.contains(workload(index).name.as_str());
+    assert!(is_kept(999) && !is_kept(0));
 
     world.wait(31 * 24 * 60);
-    world.memory.tidy(&world.config, world.now);
+    world.memory.prune(&world.config, world.now);
     assert_eq!(world.memory, Memory::default());
 }
 
@@ -350,14 +357,47 @@ fn a_forced_move_that_comes_back_as_predicted_is_futile() {
     let mut world = world(STOCK);
     world.run(deployment("pinned", 1).node_selector(HOSTNAME, "a"), &["a"]);
     let pod = world.pod_on("pinned", "a");
-    let followed =
-        Followed::new(&world.cluster, &pod, &world.predict(&pod), &world.memory, true, world.now);
-    world.following.add(followed.unwrap().forced());
+    let followed = TrackedEviction::new(
+        &world.cluster,
+        &pod,
+        &world.predict(&pod),
+        &world.memory,
+        true,
+        world.now,
+    );
+    world.tracked.add(followed.unwrap().forced());
     world.cluster.remove(Kind::Pod, "default", &pod.meta.name);
     world.create("pinned", "a");
     world.settle();
-    let pinned = Workload::new(Kind::Deployment, "default", "pinned");
-    assert!(world.memory.back_off(&pinned, world.now).is_some());
+    assert!(world.back_off("pinned").is_some());
+}
+
+#[test]
+fn a_workload_that_is_made_anew_inherits_nothing_from_its_namesake() {
+    let make_anew = |world: &mut World| {
+        let uid = world.templates[0].uid().to_owned();
+        for object in world.templates.clone().iter().take(2) {
+            world.apply(&serde_json::from_str(&object.to_string().replace(&uid, "anew")).unwrap());
+        }
+    };
+    let mut failed = world("other");
+    for _ in 0..2 {
+        failed.wait(1);
+        failed.moves("a", "a");
+    }
+    assert!(failed.back_off("web").is_some() && failed.is_refused("web", "a"));
+    make_anew(&mut failed);
+    assert!(failed.back_off("web").is_none() && !failed.is_refused("web", "a"));
+    failed.wait(1);
+    failed.moves("a", "a");
+    assert_eq!(failed.back_off("web").unwrap().futile_evictions, 1);
+
+    // Nor is its first pod the replacement of the old workload's last.
+    let mut open = world("other");
+    open.evict("web", "a", true);
+    make_anew(&mut open);
+    open.create("web", "a");
+    assert_eq!((open.settle(), open.tracked.is_empty()), (vec![], true));
 }
 
 #[test]
@@ -365,7 +405,13 @@ fn an_eviction_on_a_large_cluster_is_followed_without_a_list_of_its_nodes() {
     let mut world = world(STOCK);
     (0..500).for_each(|index| world.apply(&node(&format!("n{index}")).json()));
     let pod = world.pod_on("web", "a");
-    let followed =
-        Followed::new(&world.cluster, &pod, &world.predict(&pod), &world.memory, true, world.now);
+    let followed = TrackedEviction::new(
+        &world.cluster,
+        &pod,
+        &world.predict(&pod),
+        &world.memory,
+        true,
+        world.now,
+    );
     assert_eq!(json!(followed.unwrap())["expected"]["nodes"], Value::Null);
 }

@@ -153,16 +153,14 @@ impl Case<'_> {
         let workload = self.workload.as_ref()?;
         let pods = self.cluster.pods_of(workload);
         let active = || pods.iter().map(|each| each.pod).filter(|pod| pod.is_active());
-        let own = self.pod.meta.controller()?;
-        let mut sets = self.cluster.replica_sets_of(workload);
         if active().chain([self.pod]).any(is_marked) {
             Some(Obstacle::WorkloadBusy)
         } else {
-            let is_rolling = deployment.is_unobserved()
-                || active().count() > deployment.replicas as usize
-                || deployment.status.updated_replicas < deployment.status.replicas
-                || sets.any(|set| (set.replicas > 0) != (set.meta.name == own.name));
-            is_rolling.then_some(Obstacle::RollingOut)
+            let replica_set = self.cluster.controller_of(self.pod);
+            let is_scaling_down = active().count() > deployment.replicas as usize
+                || replica_set.is_some_and(|set| set.replicas == 0);
+            (is_scaling_down || self.cluster.is_rolling_out(workload, Some(deployment)))
+                .then_some(Obstacle::RollingOut)
         }
     }
 

@@ -234,7 +234,7 @@ impl<'a> Surge<'a> {
     fn withdraw(&self, reason: Reason, cleared: &[Uid]) -> Step {
         let replacements = self.replacements();
         let may_shrink = self.owner.is_some_and(|owner| {
-            owner.is_unobserved() || rollout_allowance(owner, &replacements) > 0
+            owner.is_unobserved() || rollout_allowance(self.cluster, &self.workload, owner) > 0
         });
         let Some(home) = self.home.filter(|set| set.replicas > 0 && !may_shrink) else {
             return Step::Wait(Wait::Rollout);

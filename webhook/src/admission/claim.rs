@@ -7,7 +7,7 @@ use evictwise_client::ledger::Sheet;
 use evictwise_client::{ApiServer, Error};
 use evictwise_model::{Pod, Timestamp, Uid};
 use evictwise_placement::Predictor;
-use evictwise_rules::learning::Followed;
+use evictwise_rules::learning::TrackedEviction;
 use evictwise_rules::surge::SurgeContext;
 use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History, Rule, Verdict};
 
@@ -26,7 +26,7 @@ pub struct Claim {
     /// The costly part of a verdict, kept across attempts.
     forecast: Option<(Uid, Forecast)>,
     /// Made with the forecast, to be followed if the eviction is allowed.
-    followed: Option<Followed>,
+    followed: Option<TrackedEviction>,
 }
 
 impl Claim {
@@ -67,7 +67,8 @@ impl Claim {
             self.forecast.take_if(|(made_for, _)| made_for != uid);
             let (_, forecast) = self.forecast.get_or_insert_with(|| {
                 let prediction = predictor.evict(pod);
-                self.followed = Followed::new(cluster, pod, &prediction, &memory, wants_move, now);
+                self.followed =
+                    TrackedEviction::new(cluster, pod, &prediction, &memory, wants_move, now);
                 (uid.clone(), Forecast::informed(cluster, pod, &prediction, &memory, now))
             });
             forecast.clone()
@@ -75,13 +76,13 @@ impl Claim {
         if verdict.starts_surge() {
             self.forecast = None;
             self.followed =
-                Followed::new(cluster, pod, &predictor.surge(pod), &memory, wants_move, now);
+                TrackedEviction::new(cluster, pod, &predictor.surge(pod), &memory, wants_move, now);
         }
         verdict
     }
 
     /// The eviction to follow to its replacement, if this verdict lets one happen.
-    pub fn take_followed(&mut self, verdict: &Verdict) -> Option<Followed> {
+    pub fn take_followed(&mut self, verdict: &Verdict) -> Option<TrackedEviction> {
         let happens = (!verdict.is_refused() || verdict.starts_surge()) && !self.request.dry_run;
         self.followed
             .take()

@@ -18,7 +18,7 @@ const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// One placement that the scores decided, checked against the model.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sample {
+pub struct PlacementSample {
     pub scheduler: Name,
     check: Check,
 }
@@ -32,7 +32,7 @@ struct Check {
     hit: bool,
 }
 
-impl Sample {
+impl PlacementSample {
     pub(super) fn new(
         scheduler: &Name,
         workload: &impl ToString,
@@ -41,7 +41,7 @@ impl Sample {
         time: Timestamp,
     ) -> Self {
         let (pod, workload) = (digest(&pod.to_string()), digest(&workload.to_string()));
-        Sample { scheduler: scheduler.clone(), check: Check { time, pod, workload, hit } }
+        PlacementSample { scheduler: scheduler.clone(), check: Check { time, pod, workload, hit } }
     }
 
     /// Checks a pod that has only just been bound. None if that would prove nothing.
@@ -68,12 +68,12 @@ impl Sample {
             return None;
         }
         let prediction = Predictor::new(cluster, config).schedule(pod);
-        Sample::is_telling(&prediction).then(|| {
+        PlacementSample::depends_on_scores(&prediction).then(|| {
             let hit = prediction.possible_nodes().contains(&node.id);
             let workload = cluster.workload_of(pod);
             let workload =
                 workload.as_ref().map_or_else(|| pod.meta.to_string(), Workload::to_string);
-            Sample::new(&pod.spec.scheduler_name, &workload, &pod.meta.uid, hit, now)
+            PlacementSample::new(&pod.spec.scheduler_name, &workload, &pod.meta.uid, hit, now)
         })
     }
 
@@ -81,8 +81,8 @@ impl Sample {
         self.check.hit
     }
 
-    /// Whether the scores rule out some node that fits, so that other scores could show.
-    pub(super) fn is_telling(prediction: &Prediction) -> bool {
+    /// Whether the scores rule out a node that fits, so that other scores could give another landing.
+    pub(super) fn depends_on_scores(prediction: &Prediction) -> bool {
         matches!(prediction.landing(), Ok(Landing::Node(_) | Landing::Tie(_) | Landing::Sampled(_)))
             && prediction.possible_nodes().len() < prediction.result.feasible.len()
     }
@@ -95,7 +95,7 @@ fn scheduled_condition(pod: &Pod) -> Option<&str> {
 
 /// The latest checks of one scheduler.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Evidence {
+pub(super) struct SchedulerChecks {
     /// A digest of the profile that was checked. Under another, the checks are void.
     profile: u32,
     checks: Vec<Check>,
@@ -122,12 +122,12 @@ impl fmt::Display for Mismatch {
     }
 }
 
-impl Evidence {
+impl SchedulerChecks {
     pub fn new(config: &SchedulerConfig, scheduler: &str) -> Self {
-        Evidence { profile: profile_digest(config, scheduler), ..Evidence::default() }
+        SchedulerChecks { profile: profile_digest(config, scheduler), ..SchedulerChecks::default() }
     }
 
-    pub fn add(&mut self, Sample { check, .. }: &Sample) {
+    pub fn add(&mut self, PlacementSample { check, .. }: &PlacementSample) {
         // Every replica of the guard sees the same placements.
         if self.checks.iter().any(|known| known.pod == check.pod) {
             return;
@@ -145,7 +145,7 @@ impl Evidence {
         };
     }
 
-    pub fn holds_for(&self, config: &SchedulerConfig, scheduler: &str, now: Timestamp) -> bool {
+    pub fn are_valid_for(&self, config: &SchedulerConfig, scheduler: &str, now: Timestamp) -> bool {
         let is_recent = |check: &Check| now.duration_since(check.time) < FORGOTTEN_AFTER;
         self.profile == profile_digest(config, scheduler) && self.checks.iter().any(is_recent)
     }
@@ -163,7 +163,7 @@ impl Evidence {
     }
 }
 
-/// It may differ between releases, which then start their evidence afresh, as suits a new model.
+/// It may differ between releases, which then discard the checks of the old model.
 fn profile_digest(config: &SchedulerConfig, scheduler: &str) -> u32 {
     digest(&format!("{:?}", config.profile(scheduler)))
 }

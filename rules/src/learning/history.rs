@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use evictwise_config::GoDuration;
-use evictwise_model::{Name, Timestamp, Workload};
+use evictwise_model::{Name, Timestamp, Uid, Workload};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
@@ -21,9 +21,12 @@ const NODES_KEPT: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Setback {
+pub(super) struct WorkloadHistory {
     pub workload: Workload,
-    /// When the last surprise was seen.
+    /// Of the workload. The first release did not store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<Uid>,
+    /// When the last outcome that differed from its prediction was seen.
     pub seen: Timestamp,
     /// Evictions in a row that achieved nothing.
     pub futile: u32,
@@ -32,7 +35,7 @@ pub(super) struct Setback {
     cycles_left: u32,
     /// The node of each of the latest returns.
     returns: Vec<Name>,
-    /// Nodes that its pods left for somewhere unforeseen. Landing on one closes a circle.
+    /// Nodes that its pods left for an unpredicted one. A move back to one of these is futile.
     left: Vec<Name>,
 }
 
@@ -56,24 +59,34 @@ impl fmt::Display for BackOff {
     }
 }
 
-impl Setback {
+impl WorkloadHistory {
     pub fn new(workload: Workload, now: Timestamp) -> Self {
         let (returns, left) = Default::default();
-        Setback { workload, seen: now, futile: 0, failed: None, cycles_left: 0, returns, left }
+        WorkloadHistory {
+            workload,
+            uid: None,
+            seen: now,
+            futile: 0,
+            failed: None,
+            cycles_left: 0,
+            returns,
+            left,
+        }
     }
 
     /// Takes in an outcome that was not foreseen.
     pub fn note(&mut self, observation: &Observation) {
         let (eviction, now) = (&observation.eviction, observation.time);
         self.seen = self.seen.max(now);
+        self.uid = eviction.workload_uid.clone().or(self.uid.take());
         if let Some(node) = observation.landed.as_ref().filter(|_| !observation.came_back()) {
-            let closes_circle = self.left.contains(node);
+            let is_going_in_circles = self.left.contains(node);
             keep_latest(&mut self.left, &eviction.node);
-            if !closes_circle {
+            if !is_going_in_circles {
                 return;
             }
         }
-        // Evictions that were under way together are one attempt, as is one that two replicas saw.
+        // Evictions that were under way together count once, as does one that two replicas saw.
         if self.is_known_to_fail_after(eviction.time) {
             return;
         }

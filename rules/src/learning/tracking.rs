@@ -1,4 +1,4 @@
-//! Following evictions to their replacements.
+//! Finds the replacement of each evicted pod, to compare its node with the prediction.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use evictwise_placement::{Landing, Prediction};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::{Accuracy, Memory, Observation, Sample, fitting};
+use super::{Accuracy, Memory, Observation, PlacementSample, count_fitting, is_same_workload};
 use crate::surge::is_marked;
 
 /// An eviction that was allowed may never happen: a budget or another webhook has the last word.
@@ -18,7 +18,7 @@ const REPLACED_WITHIN: SignedDuration = SignedDuration::from_hours(1);
 const BOUND_WITHIN: SignedDuration = SignedDuration::from_mins(10);
 /// How far the API server's clock may differ from ours.
 const SKEW: SignedDuration = SignedDuration::from_mins(1);
-const MAX_FOLLOWED: usize = 2000;
+const MAX_TRACKED: usize = 2000;
 const MAX_PEERS: usize = 32;
 /// A sample of more nodes than this can end on most of them, so a list would be large and say little.
 const MAX_LISTED_NODES: usize = 400;
@@ -28,9 +28,12 @@ const MAX_STORED_BYTES: usize = 120_000;
 /// An eviction and what was expected of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Followed {
+pub struct TrackedEviction {
     pub time: Timestamp,
     pub workload: Workload,
+    /// The first release did not store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) workload_uid: Option<Uid>,
     pub pod: Name,
     pub uid: Uid,
     pub node: Name,
@@ -39,7 +42,8 @@ pub struct Followed {
     /// Coming back would defeat the eviction's purpose.
     pub wants_move: bool,
     expected: Expected,
-    successor: Successor,
+    #[serde(rename = "successor")]
+    replacement: ReplacementFilter,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,25 +55,26 @@ struct Expected {
     in_doubt: bool,
     /// A prediction that can be trusted has the old node among the best.
     return_foreseen: bool,
-    /// The scheduler whose scores the outcome puts to the test, if it does.
-    tests: Option<Name>,
+    /// The scheduler whose scores decide the landing, if they do.
+    #[serde(rename = "tests")]
+    scored_by: Option<Name>,
 }
 
 /// How to tell the replacement from the pods that were there, without comparing two clocks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Successor {
+struct ReplacementFilter {
     controller: Name,
     keeps_name: bool,
     /// When the newest of those pods was created.
     newest: Timestamp,
     /// All pods of that very second, if the replacement could share it.
     peers: Vec<Uid>,
-    /// Newer pods that have been put down to other evictions.
+    /// Newer pods that have been matched with other evictions.
     taken: Vec<Uid>,
 }
 
-impl Successor {
+impl ReplacementFilter {
     fn of(cluster: &Cluster, workload: &Workload, pod: &Pod, now: Timestamp) -> Option<Self> {
         let owner = pod.meta.controller()?;
         let siblings = cluster.pods_of(workload);
@@ -80,7 +85,7 @@ impl Successor {
         let peers = siblings.filter(|each| each.meta.created.get() == Some(newest));
         let peers: BTreeSet<&Uid> = peers.map(|each| &each.meta.uid).collect();
         let are_needed = now.duration_since(newest) < SKEW && peers.len() <= MAX_PEERS;
-        Some(Successor {
+        Some(ReplacementFilter {
             controller: owner.name.clone(),
             keeps_name: owner.builtin() == Some(Kind::StatefulSet),
             newest,
@@ -90,7 +95,7 @@ impl Successor {
     }
 }
 
-impl Followed {
+impl TrackedEviction {
     /// None where there will be no replacement to follow.
     pub fn new(
         cluster: &Cluster,
@@ -105,16 +110,17 @@ impl Followed {
         }
         let (workload, node) = (cluster.workload_of(pod)?, pod.node_name.clone()?);
         let result = &prediction.result;
-        let is_vast = result.sample_size.is_some() && result.feasible.len() > MAX_LISTED_NODES;
-        let nodes = (!is_vast).then(|| {
+        let is_too_many = result.sample_size.is_some() && result.feasible.len() > MAX_LISTED_NODES;
+        let nodes = (!is_too_many).then(|| {
             let nodes = prediction.possible_nodes().into_iter();
             nodes.filter_map(|id| Some(cluster.node(id)?.name().clone())).collect()
         });
-        let home = cluster.node_of(pod);
+        let old_node = cluster.node_of(pod);
         let is_among_best =
-            home.is_some_and(|home| prediction.estimate().nodes().contains(&home.id));
-        Some(Followed {
+            old_node.is_some_and(|old_node| prediction.estimate().nodes().contains(&old_node.id));
+        Some(TrackedEviction {
             time: now,
+            workload_uid: cluster.workload_uid(pod).cloned(),
             pod: pod.meta.name.clone(),
             uid: pod.meta.uid.clone(),
             predicted: prediction.describe(cluster),
@@ -123,9 +129,10 @@ impl Followed {
                 nodes,
                 in_doubt: prediction.landing().is_err(),
                 return_foreseen: is_among_best && memory.trusts(pod, prediction),
-                tests: Sample::is_telling(prediction).then(|| pod.spec.scheduler_name.clone()),
+                scored_by: PlacementSample::depends_on_scores(prediction)
+                    .then(|| pod.spec.scheduler_name.clone()),
             },
-            successor: Successor::of(cluster, &workload, pod, now)?,
+            replacement: ReplacementFilter::of(cluster, &workload, pod, now)?,
             workload,
             node,
         })
@@ -143,8 +150,14 @@ impl Followed {
         pod.is_none_or(|pod| pod.meta.uid != self.uid || !pod.is_active() || is_marked(&pod))
     }
 
+    /// Whether its workload has been deleted, and another made under the same name.
+    fn is_of_earlier_workload(&self, cluster: &Cluster) -> bool {
+        let current = cluster.workload(&self.workload).map(|owner| &owner.meta.uid);
+        !is_same_workload(self.workload_uid.as_ref(), current.filter(|uid| !uid.is_empty()))
+    }
+
     fn could_be_replaced_by(&self, pod: &Pod) -> bool {
-        let Successor { controller, keeps_name, newest, peers, taken } = &self.successor;
+        let ReplacementFilter { controller, keeps_name, newest, peers, taken } = &self.replacement;
         let Some(created) = pod.meta.created.get() else { return false };
         let is_new = created > *newest
             || (created == *newest && !peers.is_empty() && !peers.contains(&pod.meta.uid));
@@ -169,11 +182,11 @@ impl Followed {
         let landed = replacement.node_name.clone();
         let as_expected = self.expects(landed.as_ref());
         let accuracy = Accuracy::of(as_expected.filter(|_| !self.expected.in_doubt));
-        let scheduler = self.expected.tests.as_ref().filter(|_| landed.is_some());
+        let scheduler = self.expected.scored_by.as_ref().filter(|_| landed.is_some());
         Observation {
             time: now,
             sample: scheduler.zip(as_expected).map(|(scheduler, is_hit)| {
-                Sample::new(scheduler, &self.workload, &replacement.meta.uid, is_hit, now)
+                PlacementSample::new(scheduler, &self.workload, &replacement.meta.uid, is_hit, now)
             }),
             was_foreseen: match &landed {
                 Some(node) if *node == self.node => self.expected.return_foreseen,
@@ -190,17 +203,17 @@ impl Followed {
 /// The evictions whose outcome is not known yet, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Following(Vec<Followed>);
+pub struct TrackedEvictions(Vec<TrackedEviction>);
 
-impl Following {
+impl TrackedEvictions {
     /// A retry takes the place of the earlier request.
-    pub fn add(&mut self, mut eviction: Followed) {
+    pub fn add(&mut self, mut eviction: TrackedEviction) {
         self.0.retain(|other| other.uid != eviction.uid);
-        // Where others are under way, a miss may be their doing and says nothing of the scores.
+        // Where others are under way, they may cause a miss, which then says nothing of the scores.
         if self.0.last().is_some_and(|last| eviction.time.duration_since(last.time) < SKEW) {
-            eviction.expected.tests = None;
+            eviction.expected.scored_by = None;
         }
-        if self.0.len() == MAX_FOLLOWED {
+        if self.0.len() == MAX_TRACKED {
             self.0.remove(0);
         }
         self.0.push(eviction);
@@ -210,13 +223,14 @@ impl Following {
         self.0.is_empty()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Followed> {
+    pub fn iter(&self) -> impl Iterator<Item = &TrackedEviction> {
         self.0.iter()
     }
 
     /// Takes out the evictions whose outcome now shows, and drops those that will have none.
     pub fn settle(&mut self, cluster: &Cluster, now: Timestamp) -> Vec<Observation> {
-        let mut by_workload: BTreeMap<&Workload, Vec<&Followed>> = BTreeMap::new();
+        self.0.retain(|eviction| !eviction.is_of_earlier_workload(cluster));
+        let mut by_workload: BTreeMap<&Workload, Vec<&TrackedEviction>> = BTreeMap::new();
         for eviction in self.0.iter().filter(|eviction| eviction.has_happened(cluster)) {
             by_workload.entry(&eviction.workload).or_default().push(eviction);
         }
@@ -236,14 +250,14 @@ impl Following {
         });
         for (workload, uid) in taken {
             let others = self.0.iter_mut().filter(|other| other.workload == workload);
-            others.for_each(|other| other.successor.taken.push(uid.clone()));
+            others.for_each(|other| other.replacement.taken.push(uid.clone()));
         }
         observations
     }
 
     /// As much as can be stored. One eviction of each workload is enough to end its loop, so those
     /// come first.
-    pub fn abridged(&self) -> Following {
+    pub fn trimmed_for_storage(&self) -> TrackedEvictions {
         let mut evictions = self.0.clone();
         for eviction in &mut evictions {
             eviction.expected.nodes.take_if(|nodes| nodes.len() > MAX_STORED_NODES);
@@ -251,20 +265,20 @@ impl Following {
         let mut seen = BTreeSet::new();
         evictions
             .sort_by_cached_key(|each| (!each.wants_move, !seen.insert(each.workload.clone())));
-        evictions.truncate(fitting(evictions.iter(), MAX_STORED_BYTES));
+        evictions.truncate(count_fitting(evictions.iter(), MAX_STORED_BYTES));
         evictions.sort_by_key(|eviction| eviction.time);
-        Following(evictions)
+        TrackedEvictions(evictions)
     }
 }
 
 /// Replicas are interchangeable, so nothing says which new pod replaces which old one. Pairs that
-/// bear a prediction out are made first, then returns, then the rest in order.
+/// match a prediction are made first, then returns, then the rest in order.
 fn pair_up<'a>(
     cluster: &'a Cluster,
     workload: &Workload,
-    mut evictions: Vec<&'a Followed>,
+    mut evictions: Vec<&'a TrackedEviction>,
     now: Timestamp,
-) -> Vec<(&'a Followed, &'a Pod)> {
+) -> Vec<(&'a TrackedEviction, &'a Pod)> {
     let mut pods: Vec<&Pod> = (cluster.pods_of(workload).into_iter().map(|pod| pod.pod))
         .filter(|pod| evictions.iter().all(|eviction| eviction.uid != pod.meta.uid))
         .filter(|pod| evictions.iter().any(|eviction| eviction.could_be_replaced_by(pod)))
@@ -277,7 +291,7 @@ fn pair_up<'a>(
         pod.node_name.is_some() || waited >= Some(BOUND_WITHIN)
     });
 
-    let preferences: [fn(&Followed, &Pod) -> bool; 3] = [
+    let preferences: [fn(&TrackedEviction, &Pod) -> bool; 3] = [
         |eviction, pod| eviction.expects(pod.node_name.as_ref()) == Some(true),
         |eviction, pod| pod.node_name.as_ref() == Some(&eviction.node),
         |_, _| true,
