@@ -13,6 +13,9 @@ use tokio::signal::unix::{SignalKind, signal};
 /// Each thread keeps memory of its own, and a node can have a hundred cores.
 const MOST_THREADS: usize = 4;
 
+/// As for a panic in a program's main thread.
+const PANIC_STATUS: i32 = 101;
+
 #[derive(Clone, Copy)]
 pub enum Threads {
     /// Handing each piece of a reply to another thread costs more than it saves.
@@ -36,6 +39,16 @@ pub fn run(threads: Threads, command: impl Future<Output = anyhow::Result<ExitCo
             ExitCode::FAILURE
         }
     }
+}
+
+/// From now on a panic in any task ends the process. Otherwise only that task would end, and a
+/// server would go on looking healthy without it.
+pub fn exit_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(PANIC_STATUS);
+    }));
 }
 
 /// Catches SIGTERM and SIGINT from now on. The future ends at the first of them.
@@ -75,4 +88,27 @@ fn block_on(
 /// must still be reported.
 fn reader_has_gone(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs itself again, since the hook belongs to the whole process.
+    #[test]
+    fn a_panic_in_a_background_task_ends_the_process() {
+        const IS_CHILD: &str = "EVICTWISE_TEST_CHILD";
+        if std::env::var_os(IS_CHILD).is_some() {
+            exit_on_panic();
+            run(Threads::Several, async {
+                drop(tokio::spawn(async { panic!("a task died") }).await);
+                Ok(ExitCode::SUCCESS)
+            });
+            return;
+        }
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child.env(IS_CHILD, "").args(["--nocapture", "a_panic_in"]).output().unwrap();
+        assert_eq!(output.status.code(), Some(PANIC_STATUS));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("a task died"));
+    }
 }

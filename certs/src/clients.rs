@@ -9,13 +9,13 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 
 use crate::Error;
-use crate::files::{self, Slot};
+use crate::files::{self, Reloaded};
 use crate::identity::{certificates, provider};
 
 /// Which client certificates a listener accepts.
 #[derive(Clone)]
 pub struct ClientCheck {
-    verifier: Slot<Arc<dyn ClientCertVerifier>>,
+    verifier: Reloaded<Arc<dyn ClientCertVerifier>>,
     names: Vec<String>,
 }
 
@@ -27,11 +27,11 @@ impl ClientCheck {
         Ok(Self { verifier: files::follow([authorities], |[pem]| verifier(pem)).await?, names })
     }
 
-    pub(crate) fn verifier(&self) -> Option<Arc<dyn ClientCertVerifier>> {
+    pub fn verifier(&self) -> Option<Arc<dyn ClientCertVerifier>> {
         self.verifier.read().clone()
     }
 
-    pub(crate) fn accepts_name(&self, verified: &CertificateDer<'_>) -> bool {
+    pub fn accepts_name(&self, verified: &CertificateDer<'_>) -> bool {
         self.names.is_empty()
             || x509_parser::parse_x509_certificate(verified).is_ok_and(|(_, certificate)| {
                 let mut names = certificate.subject().iter_common_name();

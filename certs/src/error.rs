@@ -1,12 +1,9 @@
 use std::io;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 /// No variant holds key material or the secret path, so every one is safe to log.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot listen on {address}: {cause}")]
-    Listen { address: SocketAddr, cause: io::Error },
     #[error("cannot read {}: {cause}", path.display())]
     Read { path: PathBuf, cause: io::Error },
     #[error("{files}: {cause}")]

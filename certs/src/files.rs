@@ -11,14 +11,14 @@ use crate::Error;
 /// Polled, because the kubelet swaps a symlink above the files, which file notifications miss.
 const POLL: Duration = Duration::from_secs(1);
 
-pub(crate) type Slot<T> = Arc<RwLock<Option<T>>>;
+pub(crate) type Reloaded<T> = Arc<RwLock<Option<T>>>;
 type Parse<T, const N: usize> = fn(&[Vec<u8>; N]) -> Result<T, Error>;
 
 /// Parses the files now, and again whenever they change, until the slot is dropped.
 pub(crate) async fn follow<T: Send + Sync + 'static, const N: usize>(
     paths: [&Path; N],
     parse: Parse<T, N>,
-) -> Result<Slot<T>, Error> {
+) -> Result<Reloaded<T>, Error> {
     let names = paths.map(|path| path.display().to_string()).join(" and ");
     let in_files = {
         let names = names.clone();

@@ -14,14 +14,14 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use crate::files::{self, Slot};
+use crate::files::{self, Reloaded};
 use crate::{Error, issue};
 
 /// A self-signed certificate lives only as long as its process, and nobody can verify it.
 const SELF_SIGNED_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is our only backend")]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
@@ -60,7 +60,7 @@ impl Identity {
 
 /// The certificate for new connections. Clones share it, and open connections outlive a swap.
 #[derive(Clone, Default)]
-pub struct ServingCertificate(Slot<Identity>);
+pub struct ServingCertificate(Reloaded<Identity>);
 
 impl ServingCertificate {
     /// Reads a PEM chain and key, and follows the files for as long as the certificate is in use.

@@ -15,13 +15,13 @@ use crate::Error;
 const BACKDATE: Duration = Duration::from_hours(1);
 
 /// PEM text. The authority's key is not kept, so nobody can sign anything more with it.
-pub(crate) struct Issued {
+pub struct Issued {
     pub authority: String,
     pub certificate: String,
     pub key: String,
 }
 
-pub(crate) fn issue(hosts: &[String], now: Timestamp, lifetime: Duration) -> Result<Issued, Error> {
+pub fn issue(hosts: &[String], now: Timestamp, lifetime: Duration) -> Result<Issued, Error> {
     let moment = |time: Result<Timestamp, jiff::Error>| {
         time.ok()
             .and_then(|time| OffsetDateTime::from_unix_timestamp(time.as_second()).ok())

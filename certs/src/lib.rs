@@ -1,15 +1,14 @@
-//! TLS for both programs: the listener, the certificate that it serves, and who may call.
+//! The certificate that a program serves, and the proof that its callers must give.
 
 mod clients;
 mod error;
 mod files;
 mod identity;
 mod issue;
-mod listener;
 mod managed;
 
 pub use clients::ClientCheck;
 pub use error::Error;
-pub use identity::ServingCertificate;
-pub use listener::TlsListener;
-pub use managed::{Credentials, Lifetime, Settings};
+pub use identity::{ServingCertificate, provider};
+pub use issue::{Issued, issue};
+pub use managed::{Credentials, Lifetime, ROUTE, Settings};

@@ -8,16 +8,16 @@ use std::{
     time::Duration,
 };
 
-use evictwise_model::{Kind, Meta, Name, Owner, Uid};
+use evictwise_model::{Kind, Meta, Name, Owner, Timestamp, Uid};
 use foldhash::HashMap;
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::runtime::events::{self, EventType, Recorder, Reporter};
+use serde_json::json;
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep_until, timeout},
 };
 
-use crate::{ApiServer, Request};
+use crate::{ApiServer, Error, Request, Resource, Verb};
 
 const QUEUE: usize = 1024;
 /// After a burst of this many, one event goes out per [`SPACING`].
@@ -25,9 +25,13 @@ const BURST: u32 = 200;
 const SPACING: Duration = Duration::from_millis(100);
 /// A drain asks every 5 s. Repeats are dropped for this long, and then count as a series.
 const REPEAT_AFTER: Duration = Duration::from_secs(60);
+/// A repeat after a longer pause is a new event.
+const SERIES_ENDS_AFTER: Duration = Duration::from_mins(6);
 /// The API's limits, in bytes.
 const NOTE_LIMIT: usize = 1024;
 const WORD_LIMIT: usize = 128;
+/// Of the 253 bytes of an event's name, what is left beside the time.
+const NAME_PREFIX_LIMIT: usize = 230;
 
 /// The object that an event is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -101,14 +105,12 @@ impl Events {
     /// `controller` names the program, as `evictwise.io/guard` does.
     pub fn start(server: &ApiServer, controller: &str) -> Self {
         let instance = std::env::var("HOSTNAME").ok().filter(|name| !name.is_empty());
-        let reporter = Reporter {
-            controller: controller.to_owned(),
-            instance: instance.map(|name| cut(&name, WORD_LIMIT)),
-        };
         let (queue, messages) = mpsc::channel(QUEUE);
         let events = Events { queue, lost: Arc::default() };
         let publisher = Publisher {
-            recorder: Recorder::new(server.client().clone(), reporter),
+            server: server.clone(),
+            controller: controller.to_owned(),
+            instance: cut(instance.as_deref().unwrap_or(controller), WORD_LIMIT),
             lost: Arc::clone(&events.lost),
             recent: HashMap::default(),
             paid_until: Instant::now(),
@@ -143,61 +145,91 @@ impl Events {
     }
 }
 
+/// kube's `Recorder` names an event after the whole name of its subject, which can be too long.
 struct Publisher {
-    recorder: Recorder,
+    server: ApiServer,
+    controller: String,
+    instance: String,
     lost: Arc<AtomicU64>,
-    recent: HashMap<(Subject, String, String), Instant>,
+    /// By subject, reason and action.
+    recent: HashMap<(Subject, String, String), Series>,
     /// When the events sent so far would have ended at the steady rate.
     paid_until: Instant,
     last_warning: Option<Instant>,
+}
+
+struct Series {
+    /// The Event's name, if it was made.
+    name: Option<String>,
+    count: u32,
+    last_sent: Instant,
 }
 
 impl Publisher {
     async fn run(mut self, mut messages: mpsc::Receiver<Message>) {
         while let Some(message) = messages.recv().await {
             match message {
-                Message::Publish(event) if self.is_repeat(&event) => {}
-                Message::Publish(event) => self.send(*event).await,
+                Message::Publish(event) => self.publish(&event).await,
                 Message::Flush(done) => done.send(()).unwrap_or_default(),
             }
         }
     }
 
-    fn is_repeat(&mut self, event: &Event) -> bool {
-        self.recent.retain(|_, sent| sent.elapsed() < REPEAT_AFTER);
+    async fn publish(&mut self, event: &Event) {
+        self.recent.retain(|_, series| series.last_sent.elapsed() < SERIES_ENDS_AFTER);
         let key = (event.subject.clone(), event.reason.clone(), event.action.clone());
-        let is_repeat = self.recent.contains_key(&key);
-        self.recent.entry(key).or_insert_with(Instant::now);
-        is_repeat
-    }
-
-    async fn send(&mut self, Event { subject, warning, reason, action, note }: Event) {
+        let (name, count) = match self.recent.get(&key) {
+            Some(series) if series.last_sent.elapsed() < REPEAT_AFTER => return,
+            Some(Series { name: Some(name), count, .. }) => (name.clone(), count + 1),
+            _ => (new_name(&event.subject), 1),
+        };
         self.paid_until = self.paid_until.max(Instant::now()) + SPACING;
         if let Some(turn) = self.paid_until.checked_sub(SPACING * BURST) {
             sleep_until(turn).await;
         }
-        let event = events::Event {
-            type_: if warning { EventType::Warning } else { EventType::Normal },
-            reason: cut(&reason, WORD_LIMIT),
-            action: cut(&action, WORD_LIMIT),
-            note: Some(cut(&note, NOTE_LIMIT)),
-            secondary: None,
-        };
-        let reference = subject.reference();
-        let error = match timeout(Request::TIMEOUT, self.recorder.publish(&event, &reference)).await
-        {
-            Ok(Ok(())) => return,
-            // The server's own message names the verb and resource of a 403.
-            Ok(Err(kube::Error::Api(status))) => status.message,
-            Ok(Err(error)) => error.to_string(),
-            Err(elapsed) => elapsed.to_string(),
-        };
-        self.lost.fetch_add(1, Ordering::Relaxed);
-        if self.last_warning.is_none_or(|warned| warned.elapsed() >= REPEAT_AFTER) {
-            self.last_warning = Some(Instant::now());
-            tracing::warn!(error, "cannot publish events");
+        let sent = self.send(event, &name, count).await;
+        let name = sent.is_ok().then_some(name);
+        self.recent.insert(key, Series { name, count, last_sent: Instant::now() });
+        if let Err(error) = sent {
+            self.lost.fetch_add(1, Ordering::Relaxed);
+            if self.last_warning.is_none_or(|warned| warned.elapsed() >= REPEAT_AFTER) {
+                self.last_warning = Some(Instant::now());
+                tracing::warn!(%error, "cannot publish events");
+            }
         }
     }
+
+    async fn send(&self, event: &Event, name: &str, count: u32) -> Result<(), Error> {
+        let now = format!("{:.6}", Timestamp::now());
+        let (verb, body) = if count > 1 {
+            (Verb::Patch, json!({"series": {"count": count, "lastObservedTime": now}}))
+        } else {
+            let whole = json!({
+                "apiVersion": "events.k8s.io/v1",
+                "kind": "Event",
+                "metadata": {"name": name},
+                "eventTime": now,
+                "type": if event.warning { "Warning" } else { "Normal" },
+                "reason": cut(&event.reason, WORD_LIMIT),
+                "action": cut(&event.action, WORD_LIMIT),
+                "note": cut(&event.note, NOTE_LIMIT),
+                "regarding": event.subject.reference(),
+                "reportingController": self.controller,
+                "reportingInstance": self.instance,
+            });
+            (Verb::Create, whole)
+        };
+        let namespace = Some(event.subject.namespace.as_str()).filter(|name| !name.is_empty());
+        let request = Request::new(verb, Resource::new("events.k8s.io", "v1", "events"))
+            .within(namespace.unwrap_or("default"))
+            .named(name);
+        self.server.send(&request.body(body)).await.map(drop)
+    }
+}
+
+fn new_name(subject: &Subject) -> String {
+    let prefix = &subject.name[..subject.name.floor_char_boundary(NAME_PREFIX_LIMIT)];
+    format!("{}.{:x}", prefix.trim_end_matches(['-', '.']), Timestamp::now().as_nanosecond())
 }
 
 fn cut(text: &str, limit: usize) -> String {

@@ -20,6 +20,7 @@ pub struct Eviction {
     pub annotations: BTreeMap<String, String>,
     /// None for the pod's own.
     pub grace_period_seconds: Option<i64>,
+    pub propagation_policy: Option<Name>,
     pub dry_run: bool,
     /// Adds a precondition that cannot hold. Webhooks are asked as usual, but the pod stays.
     pub is_futile: bool,
@@ -39,25 +40,24 @@ impl Eviction {
         let uid = Some(&self.uid).filter(|uid| !uid.is_empty());
         let dry_run = self.dry_run.then_some("All");
         // Webhooks see only the query's flag as a dry run, and storage sees either.
-        Request::new(Verb::Create, Resource::from(Kind::Pod).subresource("eviction"))
-            .within(&self.namespace)
-            .named(&self.name)
-            .query("dryRun", dry_run.unwrap_or_default())
-            .timeout(TIMEOUT)
-            .body(json!({
-                "apiVersion": "policy/v1",
-                "kind": "Eviction",
-                "metadata": {
-                    "namespace": self.namespace,
-                    "name": self.name,
-                    "annotations": self.annotations,
-                },
-                "deleteOptions": {
-                    "preconditions": {"uid": uid, "resourceVersion": self.is_futile.then_some("1")},
-                    "gracePeriodSeconds": self.grace_period_seconds,
-                    "dryRun": dry_run.as_slice(),
-                },
-            }))
+        let mut request =
+            Request::new(Verb::Create, Resource::from(Kind::Pod).subresource("eviction"));
+        request.dry_run = self.dry_run;
+        request.within(&self.namespace).named(&self.name).timeout(TIMEOUT).body(json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {
+                "namespace": self.namespace,
+                "name": self.name,
+                "annotations": self.annotations,
+            },
+            "deleteOptions": {
+                "preconditions": {"uid": uid, "resourceVersion": self.is_futile.then_some("1")},
+                "gracePeriodSeconds": self.grace_period_seconds,
+                "propagationPolicy": self.propagation_policy,
+                "dryRun": dry_run.as_slice(),
+            },
+        }))
     }
 }
 

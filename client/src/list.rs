@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::{ApiServer, Error, Request, Verb};
 
 /// Several kinds are listed at once, and each holds a page in memory.
-const PAGE_SIZE: usize = 250;
+const PAGE_SIZE: u32 = 250;
 /// Beyond the API server's own limit, so that its answer is the one reported.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(70);
 
@@ -27,11 +27,9 @@ impl Pages {
     }
 
     pub fn selected(kind: Kind, namespace: &str, labels: &str) -> Self {
-        let request = Request::new(Verb::List, kind)
-            .within(namespace)
-            .query("labelSelector", labels)
-            .query("limit", PAGE_SIZE)
-            .timeout(PAGE_TIMEOUT);
+        let mut request =
+            Request::new(Verb::List, kind).within(namespace).labelled(labels).timeout(PAGE_TIMEOUT);
+        request.list.limit = Some(PAGE_SIZE);
         Pages { kind, request, continue_token: Some(String::new()), json: Vec::new() }
     }
 
@@ -42,7 +40,8 @@ impl Pages {
         decoder: &Mutex<Decoder>,
     ) -> Result<Option<(Page, &[u8])>, Error> {
         let Some(token) = &self.continue_token else { return Ok(None) };
-        server.send_into(&self.request.clone().query("continue", token), &mut self.json).await?;
+        self.request.list.continue_token = Some(token.clone()).filter(|token| !token.is_empty());
+        server.send_into(&self.request, &mut self.json).await?;
         let page = decoder.lock().decode_page(self.kind, &self.json);
         let page = page.map_err(|cause| self.request.malformed(cause))?;
         self.continue_token = Some(page.continue_token.clone()).filter(|token| !token.is_empty());

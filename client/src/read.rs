@@ -54,18 +54,33 @@ impl ApiServer {
         namespace: &str,
         labels: &str,
     ) -> Result<Vec<Object>, Error> {
-        let (mut pages, decoder) = (Pages::selected(kind, namespace, labels), Mutex::default());
-        let mut objects = Vec::new();
-        while let Some((page, _)) = pages.next(self, &decoder).await? {
-            objects
-                .extend(page.items.into_iter().flat_map(|item| item.inspect_err(report_skipped)));
-        }
-        Ok(objects)
+        self.list_keeping(kind, namespace, labels, Some).await
     }
 
-    /// As [`ApiServer::list`].
-    pub async fn pods(&self, namespace: &str, labels: &str) -> Result<Vec<Pod>, Error> {
-        Ok(self.list(Kind::Pod, namespace, labels).await?.into_iter().filter_map(as_pod).collect())
+    /// As [`ApiServer::list`], without holding the other pods in memory.
+    pub async fn pods_that(
+        &self,
+        namespace: &str,
+        labels: &str,
+        is_wanted: impl Fn(&Pod) -> bool,
+    ) -> Result<Vec<Pod>, Error> {
+        self.list_keeping(Kind::Pod, namespace, labels, |it| as_pod(it).filter(&is_wanted)).await
+    }
+
+    async fn list_keeping<T>(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        labels: &str,
+        keep: impl Fn(Object) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let (mut pages, decoder) = (Pages::selected(kind, namespace, labels), Mutex::default());
+        let mut kept = Vec::new();
+        while let Some((page, _)) = pages.next(self, &decoder).await? {
+            let objects = page.items.into_iter().flat_map(|item| item.inspect_err(report_skipped));
+            kept.extend(objects.filter_map(&keep));
+        }
+        Ok(kept)
     }
 }
 

@@ -3,10 +3,13 @@
 use std::{fmt, time::Duration};
 
 use evictwise_model::Kind;
-use http::{Method, header};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams};
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind, Resource as _, request};
 use serde_json::Value;
 
 use crate::{Permission, Verb};
+
+const FIELD_MANAGER: &str = "evictwise";
 
 /// An API resource, or one of its subresources.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,9 +55,14 @@ impl fmt::Display for Resource {
 pub struct Request {
     pub(crate) permission: Permission,
     pub(crate) timeout: Duration,
-    name: Option<String>,
-    query: Vec<(&'static str, String)>,
-    body: Option<Value>,
+    name: String,
+    /// Its selectors apply to a watch too.
+    pub(crate) list: ListParams,
+    /// The resource version after which a watch starts, and the seconds after which it ends.
+    pub(crate) watch: (String, u32),
+    pub(crate) delete: DeleteParams,
+    pub(crate) dry_run: bool,
+    body: Value,
 }
 
 impl Request {
@@ -64,9 +72,12 @@ impl Request {
         Request {
             permission: Permission { verb, resource: resource.into(), namespace: None },
             timeout: Self::TIMEOUT,
-            name: None,
-            query: Vec::new(),
-            body: None,
+            name: String::new(),
+            list: ListParams::default(),
+            watch: Default::default(),
+            delete: DeleteParams::default(),
+            dry_run: false,
+            body: Value::Null,
         }
     }
 
@@ -77,18 +88,18 @@ impl Request {
     }
 
     pub fn named(self, name: &str) -> Self {
-        Request { name: Some(name.to_owned()), ..self }
+        Request { name: name.to_owned(), ..self }
     }
 
-    /// An empty value is left out.
-    pub fn query(mut self, key: &'static str, value: impl ToString) -> Self {
-        self.query.extend(Some((key, value.to_string())).filter(|(_, value)| !value.is_empty()));
+    /// An empty selector selects everything.
+    pub fn labelled(mut self, selector: &str) -> Self {
+        self.list.label_selector = (!selector.is_empty()).then(|| selector.to_owned());
         self
     }
 
-    /// For a patch, an array is a JSON Patch and an object a merge patch.
+    /// A patch is a strategic merge patch, so it must be of a built-in kind.
     pub fn body(self, body: Value) -> Self {
-        Request { body: Some(body), ..self }
+        Request { body, ..self }
     }
 
     /// How long to wait for the whole reply.
@@ -96,48 +107,35 @@ impl Request {
         Request { timeout, ..self }
     }
 
-    pub(crate) fn to_http(&self) -> http::Result<http::Request<Vec<u8>>> {
-        let method = match self.permission.verb {
-            Verb::Get | Verb::List | Verb::Watch => Method::GET,
-            Verb::Create => Method::POST,
-            Verb::Update => Method::PUT,
-            Verb::Patch => Method::PATCH,
-            Verb::Delete => Method::DELETE,
-        };
-        let content_type = match (self.permission.verb, &self.body) {
-            (Verb::Patch, Some(Value::Array(_))) => "application/json-patch+json",
-            (Verb::Patch, _) => "application/merge-patch+json",
-            _ => "application/json",
-        };
-        http::Request::builder()
-            .method(method)
-            .uri(self.uri())
-            .header(header::ACCEPT, "application/json")
-            .header(header::CONTENT_TYPE, content_type)
-            .body(self.body.as_ref().map(Value::to_string).unwrap_or_default().into_bytes())
-    }
-
-    fn uri(&self) -> String {
+    pub(crate) fn to_http(&self) -> Result<http::Request<Vec<u8>>, request::Error> {
         let Permission { resource, namespace, verb } = &self.permission;
-        let mut segments = match resource.group {
-            "" => vec!["api", resource.version],
-            group => vec!["apis", group, resource.version],
-        };
-        segments.extend(namespace.iter().flat_map(|namespace| ["namespaces", namespace]));
-        segments.push(&resource.plural);
-        segments.extend(self.name.as_deref());
-        segments.extend(resource.subresource);
-
-        let mut uri = String::new();
-        for segment in segments {
-            uri.push('/');
-            uri.extend(form_urlencoded::byte_serialize(segment.as_bytes()));
+        let kind = GroupVersionKind::gvk(resource.group, resource.version, "");
+        let api = ApiResource::from_gvk_with_plural(&kind, &resource.plural);
+        let collection = request::Request::new(DynamicObject::url_path(&api, namespace.as_deref()));
+        let (name, dry_run, field_manager) =
+            (self.name.as_str(), self.dry_run, Some(FIELD_MANAGER.to_owned()));
+        let body = || self.body.to_string().into_bytes();
+        let post = PostParams { dry_run, field_manager: field_manager.clone() };
+        let patch = PatchParams { dry_run, field_manager, ..PatchParams::default() };
+        match (verb, resource.subresource) {
+            (Verb::Get, _) => collection.get(name, &GetParams::default()),
+            (Verb::List, _) => collection.list(&self.list),
+            (Verb::Watch, _) => {
+                let (version, seconds) = &self.watch;
+                let ListParams { label_selector, field_selector, .. } = self.list.clone();
+                let watch =
+                    WatchParams { label_selector, field_selector, ..WatchParams::default() };
+                collection.watch(&watch.timeout(*seconds), version)
+            }
+            (Verb::Create, None) => collection.create(&post, body()),
+            (Verb::Create, Some(part)) => collection.create_subresource(part, name, &post, body()),
+            (Verb::Update, _) => collection.replace(name, &post, body()),
+            (Verb::Patch, None) => collection.patch(name, &patch, &Patch::Strategic(&self.body)),
+            (Verb::Patch, Some(part)) => {
+                collection.patch_subresource(part, name, &patch, &Patch::Strategic(&self.body))
+            }
+            (Verb::Delete, _) => collection.delete(name, &self.delete),
         }
-        let query = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs((*verb == Verb::Watch).then_some(("watch", "true")))
-            .extend_pairs(&self.query)
-            .finish();
-        if query.is_empty() { uri } else { format!("{uri}?{query}") }
     }
 }
 
@@ -147,14 +145,13 @@ mod tests {
 
     #[test]
     fn names_and_selectors_stay_text() {
-        let request = Request::new(Verb::Get, Kind::ReplicaSet)
-            .within("a/b")
-            .named("c?d")
-            .query("labelSelector", "e=f&g")
-            .query("continue", "");
-        assert_eq!(
-            request.uri(),
-            "/apis/apps/v1/namespaces/a%2Fb/replicasets/c%3Fd?labelSelector=e%3Df%26g"
+        let uri = |request: Request| request.to_http().map(|it| it.uri().to_string()).ok();
+        let of = |verb| Request::new(verb, Kind::ReplicaSet).within("a/b");
+        let sets = "/apis/apps/v1/namespaces/a%2Fb/replicasets";
+        assert_eq!(uri(of(Verb::Get).named("c?d")).unwrap(), format!("{sets}/c%3Fd"));
+        assert!(
+            uri(of(Verb::List).labelled("e=f&g")).unwrap().ends_with("labelSelector=e%3Df%26g")
         );
+        assert_eq!(uri(of(Verb::Get).named("../c")), None);
     }
 }

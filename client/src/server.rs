@@ -145,7 +145,13 @@ impl ApiServer {
         request: &Request,
         encoding: &'static str,
     ) -> Result<Response<Body>, Error> {
-        let mut http = request.to_http().map_err(|cause| self.unreachable(cause))?;
+        let mut http = request.to_http().map_err(|cause| match cause {
+            // No object can have such a name.
+            kube::core::request::Error::Validation(why) => {
+                request.rejected(Status::failure(&why, "NotFound").with_code(404))
+            }
+            cause => self.unreachable(cause),
+        })?;
         http.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static(encoding));
         let reply = self.client.send(http.map(Body::from)).await;
         let reply = reply.map_err(|cause| self.unreachable(cause))?;

@@ -5,6 +5,10 @@
 
 use std::{collections::BTreeMap, marker::PhantomData};
 
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::coordination::v1 as coordination;
+use kube::api::{Api, Preconditions};
+use kube::runtime::{WatchStreamExt, watcher};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -40,6 +44,11 @@ impl<T: Default> Stored<T> {
 
     pub fn exists(&self) -> bool {
         self.metadata.is_some()
+    }
+
+    /// Of two versions of any Leases, the later has the higher number.
+    pub fn resource_version(&self) -> Option<u64> {
+        self.metadata.as_ref()?.resource_version.as_ref()?.parse().ok()
     }
 }
 
@@ -113,11 +122,26 @@ impl<T: Record> Store<T> {
         struct List {
             items: Vec<Lease>,
         }
-        let selector = format!("{KIND_LABEL}={}", T::KIND);
-        let request = self.request(Verb::List).query("labelSelector", selector);
+        let request = self.request(Verb::List).labelled(&Self::selector());
         let leases = self.server.json::<List>(&request).await?.items.into_iter();
         let skip = |error: &Error| tracing::warn!(%error, "skipping a record");
         Ok(leases.flat_map(|lease| self.open(lease).inspect_err(skip)).collect())
+    }
+
+    /// Every version of every record from now on, a deleted one's last included. After an error it
+    /// goes on by itself, and may have missed some.
+    pub fn watch(&self) -> impl Stream<Item = Result<Option<Stored<T>>, watcher::Error>> {
+        let leases =
+            Api::<coordination::Lease>::namespaced(self.server.client().clone(), &self.namespace);
+        let config = watcher::Config::default().labels(&Self::selector());
+        watcher(leases, config).default_backoff().map(|event| {
+            use watcher::Event::{Apply, Delete, Init, InitApply, InitDone};
+            let lease = match event? {
+                Apply(lease) | InitApply(lease) | Delete(lease) => lease,
+                Init | InitDone => return Ok(None),
+            };
+            Ok(Lease::deserialize(json!(lease)).ok().and_then(|lease| self.open(lease).ok()))
+        })
     }
 
     /// Writes the record unless it changed since it was read. Once done, it can be written again.
@@ -158,8 +182,9 @@ impl<T: Record> Store<T> {
         let Some(Metadata { uid, resource_version, .. }) = &record.metadata else {
             return Ok(Written::Done);
         };
-        let options = json!({"preconditions": {"uid": uid, "resourceVersion": resource_version}});
-        let request = self.request(Verb::Delete).named(&record.name).body(options);
+        let mut request = self.request(Verb::Delete).named(&record.name);
+        request.delete.preconditions =
+            Some(Preconditions { uid: uid.clone(), resource_version: resource_version.clone() });
         match self.server.send(&request).await {
             Err(error) if error.is_conflict() => Ok(Written::Conflict),
             Err(error) if !error.is_not_found() => Err(error),
@@ -186,6 +211,10 @@ impl<T: Record> Store<T> {
             }
         }
         Err(self.unusable(name, format!("others wrote it first {UPDATE_ATTEMPTS} times in a row")))
+    }
+
+    fn selector() -> String {
+        format!("{KIND_LABEL}={}", T::KIND)
     }
 
     fn open(&self, Lease { mut metadata }: Lease) -> Result<Stored<T>, Error> {

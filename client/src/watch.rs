@@ -56,10 +56,10 @@ pub(crate) fn version_number(version: &str) -> Option<u128> {
 impl Request {
     /// Makes a watch start after a resource version, and end after its term.
     pub(crate) fn resuming(self, version: &str, term: Duration) -> Self {
-        self.query("resourceVersion", version)
-            .query("allowWatchBookmarks", true)
-            .query("timeoutSeconds", term.as_secs())
-            .timeout(term + GRACE)
+        let seconds = u32::try_from(term.as_secs()).unwrap_or(u32::MAX);
+        let mut request = self.timeout(term + GRACE);
+        request.watch = (version.to_owned(), seconds);
+        request
     }
 
     pub(crate) fn parse<'j, T: Deserialize<'j>>(&self, json: &'j str) -> Result<T, Error> {

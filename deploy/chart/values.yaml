@@ -81,6 +81,10 @@ guard:
     # OwnerReferencesPermissionEnforcement admission plugin (OpenShift) refuse the patch.
     ownerReferencesPermissionEnforcement: false
 
+  # Keep cluster-autoscaler and Karpenter off the nodes of pods that would hold a drain, with their
+  # own annotations. It takes the right to patch pods, so it is off whenever surge is.
+  autoscalerAnnotations: true
+
   webhook:
     # What the API server does when no guard answers. Ignore lets the eviction through unguarded,
     # and an alert fires. Fail refuses it with a 500, which ends a `kubectl drain` and can stall a

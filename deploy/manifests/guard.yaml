@@ -84,7 +84,7 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, create, update, delete]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: ["evictwise-guard-credentials"]

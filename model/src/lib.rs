@@ -70,10 +70,11 @@ pub use workload::Workload;
 /// A short string that is cheap to clone: a name, a label key or a value.
 pub type Name = smol_str::SmolStr;
 
-/// Label keys that Kubernetes itself gives a meaning.
+/// Label keys and finalizers that have a fixed meaning.
 pub mod well_known {
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
     pub const ZONE: &str = "topology.kubernetes.io/zone";
     pub const TEMPLATE_HASH: &str = "pod-template-hash";
     pub const REVISION_HASH: &str = "controller-revision-hash";
+    pub const SURGE_FINALIZER: &str = "evictwise.io/surge";
 }

@@ -42,6 +42,8 @@ pub struct Meta {
     pub created: Moment,
     /// It has a deletion timestamp.
     pub terminating: bool,
+    /// It has the finalizer [`SURGE_FINALIZER`](crate::well_known::SURGE_FINALIZER).
+    pub has_surge_finalizer: bool,
 }
 
 impl Meta {

@@ -13,6 +13,8 @@ pub const MODE: &str = "evictwise.io/mode";
 
 const PREFIX: &str = "evictwise.io/";
 const KEYS: [&str; 5] = [MIN_REPLICAS, MIN_READY_PERCENT, SAME_NODE, SURGE, MODE];
+/// Those that the guard writes itself.
+const STORED: [&str; 2] = [crate::surge::STATE, crate::autoscalers::RECORD];
 
 /// An annotation that has no effect, though its author surely meant it to have one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -52,7 +54,7 @@ impl<'a> Reader<'a> {
     /// `chain` pairs each object with its kind.
     pub fn new(chain: &'a [(&'a str, &'a Meta)], problems: &'a mut Vec<BadAnnotation>) -> Self {
         for (kind, meta) in chain {
-            let is_known = |key: &str| KEYS.contains(&key) || key == crate::surge::STATE;
+            let is_known = |key: &str| KEYS.contains(&key) || STORED.contains(&key);
             for (key, _) in meta.annotations.iter().filter(|(key, _)| !is_known(key)) {
                 let known = KEYS.map(|known| known.trim_start_matches(PREFIX));
                 if let Some(meant) = key.strip_prefix(PREFIX).and_then(|name| closest(name, known))

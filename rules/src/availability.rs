@@ -2,6 +2,8 @@
 
 use evictwise_model::{Cluster, Controller, Kind, Pod, Rollout, Uid, Workload};
 
+use crate::argo_rollouts;
+
 /// A workload's Ready pods, seen from one of its pods that is to go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Availability {
@@ -28,7 +30,11 @@ impl Availability {
         cleared: &[Uid],
         is_doomed: impl Fn(&Pod) -> bool,
     ) -> Self {
-        let members = cluster.pods_of(workload);
+        let mut members = cluster.pods_of(workload);
+        let serving = argo_rollouts::serving_replica_set(cluster, workload, pod);
+        if serving.is_some() {
+            members.retain(|each| each.meta.controller() == pod.meta.controller());
+        }
         let siblings =
             members.iter().map(|each| each.pod).filter(|each| each.meta.name != pod.meta.name);
         let active: Vec<&Pod> = siblings.chain([pod]).filter(|each| each.is_active()).collect();
@@ -52,8 +58,8 @@ impl Availability {
         let others = || wanted().filter(|each| !is_self(each));
         let cleared = count(others().filter(|each| is_cleared(each)));
         let doomed = count(others().filter(|each| !is_cleared(each) && is_doomed(each)));
-        let desired =
-            owner.map(|owner| owner.replicas).or_else(|| cluster.desired_replicas(workload));
+        let desired = owner.or(serving).map(|owner| owner.replicas);
+        let desired = desired.or_else(|| cluster.desired_replicas(workload));
         Self {
             desired: desired.unwrap_or(count(&active)),
             ready: count(ready()),

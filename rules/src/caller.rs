@@ -7,8 +7,9 @@ use crate::{GuardConfig, SameNodeAction};
 const RESTARTERS: &[&str] = &[
     "system:serviceaccount:*:*vpa*updater",
     "system:serviceaccount:*:*vertical-pod-autoscaler*updater",
-    "system:serviceaccount:*:*argo-rollouts",
 ];
+const ARGO_ROLLOUTS: &[&str] = &["system:serviceaccount:*:*argo-rollouts"];
+const TERMINATION_HANDLERS: &[&str] = &["system:serviceaccount:*:*aws-node-termination-handler*"];
 const RESTART_STRATEGIES: &[&str] =
     &["PodLifeTime", "RemovePodsHavingTooManyRestarts", "RemoveFailedPods"];
 const REBALANCERS: &[&str] = &["system:serviceaccount:*:*descheduler*"];
@@ -32,6 +33,10 @@ pub enum CallerKind {
     Exempt,
     /// Wants the pod restarted, and does not mind where it lands.
     Restarter,
+    /// A restarter that is the controller of Argo Rollouts, and so decides for those.
+    ArgoRollouts,
+    /// Drains only nodes that are about to be shut down, whether or not it has marked them.
+    TerminationHandler,
     /// A rebalancer's strategy that wants a restart.
     RestartingRebalancer,
     /// Wants the pod elsewhere, has no deadline and will ask for ever.
@@ -42,7 +47,7 @@ pub enum CallerKind {
 
 impl CallerKind {
     pub fn wants_restart(self) -> bool {
-        matches!(self, Self::Restarter | Self::RestartingRebalancer)
+        matches!(self, Self::Restarter | Self::ArgoRollouts | Self::RestartingRebalancer)
     }
 
     /// Nothing is stuck while a rebalancer is refused, so persistence earns it nothing.
@@ -70,11 +75,20 @@ impl Caller<'_> {
             });
         match (is_rebalancer, wants_restart) {
             _ if self.is_in(&config.exempt) => CallerKind::Exempt,
+            (false, _) if built_in(ARGO_ROLLOUTS, self.user) => CallerKind::ArgoRollouts,
+            (false, _) if built_in(TERMINATION_HANDLERS, self.user) => {
+                CallerKind::TerminationHandler
+            }
             (true, true) => CallerKind::RestartingRebalancer,
             (true, false) => CallerKind::Rebalancer,
             (false, true) => CallerKind::Restarter,
             (false, false) => CallerKind::Other,
         }
+    }
+
+    /// Whether it signs as a descheduler, whatever the configuration makes of that.
+    pub fn is_descheduler(&self) -> bool {
+        self.requested_by == Some("sigs.k8s.io/descheduler")
     }
 
     /// From a reason of the form `triggered by PROFILE/STRATEGY: DETAIL`.

@@ -7,7 +7,7 @@ use evictwise_model::{Cluster, Controller, Pod, Uid, Workload};
 use crate::surge::{Surge, SurgeContext};
 use crate::{
     Availability, BudgetBlock, CallerKind, Cause, Exemption, Forecast, GuardConfig, Mode,
-    NoNodeAction, NodeState, Outcome, Refusal, Release, Rule, SameNodeAction, Settings, Verdict,
+    NoNodeAction, NodeState, Outcome, OverrideOn, Refusal, Rule, SameNodeAction, Settings, Verdict,
 };
 
 /// A pod whose eviction is in question, with all that applies to it.
@@ -22,7 +22,7 @@ pub struct Case<'a> {
     pub owner: Option<&'a Controller>,
     pub settings: Settings,
     pub node_state: NodeState,
-    surroundings: Option<SurgeContext<'a>>,
+    pub(crate) surge_context: Option<SurgeContext<'a>>,
 }
 
 /// What earlier requests mean for this one. The default is none.
@@ -64,14 +64,14 @@ impl<'a> Case<'a> {
             settings: Settings::resolve(cluster, config, pod, workload.as_ref(), defaults),
             node_state: NodeState::under(pod, cluster, config),
             workload,
-            surroundings: None,
+            surge_context: None,
         }
     }
 
     /// Lets the verdict start a surge, or say why not, and judges a surge in flight as one.
     #[must_use]
-    pub fn with_surge(self, surroundings: SurgeContext<'a>) -> Self {
-        Self { surroundings: Some(surroundings), ..self }
+    pub fn with_surge(self, surge_context: SurgeContext<'a>) -> Self {
+        Self { surge_context: Some(surge_context), ..self }
     }
 
     /// The whole verdict. `forecast` is called at most once, and only if the answer may need it.
@@ -101,15 +101,21 @@ impl<'a> Case<'a> {
         history: History,
         forecast: impl FnOnce() -> Forecast,
     ) -> Verdict {
-        let mut verdict = self.exempt(self.exemption(caller));
-        if verdict.exemption.is_some() {
+        if self.node_state_for(caller) != self.node_state {
+            let case = Self { node_state: self.node_state_for(caller), ..self.clone() };
+            return case.apply_rules(caller, history, forecast);
+        }
+        let exemption = self.exemption(caller);
+        if exemption == Some(Exemption::NotReady)
+            && let Some(refusal) = self.starting_refusal(history.cleared)
+        {
+            return self.verdict(Outcome::in_mode(self.settings.mode, refusal));
+        }
+        let mut verdict = self.exempt(exemption);
+        if exemption.is_some() {
             return verdict;
         }
-        if let Some(is_held) = self.is_held_in_surge(history.cleared) {
-            // Its replacement has been made already, so there is nothing to forecast.
-            if is_held {
-                self.hold(Cause::Surging, caller, history, &mut verdict);
-            }
+        if let Some(verdict) = self.verdict_in_surge(caller, history) {
             return verdict;
         }
         if let Some(cause) = self.min_replicas(history.cleared) {
@@ -122,6 +128,14 @@ impl<'a> Case<'a> {
         }
         if verdict.is_refused() {
             self.try_surge(caller, history, &mut verdict);
+            // A pod on a node that stays can at worst come back to it.
+            if let Outcome::Refused(refusal) = &mut verdict.outcome
+                && refusal.cause.is_for_size()
+                && self.node_state != NodeState::Staying
+                && let Some(Cause::NoNode { why }) = forecast().objection
+            {
+                refusal.no_node = Some(why);
+            }
             return verdict;
         }
 
@@ -132,8 +146,8 @@ impl<'a> Case<'a> {
                 self.hold(cause, caller, history, &mut verdict);
             }
             Some(cause @ Cause::NoNode { .. }) => match self.settings.no_node {
-                NoNodeAction::Allow => {}
-                NoNodeAction::Warn => {
+                NoNodeAction::Allow if verdict.waivers.is_empty() => {}
+                NoNodeAction::Allow | NoNodeAction::Warn => {
                     verdict.outcome = Outcome::Warned(Box::new(self.refusal(cause, None)));
                 }
                 NoNodeAction::Deny => self.hold(cause, caller, history, &mut verdict),
@@ -172,6 +186,14 @@ impl<'a> Case<'a> {
         })
     }
 
+    /// The Ready pods that the workload must keep.
+    pub(crate) fn must_remain(&self) -> u32 {
+        let desired = self.owner.map(|owner| owner.replicas);
+        let desired = desired.or_else(|| self.cluster.desired_replicas(self.workload.as_ref()?));
+        let desired = desired.unwrap_or(1);
+        self.settings.floor(desired).must_remain(desired)
+    }
+
     /// The MinReplicas rule alone, without exemptions, modes or ways out.
     pub fn min_replicas(&self, cleared: &[Uid]) -> Option<Cause> {
         let availability = self.availability(cleared);
@@ -190,7 +212,7 @@ impl<'a> Case<'a> {
     /// The verdict of a guard that cannot find out what it needs.
     pub fn undecided(&self, caller: CallerKind, why: &str) -> Verdict {
         // A pod's state may have changed since it was last seen, but not what kind of pod it is.
-        let mode = match self.node_state {
+        let mode = match self.node_state_for(caller) {
             _ if !self.settings.covered || caller == CallerKind::Exempt => Mode::Off,
             NodeState::Doomed => self.settings.mode.min(Mode::Warn),
             NodeState::Staying | NodeState::Leaving => self.settings.mode,
@@ -215,16 +237,35 @@ impl<'a> Case<'a> {
     }
 
     pub fn refusal(&self, cause: Cause, lapses_in: Option<Duration>) -> Refusal {
-        let node = self.pod.node_name.clone().filter(|_| self.config.ignore_annotations);
+        let override_on = match self.pod.node_name.clone() {
+            Some(node) if self.config.ignore_annotations => OverrideOn::Node(node),
+            _ if self.owner.is_some() => OverrideOn::PodOrWorkload,
+            _ => OverrideOn::Pod,
+        };
         Refusal {
             namespace: self.pod.meta.namespace.clone(),
             pod: self.pod.meta.name.clone(),
             workload: self.workload.clone(),
             cause,
             obstacle: None,
-            release: node.map_or(Release::OnPod, Release::OnNode),
+            no_node: None,
+            can_add_replica: self.can_add_replica(),
+            is_pod_ready: self.pod.is_ready(),
+            override_on,
             lapses_in,
         }
+    }
+
+    /// A termination handler's request is itself the sign that the node is about to disappear.
+    pub(crate) fn node_state_for(&self, caller: CallerKind) -> NodeState {
+        if caller == CallerKind::TerminationHandler { NodeState::Doomed } else { self.node_state }
+    }
+
+    /// A second pod of an application that has only ever had one can be a second, unrelated database.
+    fn can_add_replica(&self) -> bool {
+        self.owner.is_some_and(|owner| {
+            owner.replicas > 1 || (self.settings.surge && self.tolerates_second_copy(owner))
+        })
     }
 
     fn lasting_exemption(&self) -> Option<Exemption> {
@@ -247,20 +288,31 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Whether a released pod has to wait for its replacement. None for any other pod.
-    fn is_held_in_surge(&self, cleared: &[Uid]) -> Option<bool> {
-        let now = self.surroundings.as_ref()?.now;
+    /// The verdict on a released pod, whose replacement has been made already. None for any other.
+    fn verdict_in_surge(&self, caller: CallerKind, history: History) -> Option<Verdict> {
+        let now = self.surge_context.as_ref()?.now;
         let mut surge = Surge::of(self.cluster, self.pod)?.ok().filter(|it| !it.is_adopted())?;
         surge.owner = self.owner;
         let is_covered =
-            !surge.awaits_adoption() && surge.available(cleared, now) >= surge.needed();
-        let is_rule_off = self.settings.floor(1).must_remain(1) == 0;
-        Some(!is_covered && !is_rule_off)
+            !surge.awaits_adoption() && surge.available(history.cleared, now) >= surge.needed();
+        let mut verdict = self.verdict(Outcome::Allowed);
+        if is_covered || self.must_remain() == 0 {
+            return Some(verdict);
+        }
+        let waiting = surge.waiting();
+        let no_node =
+            waiting.replacement.is_unschedulable().then(|| waiting.replacement.to_string());
+        self.hold(Cause::Surging(waiting.into()), caller, history, &mut verdict);
+        if let Some(why) = no_node.filter(|_| !verdict.waivers.is_empty()) {
+            verdict.outcome = Outcome::Warned(self.refusal(Cause::NoNode { why }, None).into());
+        }
+        Some(verdict)
     }
 
     /// Turns a refusal for the workload's size into a surge, or adds what prevents one.
     fn try_surge(&self, caller: CallerKind, history: History, verdict: &mut Verdict) {
-        let (Some(around), Outcome::Refused(refusal)) = (&self.surroundings, &mut verdict.outcome)
+        let (Some(context), Outcome::Refused(refusal)) =
+            (&self.surge_context, &mut verdict.outcome)
         else {
             return;
         };
@@ -272,8 +324,8 @@ impl<'a> Case<'a> {
             && history.held_by(Rule::MinReplicas) >= self.config.holds.same_node.0;
         let wants_move = self.wants_move(caller) && !has_persisted;
         match self
-            .surge(&refusal.cause, around)
-            .and_then(|start| Ok((start, self.surge_landing(around, wants_move)?)))
+            .surge(&refusal.cause, context)
+            .and_then(|start| Ok((start, self.surge_landing(context, wants_move)?)))
         {
             Ok((start, landing)) => {
                 refusal.cause = Cause::StartsSurge(start.into());

@@ -2,7 +2,15 @@
 
 use std::time::Duration;
 
-use crate::{CallerKind, Case, Cause, History, NodeState, Outcome, Rule, Verdict, Waiver, WayOut};
+use crate::surge::{Obstacle, Surge};
+use crate::{
+    CallerKind, Case, Cause, History, Mode, NodeState, Outcome, Rule, Verdict, Waiver, WayOut,
+    argo_rollouts, pod_start,
+};
+
+/// A drain may pause for this many times `holds.forgetAfter`. cluster-autoscaler comes back to a
+/// node after 13 to 20 minutes.
+const DRAIN_PAUSES: u32 = 3;
 
 /// Pods that were held together reach `maxHold` together. The last waits this much longer, for the
 /// others' replacements.
@@ -12,6 +20,54 @@ impl Case<'_> {
     /// Whether this caller's refusals count towards the end of a hold.
     pub fn is_holding(&self, caller: CallerKind) -> bool {
         !caller.is_rebalancer() || self.node_state == NodeState::Doomed
+    }
+
+    /// How long a drain's hold is remembered if `maxHold` will end it, and nobody asks meanwhile.
+    pub fn remembered_for(&self, verdict: &Verdict) -> Option<Duration> {
+        let is_timed_drain =
+            self.settings.max_hold.is_some() && self.node_state != NodeState::Staying;
+        let left = verdict.refusal()?.lapses_in.filter(|_| is_timed_drain)?;
+        Some(left.saturating_add(self.config.holds.forget_after.0.saturating_mul(DRAIN_PAUSES)))
+    }
+
+    /// Whether a drain that began now would be held until somebody acts. With `maxHold` that is
+    /// so only once a hold has begun and until it ends, since some drain has to begin it.
+    pub fn would_hold_drain(&self, history: History) -> bool {
+        let Some(context) = &self.surge_context else { return false };
+        let caller = CallerKind::Other;
+        // Counting is costly, and most pods have siblings to spare.
+        let has_spare = (self.cluster.controller_of(self.pod))
+            .is_some_and(|controller| controller.status.ready_replicas > self.must_remain());
+        if has_spare
+            || self.settings.mode != Mode::Enforce
+            || self.node_state == NodeState::Doomed
+            || self.exemption(caller).is_some()
+        {
+            return false;
+        }
+        if let Some((limit, _)) = self.way_out(Rule::MinReplicas, caller, history) {
+            let mut holds = history.held.iter();
+            if !holds.any(|(rule, held)| *rule == Rule::MinReplicas && *held < limit) {
+                return false;
+            }
+        }
+        let Some(cause) = self.min_replicas(&[]) else { return false };
+        if let Some(surge) = Surge::of(self.cluster, self.pod) {
+            return surge.is_ok_and(|surge| surge.active.deadline <= context.now);
+        }
+        let is_settled = || {
+            let pods = self.workload.iter().flat_map(|workload| self.cluster.pods_of(workload));
+            !pods.into_iter().any(|pod| {
+                pod.meta.terminating || pod_start::starting_for(&pod, context.now).is_some()
+            })
+        };
+        match cause.is_for_size().then(|| self.surge(&cause, context)) {
+            None | Some(Err(Obstacle::RollingOut)) => is_settled(),
+            // An autoscaler reads budgets itself.
+            Some(Err(Obstacle::Budget(_))) => false,
+            Some(Err(obstacle)) => !obstacle.passes(),
+            Some(Ok(_)) => self.is_blocked_by_old_pod(context),
+        }
     }
 
     /// Refuses, unless the rule has held the pod for as long as it may.
@@ -24,7 +80,12 @@ impl Case<'_> {
     ) {
         let rule = cause.rule().timed_as();
         let held = history.held_by(rule);
-        match self.way_out(rule, caller, history) {
+        // A restart that the workload's size forbids would never end, and nothing else can do it.
+        let is_own_restart = caller == CallerKind::ArgoRollouts
+            && self.workload.as_ref().is_some_and(argo_rollouts::is_rollout)
+            && cause.is_for_size();
+        let at_once = is_own_restart.then_some((Duration::ZERO, WayOut::OwnController));
+        match at_once.or_else(|| self.way_out(rule, caller, history)) {
             Some((limit, way_out)) if held >= limit => {
                 verdict.waivers.push(Waiver { rule, way_out })
             }

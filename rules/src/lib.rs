@@ -10,17 +10,21 @@
 //! get the same answer, on a live cluster or a what-if.
 
 pub mod annotations;
+mod argo_rollouts;
 mod audit;
+pub mod autoscalers;
 mod availability;
 mod budget;
 mod caller;
 mod case;
 mod config;
+mod controller_races;
 mod forecast;
 mod hold;
 pub mod learning;
 mod message;
 mod node_state;
+mod pod_start;
 mod refusal;
 mod settings;
 pub mod surge;
@@ -35,9 +39,10 @@ pub use case::{Case, History};
 pub use config::{
     GuardConfig, HoldTimes, Mode, NoNodeAction, Percent, SameNodeAction, SurgeLimits,
 };
+pub use controller_races::DELETION_COST;
 pub use forecast::Forecast;
 pub use node_state::NodeState;
-pub use refusal::{Cause, Floor, Refusal, Release, Rule};
+pub use refusal::{Cause, Floor, OverrideOn, Refusal, Rule};
 pub use settings::Settings;
 pub use verdict::{Decision, Exemption, Outcome, Verdict, Waiver, WayOut};
 

@@ -6,7 +6,7 @@ use evictwise_config::GoDuration;
 
 use crate::annotations::{MIN_READY_PERCENT, MIN_REPLICAS, MODE, SAME_NODE};
 use crate::surge::Obstacle;
-use crate::{Availability, BudgetBlock, Cause, Floor, Refusal, Release};
+use crate::{Availability, BudgetBlock, Cause, Floor, OverrideOn, Refusal};
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -35,15 +35,24 @@ impl Refusal {
                 let obstacle = self.obstacle.as_ref().map_or_else(String::new, |obstacle| {
                     format!(", and it cannot be surged because {obstacle}")
                 });
+                let no_node = self.no_node.as_ref().map_or_else(String::new, |why| {
+                    format!("; once evicted it would also stay down, since its replacement would fit on no node ({why})")
+                });
                 format!(
-                    "{workload} has {counts}, so evicting {pod} would leave {left} where {needed} must stay ({setting}){obstacle}"
+                    "{workload} has {counts}, so evicting {pod} would leave {left} where {needed} must stay ({setting}){obstacle}{no_node}"
                 )
             }
+            Cause::Starting => format!(
+                "{pod} is starting, and {workload} would delete a Ready pod if it turned Ready during its eviction"
+            ),
             Cause::StartsSurge(_) => {
                 format!("{workload} cannot spare {pod}, so a replacement is started first")
             }
-            Cause::Surging => {
-                format!("{workload} cannot spare {pod} until its replacement is available")
+            Cause::Surging(waiting) => {
+                let replacement = &waiting.replacement;
+                format!(
+                    "{workload} cannot spare {pod} until its replacement is available ({replacement})"
+                )
             }
             Cause::SameNode { node, why } => {
                 format!(
@@ -64,50 +73,92 @@ impl Refusal {
 
     /// The second sentence.
     pub fn advice(&self) -> String {
+        let left = self.lapses_in.map(|left| GoDuration::from_secs(left.as_secs().max(1)));
         let (remedy, annotation) = match &self.cause {
             Cause::MinReplicas { availability, floor } => {
                 let is_too_small = availability.desired <= floor.must_remain(availability.desired);
-                let remedy = if is_too_small {
-                    "Add a replica"
-                } else {
-                    "Retry once another replica is Ready"
+                let remedy = match (is_too_small, &self.no_node) {
+                    (false, _) => Some("retry once another replica is Ready"),
+                    (true, Some(_)) => Some("first make room for it"),
+                    (true, None) => self.can_add_replica.then_some("add a replica"),
                 };
-                match floor {
-                    Floor::MinReplicas(_) => (remedy, format!("{MIN_REPLICAS}=1")),
-                    Floor::MinReadyPercent(_) => (remedy, format!("{MIN_READY_PERCENT}=0")),
-                }
+                let annotation = match floor {
+                    Floor::MinReplicas(_) => format!("{MIN_REPLICAS}=1"),
+                    Floor::MinReadyPercent(_) => format!("{MIN_READY_PERCENT}=0"),
+                };
+                (remedy.map(str::to_owned), annotation)
             }
             Cause::SameNode { .. } => (
-                "Cordon the node if you are emptying it, list the caller under callers.restarters if it wants a restart",
+                Some("cordon the node if you are emptying it, list the caller under callers.restarters if it wants a restart".to_owned()),
                 format!("{SAME_NODE}=allow"),
             ),
-            Cause::NoNode { .. } => ("Make room for it", format!("{MODE}=warn")),
-            Cause::StartsSurge(_) | Cause::Surging => {
+            Cause::NoNode { .. } => (Some("make room for it".to_owned()), format!("{MODE}=warn")),
+            Cause::Surging(waiting) => {
+                let remedy = format!(
+                    "leave it to the guard, which evicts the pod once that is so and gives the surge up at {:.0}",
+                    waiting.deadline
+                );
+                (Some(remedy), format!("{MODE}=off"))
+            }
+            Cause::StartsSurge(_) => {
                 return "Retry, or leave it to the guard, which then evicts the pod itself."
                     .to_owned();
             }
-            Cause::DisruptionBudget(_) => {
-                let namespace = &self.namespace;
-                return format!("Retry, or change the budget: `kubectl -n {namespace} get pdb`.");
+            Cause::Starting => {
+                return format!("Retry: this lasts {} at most.", left.unwrap_or_default());
             }
+            Cause::DisruptionBudget(block) => return self.budget_advice(block),
             Cause::Unavailable { .. } => {
                 return "Retry, and read the guard's log if this goes on.".to_owned();
             }
         };
-        let wait = self.lapses_in.map_or_else(String::new, |left| {
-            format!(", keep asking for {}", GoDuration::from_secs(left.as_secs().max(1)))
-        });
-        let command = match &self.release {
-            Release::OnPod => {
-                format!("-n {} annotate --overwrite pod {} {annotation}", self.namespace, self.pod)
+        let remedies = [
+            remedy,
+            self.obstacle.as_ref().and_then(Obstacle::remedy),
+            left.map(|left| format!("keep asking for {left}")),
+        ];
+        let remedies = Vec::from_iter(remedies.into_iter().flatten()).join(", ");
+        let commands = self.override_commands(&annotation);
+        let mut letters = remedies.chars();
+        match letters.next() {
+            Some(first) => {
+                format!(
+                    "{}{}, or override with {commands}.",
+                    first.to_uppercase(),
+                    letters.as_str()
+                )
             }
-            Release::OnNode(node) => format!("annotate --overwrite node {node} {MODE}=off"),
+            None => format!("Override with {commands}."),
+        }
+    }
+
+    fn override_commands(&self, annotation: &str) -> String {
+        let annotate = |kind: &str, name: &str| {
+            let namespace = &self.namespace;
+            format!("`kubectl -n {namespace} annotate --overwrite {kind} {name} {annotation}`")
         };
-        let remedy = match self.obstacle.as_ref().and_then(Obstacle::remedy) {
-            Some(cure) => format!("{remedy}, {cure}"),
-            None => remedy.to_owned(),
+        let on_pod = annotate("pod", &self.pod);
+        // Switching the guard off is a way out of one surge, and no lasting cure.
+        let lasts = !matches!(self.cause, Cause::Surging(_));
+        match (&self.override_on, &self.workload) {
+            (OverrideOn::Node(node), _) => {
+                format!("`kubectl annotate --overwrite node {node} {MODE}=off`")
+            }
+            (OverrideOn::PodOrWorkload, Some(workload)) if lasts => {
+                let on_workload = annotate(&workload.kind.to_ascii_lowercase(), &workload.name);
+                format!("{on_pod}, or for later pods too with {on_workload}")
+            }
+            _ => on_pod,
+        }
+    }
+
+    fn budget_advice(&self, block: &BudgetBlock) -> String {
+        let change = if self.is_pod_ready || matches!(block, BudgetBlock::Several { .. }) {
+            "change the budget"
+        } else {
+            "let pods that are not Ready go, with `unhealthyPodEvictionPolicy: AlwaysAllow` in the budget"
         };
-        format!("{remedy}{wait}, or override with `kubectl {command}`.")
+        format!("Retry, or {change}: `kubectl -n {} get pdb`.", self.namespace)
     }
 }
 

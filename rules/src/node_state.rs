@@ -17,8 +17,12 @@ const DOOMED_TAINTS: &[&str] = &[
     "node.kubernetes.io/out-of-service",
     "node.cloudprovider.kubernetes.io/shutdown",
     "aws-node-termination-handler/spot-itn",
+    "aws-node-termination-handler/asg-lifecycle-termination",
     "cloud.google.com/impending-node-termination",
 ];
+/// The one mark that aws-node-termination-handler can leave without tainting.
+const DOOMED_LABEL: (&str, &str) =
+    ("node.kubernetes.io/exclude-from-external-load-balancers", "aws-node-termination-handler");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -42,7 +46,10 @@ impl NodeState {
                     .any(|taint| glob_matches(key, &taint.key) && glob_matches(value, &taint.value))
             })
         };
-        if !node.ready || has_taint(&nodes.doomed_taints, DOOMED_TAINTS) {
+        let (key, value) = DOOMED_LABEL;
+        let has_label =
+            !nodes.replace_built_in && node.meta.labels.get(key).is_some_and(|it| it == value);
+        if !node.ready || has_label || has_taint(&nodes.doomed_taints, DOOMED_TAINTS) {
             Self::Doomed
         } else if node.unschedulable || has_taint(&nodes.leaving_taints, LEAVING_TAINTS) {
             Self::Leaving

@@ -5,7 +5,7 @@ use std::time::Duration;
 use evictwise_model::{Name, Workload};
 use serde::{Deserialize, Serialize};
 
-use crate::surge::{Obstacle, Start};
+use crate::surge::{Obstacle, Start, Waiting};
 use crate::{Availability, BudgetBlock, Percent};
 
 /// The word that stands for a refusal in a reply's cause, an audit annotation and a metric label.
@@ -49,6 +49,8 @@ pub enum Cause {
         availability: Availability,
         floor: Floor,
     },
+    /// The pod is about to turn Ready, upon which its controller would delete a Ready sibling.
+    Starting,
     /// `why` says what keeps the replacement off the other nodes.
     SameNode {
         node: Name,
@@ -60,7 +62,7 @@ pub enum Cause {
     /// The pod goes once a replacement, which is to be started now, is available.
     StartsSurge(Box<Start>),
     /// A surge is in flight.
-    Surging,
+    Surging(Box<Waiting>),
     DisruptionBudget(BudgetBlock),
     /// The guard could not decide.
     Unavailable {
@@ -100,22 +102,24 @@ impl Cause {
 
     pub fn rule(&self) -> Rule {
         match self {
-            Self::MinReplicas { .. } => Rule::MinReplicas,
+            Self::MinReplicas { .. } | Self::Starting => Rule::MinReplicas,
             Self::SameNode { .. } => Rule::SameNode,
             Self::NoNode { .. } => Rule::NoNode,
-            Self::StartsSurge(_) | Self::Surging => Rule::Surging,
+            Self::StartsSurge(_) | Self::Surging(_) => Rule::Surging,
             Self::DisruptionBudget(_) => Rule::DisruptionBudget,
             Self::Unavailable { .. } => Rule::Unavailable,
         }
     }
 }
 
-/// The annotation by which an operator can overrule a refusal.
+/// Where an annotation can overrule a refusal.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Release {
-    OnPod,
+pub enum OverrideOn {
+    Pod,
+    /// The workload's annotation also covers the pods that come later.
+    PodOrWorkload,
     /// For a guard that ignores the annotations of pods.
-    OnNode(Name),
+    Node(Name),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -126,7 +130,12 @@ pub struct Refusal {
     pub cause: Cause,
     /// Why a pod that is held for its workload's size is not surged.
     pub obstacle: Option<Obstacle>,
-    pub release: Release,
+    /// Why the replacement of a pod that is held for that reason would fit on no node.
+    pub no_node: Option<String>,
+    /// Whether a second copy of the application is known to do no harm.
+    pub can_add_replica: bool,
+    pub is_pod_ready: bool,
+    pub override_on: OverrideOn,
     /// How much longer it lasts if the caller keeps asking; `None` for as long as its cause.
     pub lapses_in: Option<Duration>,
 }
@@ -139,7 +148,10 @@ impl Refusal {
             workload: None,
             cause: Cause::Unavailable { why: why.to_string() },
             obstacle: None,
-            release: Release::OnPod,
+            no_node: None,
+            can_add_replica: false,
+            is_pod_ready: true,
+            override_on: OverrideOn::Pod,
             lapses_in: None,
         }
     }

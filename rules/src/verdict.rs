@@ -107,6 +107,8 @@ pub enum WayOut {
     DoomedNode,
     #[strum(to_string = "the caller kept asking")]
     Persistence,
+    #[strum(to_string = "the workload's own controller asks")]
+    OwnController,
 }
 
 impl std::fmt::Display for Waiver {
@@ -164,6 +166,22 @@ impl Verdict {
         self
     }
 
+    /// The verdict for a dry run, which starts no surge and so would wait for one for ever. A dry
+    /// run of a drain does not cordon the node either, so a return to it does not count.
+    #[must_use]
+    pub fn passing_where_surged(mut self) -> Self {
+        self.outcome = match self.outcome {
+            Outcome::Refused(refusal)
+                if matches!(refusal.cause, Cause::StartsSurge(_))
+                    || matches!(refusal.obstacle, Some(Obstacle::SameNode { .. })) =>
+            {
+                Outcome::Warned(refusal)
+            }
+            other => other,
+        };
+        self
+    }
+
     /// The rule that refused, warned or was waived.
     pub fn rule(&self) -> Option<Rule> {
         self.refusal().map(Refusal::rule).or_else(|| self.waivers.first().map(|waiver| waiver.rule))
@@ -171,8 +189,9 @@ impl Verdict {
 
     /// The verdict's reason in a few words, where there is more to say than that all is well.
     pub fn reason(&self) -> Option<String> {
-        let waiver = || self.waivers.first().map(ToString::to_string);
+        let waivers = self.waivers.iter().filter(|_| !self.is_refused()).map(ToString::to_string);
+        let sentences = Vec::from_iter(waivers.chain(self.refusal().map(Refusal::finding)));
         let exemption = || self.exemption.map(|exemption| exemption.to_string());
-        self.refusal().map(Refusal::finding).or_else(waiver).or_else(exemption)
+        (!sentences.is_empty()).then(|| sentences.join(". ")).or_else(exemption)
     }
 }

@@ -45,6 +45,10 @@ pub struct Args {
     #[arg(long)]
     no_surge: bool,
 
+    /// Do not mark the pods that would hold a drain for cluster-autoscaler and Karpenter
+    #[arg(long)]
+    no_autoscaler_annotations: bool,
+
     /// How long to keep serving after SIGTERM, while the API server stops sending reviews here
     #[arg(long, value_name = "DURATION", default_value = "5s")]
     shutdown_delay: GoDuration,
@@ -64,6 +68,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         self.log.init()?;
+        process::exit_on_panic();
         let terminated = process::termination()?;
         let config = self.config.map(|path| Reloader::open(path, Source::parse)).transpose()?;
         let scheduler = self.scheduler.load()?;
@@ -89,16 +94,21 @@ impl Args {
                 credentials,
                 probe_namespace,
                 no_surge: self.no_surge,
+                no_autoscaler_annotations: self.no_autoscaler_annotations,
             },
         );
-        tokio::spawn(axum::serve(admin, guard.admin_routes()).into_future());
         let shutdown = async {
             terminated.await;
             guard.begin_shutdown();
             tracing::info!(delay = %self.shutdown_delay, "shutting down");
             tokio::time::sleep(self.shutdown_delay.0).await;
         };
-        webhook.serve(guard.admission_routes(), shutdown).await;
+        tokio::select! {
+            () = webhook.serve(guard.admission_routes.clone(), shutdown) => {}
+            _ = axum::serve(admin, guard.admin_routes.clone()).into_future() => {
+                anyhow::bail!("stopped serving probes and metrics");
+            }
+        }
         guard.flush().await;
         Ok(ExitCode::SUCCESS)
     }

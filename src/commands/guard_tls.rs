@@ -3,11 +3,10 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use evictwise_certs::{
-    ClientCheck, Credentials, Lifetime, ServingCertificate, Settings, TlsListener,
-};
+use evictwise_certs::{ClientCheck, Credentials, Lifetime, ServingCertificate, Settings};
 use evictwise_client::ApiServer;
 use evictwise_config::GoDuration;
+use evictwise_listener::TlsListener;
 use prometheus_client::registry::Registry;
 
 const DEFAULT_WEBHOOK_CONFIGURATION: &str = "evictwise-guard";
@@ -70,12 +69,6 @@ impl TlsArgs {
                     certificate,
                 };
                 let credentials = Credentials::maintain(server.clone(), settings);
-                let help = "Requests without the secret path";
-                registry.register(
-                    "evictwise_guard_rejected_callers",
-                    help,
-                    credentials.rejected_callers(),
-                );
                 (credentials.certificate(), Some(credentials))
             }
         };

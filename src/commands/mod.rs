@@ -1,12 +1,12 @@
 //! One module for each subcommand.
 
 mod ask;
+mod cleanup;
 mod completion;
 pub mod deschedule;
 mod guard;
 mod guard_tls;
 mod policy;
-mod undo_surges;
 
 use std::process::ExitCode;
 
@@ -36,7 +36,9 @@ pub enum Command {
     #[command(subcommand)]
     Policy(policy::Args),
     /// End every surge in flight, giving each pod back unless its replacement is available
-    UndoSurges(undo_surges::Args),
+    UndoSurges(cleanup::Args),
+    /// After removing the guard: end its surges, and take its annotations off all pods
+    Cleanup(cleanup::Args),
     /// Print a script that completes commands and flags in a shell
     Completion(completion::Args),
 }
@@ -56,7 +58,8 @@ impl Command {
             Self::Guard(args) => args.run().await,
             Self::Deschedule(args) => args.run(Plugins::default()).await,
             Self::BetterNode(args) => args.run(Plugins::default()).await,
-            Self::UndoSurges(args) => args.run().await,
+            Self::UndoSurges(args) => args.undo_surges().await,
+            Self::Cleanup(args) => args.cleanup().await,
             Self::Policy(args) => args.run(),
             Self::Completion(args) => args.run(),
         }

@@ -1,25 +1,25 @@
-//! What one guard replica holds, and its start and end.
+//! The start and the end of one guard replica.
 
+use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::Router;
 use evictwise_certs::Credentials;
 use evictwise_client::ledger::Ledger;
-use evictwise_client::{ApiServer, Events, Mirror, Outcomes, OutcomesUser, Reading};
+use evictwise_client::{ApiServer, Mirror, Outcomes, OutcomesUser, Reading};
 use evictwise_config::Reloader;
 use evictwise_model::Kind;
 use evictwise_placement::SchedulerConfig;
 use evictwise_rules::GuardConfig;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use prometheus_client::registry::Registry;
 
-use crate::admission::Queues;
-use crate::audit_stream::AuditStream;
-use crate::metrics::Metrics;
+use crate::context::Context;
+use crate::readiness::Readiness;
+use crate::report::Reporter;
 use crate::surge::{self, Surges};
-use crate::{admin, probe, routes, upkeep};
+use crate::{admin, pod_scan, probe, routes, secret_path, upkeep};
 
 const FLUSH_LIMIT: Duration = Duration::from_secs(3);
 
@@ -49,131 +49,78 @@ pub struct Options {
     pub probe_namespace: Option<String>,
     /// Starts no surge, whatever the configuration and annotations say.
     pub no_surge: bool,
+    /// Keeps the node autoscalers' annotations off all pods.
+    pub no_autoscaler_annotations: bool,
 }
 
 pub struct Guard {
-    pub(crate) server: ApiServer,
-    pub(crate) mirror: Mirror,
-    pub(crate) ledger: Ledger,
-    pub(crate) queues: Queues,
-    pub(crate) scheduler: Arc<SchedulerConfig>,
-    pub(crate) outcomes: Outcomes,
-    pub(crate) surges: Surges,
-    pub(crate) events: Events,
-    pub(crate) audit: AuditStream,
-    pub(crate) metrics: Metrics,
-    pub(crate) registry: Registry,
-    pub(crate) trouble_logged: Mutex<Option<Instant>>,
-    config: RwLock<Arc<GuardConfig>>,
-    credentials: Option<Credentials>,
-    is_stopping: AtomicBool,
+    /// `POST /validate`.
+    pub admission_routes: Router,
+    /// `/healthz`, `/readyz` and `/metrics`.
+    pub admin_routes: Router,
+    context: Arc<Context>,
+    readiness: Arc<Readiness>,
 }
 
 impl Guard {
-    /// Starts the watches and the upkeep, and returns at once.
-    pub fn start(server: &ApiServer, options: Options) -> Arc<Self> {
-        let Options {
-            namespace,
-            config,
-            scheduler,
-            mut registry,
-            credentials,
-            probe_namespace,
-            no_surge,
-        } = options;
+    /// Starts the watches and the background tasks, and returns at once.
+    pub fn start(server: &ApiServer, options: Options) -> Self {
+        let Options { namespace, config, mut registry, credentials, .. } = options;
         // No verdict depends on quotas, whose status changes with every pod.
         let kinds = Kind::ALL.iter().copied().filter(|kind| *kind != Kind::ResourceQuota);
         let reading = Reading { kinds: kinds.collect(), required: REQUIRED.to_vec() };
         let current = config.as_ref().map(|file| Arc::clone(file.current()));
-        let scheduler = Arc::new(scheduler);
+        let scheduler = Arc::new(options.scheduler);
         let outcomes = Outcomes::new(server, &namespace, OutcomesUser::Guard, &mut registry);
         outcomes.configure(Arc::clone(&scheduler));
-        let guard = Arc::new(Self {
+        let context = Arc::new(Context {
             server: server.clone(),
             mirror: Mirror::start(server, &reading),
             ledger: Ledger::new(server, &namespace),
-            queues: Queues::default(),
             scheduler,
             outcomes,
-            surges: Surges::new(server, &namespace, !no_surge, &mut registry),
-            events: Events::start(server, "evictwise.io/guard"),
-            audit: AuditStream::start(),
-            metrics: Metrics::register(&mut registry),
-            registry,
-            trouble_logged: Mutex::default(),
+            surges: Surges::new(server, &namespace, !options.no_surge),
+            reporter: Reporter::start(server, &mut registry),
             config: RwLock::new(current.unwrap_or_default()),
-            credentials,
-            is_stopping: AtomicBool::new(false),
         });
-        tokio::spawn(upkeep::sweep_ledger(Arc::clone(&guard)));
-        tokio::spawn(surge::controller::run(Arc::clone(&guard)));
-        tokio::spawn(upkeep::learn_from_outcomes(Arc::clone(&guard)));
-        if let Some(namespace) = probe_namespace {
-            tokio::spawn(probe::run(Arc::clone(&guard), namespace));
+        let readiness = Arc::new(Readiness::new(Arc::clone(&context), credentials.clone()));
+
+        let shared = || Arc::clone(&context);
+        run_for_ever(upkeep::watch_ledger(shared()));
+        run_for_ever(upkeep::sweep_ledger(shared()));
+        run_for_ever(upkeep::learn_from_outcomes(shared()));
+        run_for_ever(surge::controller::run(shared()));
+        run_for_ever(surge::controller::follow_slots(shared()));
+        run_for_ever(pod_scan::run(shared(), !options.no_autoscaler_annotations));
+        if let Some(namespace) = options.probe_namespace {
+            run_for_ever(probe::run(shared(), Arc::clone(&readiness), namespace));
         }
         if let Some(file) = config {
-            tokio::spawn(upkeep::follow_config(Arc::clone(&guard), file));
+            run_for_ever(upkeep::follow_config(shared(), file));
         }
-        guard
-    }
 
-    /// `POST /validate`.
-    pub fn admission_routes(self: &Arc<Self>) -> Router {
-        let routes = routes::router(Arc::clone(self));
-        match &self.credentials {
-            Some(credentials) => credentials.protect(routes),
-            None => routes,
+        let mut admission_routes = routes::router(shared(), Arc::clone(&readiness));
+        if let Some(credentials) = credentials {
+            let accepts = move |token: &str| credentials.accepts_token(token);
+            admission_routes = secret_path::protect(admission_routes, accepts, &mut registry);
         }
-    }
-
-    /// `/healthz`, `/readyz` and `/metrics`.
-    pub fn admin_routes(self: &Arc<Self>) -> Router {
-        admin::router(Arc::clone(self))
+        let admin_routes = admin::router(shared(), Arc::clone(&readiness), registry);
+        Self { admission_routes, admin_routes, context, readiness }
     }
 
     /// Fails readiness from now on. Reviews are still answered.
     pub fn begin_shutdown(&self) {
-        self.is_stopping.store(true, Ordering::Relaxed);
+        self.readiness.begin_shutdown();
     }
 
-    pub(crate) fn is_stopping(&self) -> bool {
-        self.is_stopping.load(Ordering::Relaxed)
-    }
-
-    /// Sends the audit records, Events and lessons that are still queued.
+    /// Sends the audit records, Events and outcomes that are still queued.
     pub async fn flush(&self) {
-        tokio::join!(
-            self.audit.flush(FLUSH_LIMIT),
-            self.events.flush(FLUSH_LIMIT),
-            self.outcomes.flush(FLUSH_LIMIT)
-        );
+        let Context { reporter, outcomes, .. } = &*self.context;
+        tokio::join!(reporter.flush(FLUSH_LIMIT), outcomes.flush(FLUSH_LIMIT));
     }
+}
 
-    /// Stale watches leave it ready: with no ready replica, evictions could pass unchecked.
-    pub(crate) fn readiness(&self) -> Result<(), String> {
-        if self.is_stopping() {
-            Err("shutting down".to_owned())
-        } else if self.credentials.as_ref().is_some_and(|credentials| !credentials.is_ready()) {
-            Err("it has not registered its credentials yet (the log says why)".to_owned())
-        } else if self.mirror.is_synced() && self.outcomes.has_started() {
-            Ok(())
-        } else {
-            Err(self.why_unsynced())
-        }
-    }
-
-    pub(crate) fn why_unsynced(&self) -> String {
-        match self.mirror.status().problems.first() {
-            Some(problem) => format!("it has not read the cluster yet ({problem})"),
-            None => "it has not read the cluster yet".to_owned(),
-        }
-    }
-
-    pub(crate) fn config(&self) -> Arc<GuardConfig> {
-        Arc::clone(&self.config.read())
-    }
-
-    pub(crate) fn set_config(&self, config: Arc<GuardConfig>) {
-        *self.config.write() = config;
-    }
+/// Such a task cannot return, and a panic ends the process, so none can die unnoticed.
+fn run_for_ever(task: impl Future<Output = Infallible> + Send + 'static) {
+    tokio::spawn(task);
 }

@@ -5,19 +5,27 @@
 //!                       │    └─ from the cache alone: a refusal that was given before
 //!                       └─ batch: live reads, the rules, one conditional write to the ledger
 //! ```
+//!
+//! [`Guard`] starts these and the background tasks, which share one `Context`.
 
 mod admin;
 mod admission;
 mod audit_stream;
+mod cleanup;
+mod context;
 mod guard;
 mod metrics;
+mod pod_patch;
+mod pod_scan;
 mod probe;
+mod readiness;
 mod reply;
 mod report;
 mod review;
 mod routes;
+mod secret_path;
 mod surge;
 mod upkeep;
 
+pub use cleanup::{Undone, remove_autoscaler_annotations, undo_surges};
 pub use guard::{Guard, Options};
-pub use surge::{Undone, undo_surges};

@@ -11,13 +11,22 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 use strum::VariantArray;
 
-use crate::probe::Probed;
+use crate::surge::SurgeEventKind;
 
 const SECONDS: [f64; 12] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
 
 /// The rules that can hold a pod.
 pub const HOLDING_RULES: [Rule; 3] = [Rule::MinReplicas, Rule::SameNode, Rule::NoNode];
+
+/// The result of a check that the API server calls the guard.
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Probed {
+    Reached,
+    Bypassed,
+    Error,
+}
 
 type OneLabel = [(&'static str, &'static str); 1];
 type Seconds = Gauge<f64, AtomicU64>;
@@ -41,6 +50,10 @@ pub struct Metrics {
     bad_reviews: Family<OneLabel, Counter>,
     probes: Family<OneLabel, Counter>,
     held_pods: Family<OneLabel, Gauge>,
+    surges_started: Counter,
+    surges_ended: Family<OneLabel, Counter>,
+    pub surges_in_flight: Gauge,
+    pub surges_stuck: Gauge,
     pub review_duration: Histogram,
     pub decision_duration: Histogram,
     pub bad_annotations: Counter,
@@ -65,6 +78,10 @@ impl Metrics {
             bad_reviews: add(r, "bad_reviews", "Requests that got no verdict", Family::default()),
             probes: add(r, "probes", "Checks that the guard is called", Family::default()),
             held_pods: add(r, "held_pods", "Pods being refused again and again", Family::default()),
+            surges_started: add(r, "surges_started", "Surges started", Counter::default()),
+            surges_ended: add(r, "surges", "Surges ended", Family::default()),
+            surges_in_flight: add(r, "surges_in_flight", "Pods in mid-surge", Gauge::default()),
+            surges_stuck: add(r, "surges_stuck", "Surges that cannot end", Gauge::default()),
             review_duration: add(
                 r,
                 "review_duration_seconds",
@@ -107,7 +124,18 @@ impl Metrics {
         for &result in Probed::VARIANTS {
             metrics.probes.get_or_create_owned(&[("result", result.into())]);
         }
+        for end in SurgeEventKind::ENDS {
+            metrics.surges_ended.get_or_create_owned(&[("result", end.into())]);
+        }
         metrics
+    }
+
+    pub fn count_surge(&self, event: SurgeEventKind) {
+        match event {
+            SurgeEventKind::Started => self.surges_started.inc(),
+            SurgeEventKind::Stuck => return,
+            end => self.surges_ended.get_or_create(&[("result", end.into())]).inc(),
+        };
     }
 
     pub fn count_verdict(&self, record: &AuditRecord) {

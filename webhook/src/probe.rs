@@ -4,13 +4,16 @@
 //! asks for a dry-run eviction of a pod that does not exist. The API server alone answers 404; any
 //! replica that it reaches refuses with a cause of its own.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use evictwise_client::{Evicted, Eviction};
 use tokio::time::sleep;
 
-use crate::Guard;
+use crate::context::Context;
+use crate::metrics::Probed;
+use crate::readiness::Readiness;
 use crate::review::EvictionRequest;
 
 /// The chart's RBAC and the audit policy name this pod.
@@ -20,19 +23,15 @@ pub const CAUSE: &str = "Probe";
 const INTERVAL: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr, strum::VariantArray)]
-#[strum(serialize_all = "lowercase")]
-pub enum Probed {
-    Reached,
-    Bypassed,
-    Error,
-}
-
 pub fn is_probe(request: &EvictionRequest) -> bool {
     request.dry_run && request.pod == POD
 }
 
-pub async fn run(guard: Arc<Guard>, namespace: String) {
+pub async fn run(
+    context: Arc<Context>,
+    readiness: Arc<Readiness>,
+    namespace: String,
+) -> Infallible {
     let eviction = Eviction {
         namespace: namespace.into(),
         name: POD.into(),
@@ -43,10 +42,10 @@ pub async fn run(guard: Arc<Guard>, namespace: String) {
     loop {
         // Also gives the Service a moment to list a replica that has just become ready.
         sleep(RETRY).await;
-        if guard.readiness().is_err() {
+        if readiness.check().is_err() {
             continue;
         }
-        let (result, detail) = match guard.server.evict(&eviction).await {
+        let (result, detail) = match context.server.evict(&eviction).await {
             Ok(Evicted::Refused { cause: Some(cause), .. }) if cause == CAUSE => {
                 (Probed::Reached, String::new())
             }
@@ -54,7 +53,7 @@ pub async fn run(guard: Arc<Guard>, namespace: String) {
             Ok(Evicted::Refused { message, .. }) => (Probed::Error, message),
             Err(failure) => (Probed::Error, failure.to_string()),
         };
-        guard.metrics.count_probe(result);
+        context.reporter.metrics.count_probe(result);
         if previous.replace(result) != Some(result) {
             log(result, &detail);
         }

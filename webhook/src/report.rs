@@ -1,40 +1,76 @@
-//! Tells everyone but the caller about a verdict.
+//! Tells everyone but the caller what the guard does: the audit stream, Events, metrics and the log.
 
 use std::time::{Duration, Instant};
 
-use evictwise_client::{Event, Subject};
+use evictwise_client::{ApiServer, Event, Events, Subject};
 use evictwise_model::{Kind, Meta, Timestamp};
 use evictwise_rules::{AuditRecord, Cause, Outcome, Rule, Verdict};
+use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
+use serde::Serialize;
 
-use crate::Guard;
+use crate::audit_stream::AuditStream;
+use crate::metrics::Metrics;
 use crate::review::EvictionRequest;
+use crate::surge::SurgeEvent;
+
+pub const REPORTING_CONTROLLER: &str = "evictwise.io/guard";
 
 /// Some callers retry without a pause.
-const LOG_TROUBLE_EVERY: Duration = Duration::from_secs(10);
+const LOG_UNAVAILABLE_EVERY: Duration = Duration::from_secs(10);
 
-impl Guard {
-    pub(crate) fn report(&self, request: &EvictionRequest, verdict: &Verdict) -> AuditRecord {
+pub struct Reporter {
+    pub metrics: Metrics,
+    events: Events,
+    audit: AuditStream,
+    unavailable_logged: Mutex<Option<Instant>>,
+}
+
+impl Reporter {
+    pub fn start(server: &ApiServer, registry: &mut Registry) -> Self {
+        let metrics = Metrics::register(registry);
+        Self {
+            events: Events::start(server, REPORTING_CONTROLLER),
+            audit: AuditStream::start(metrics.audit_dropped.clone()),
+            metrics,
+            unavailable_logged: Mutex::default(),
+        }
+    }
+
+    pub fn verdict(&self, request: &EvictionRequest, verdict: &Verdict) -> AuditRecord {
         let EvictionRequest { user, namespace, pod, dry_run, .. } = request;
         let record = AuditRecord {
             dry_run: *dry_run,
             ..AuditRecord::new(Timestamp::now(), user, namespace, pod, verdict)
         };
-        if !self.audit.write(&record) {
-            self.metrics.audit_dropped.inc();
-        }
+        self.audit(&record);
         self.metrics.count_verdict(&record);
         self.metrics.bad_annotations.inc_by(verdict.bad_annotations.len() as u64);
-        self.log_trouble(verdict);
+        self.log_if_unavailable(verdict);
         if !dry_run {
             events(request, verdict).into_iter().for_each(|event| self.events.publish(event));
         }
         record
     }
 
-    fn log_trouble(&self, verdict: &Verdict) {
+    pub fn surge(&self, event: &SurgeEvent) {
+        self.audit(event);
+        self.metrics.count_surge(event.kind);
+        self.events.publish(event.to_event());
+    }
+
+    pub fn audit(&self, record: &impl Serialize) {
+        self.audit.write(record);
+    }
+
+    pub async fn flush(&self, limit: Duration) {
+        tokio::join!(self.audit.flush(limit), self.events.flush(limit));
+    }
+
+    fn log_if_unavailable(&self, verdict: &Verdict) {
         if let Some(Cause::Unavailable { why }) = verdict.refusal().map(|refusal| &refusal.cause) {
-            let mut last_logged = self.trouble_logged.lock();
-            if last_logged.is_none_or(|instant| instant.elapsed() >= LOG_TROUBLE_EVERY) {
+            let mut last_logged = self.unavailable_logged.lock();
+            if last_logged.is_none_or(|instant| instant.elapsed() >= LOG_UNAVAILABLE_EVERY) {
                 *last_logged = Some(Instant::now());
                 tracing::warn!(why, "cannot decide on an eviction");
             }
@@ -54,13 +90,12 @@ fn events(request: &EvictionRequest, verdict: &Verdict) -> Vec<Event> {
         action: action.to_owned(),
         note,
     };
-    let user = &request.user;
+    let (user, reason) = (&request.user, verdict.reason().unwrap_or_default());
 
     let mut events = Vec::from_iter(match &verdict.outcome {
         Outcome::Allowed => None,
         Outcome::Warned(refusal) => {
-            let note =
-                format!("Allowed an eviction by {user} with a warning: {}.", refusal.finding());
+            let note = format!("Allowed an eviction by {user} with a warning: {reason}.");
             Some(event(refusal.rule().into(), "AllowEviction", note))
         }
         // The Deployment's Events tell of a surge, which is no cause for a warning.
@@ -71,7 +106,7 @@ fn events(request: &EvictionRequest, verdict: &Verdict) -> Vec<Event> {
         }
     });
     events.extend(verdict.waivers.iter().filter(|_| !verdict.is_refused()).map(|waiver| {
-        let note = format!("Allowed an eviction by {user}: {waiver}.");
+        let note = format!("Allowed an eviction by {user}: {reason}.");
         event(waiver.rule.into(), "AllowEviction", note)
     }));
     if !verdict.bad_annotations.is_empty() {

@@ -13,11 +13,14 @@ use axum::routing::post;
 use axum::{Json, Router};
 use evictwise_config::GoDuration;
 use serde::Deserialize;
-use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::admission::Reviewer;
+use crate::context::Context;
+use crate::probe;
+use crate::readiness::Readiness;
+use crate::reply::{self, Reply};
 use crate::review::{MAX_REVIEW_BYTES, Review, Subject};
-use crate::{Guard, probe, reply};
 
 /// The default and the upper limit of a webhook's `timeoutSeconds`.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,51 +33,54 @@ struct Parameters {
     timeout: GoDuration,
 }
 
-pub fn router(guard: Arc<Guard>) -> Router {
+pub fn router(context: Arc<Context>, readiness: Arc<Readiness>) -> Router {
     Router::new()
         .route("/validate", post(validate))
         .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
-        .layer(map_response_with_state(Arc::clone(&guard), close_when_unfit))
-        .with_state(guard)
+        .layer(map_response_with_state(readiness, close_when_unfit))
+        .with_state(Reviewer::new(context))
 }
 
 /// Only a new connection can reach another replica. A drain's retries would keep this one open for
 /// ever, and on shutdown a review that crossed its close would fail.
-async fn close_when_unfit(State(guard): State<Arc<Guard>>, mut response: Response) -> Response {
-    if guard.is_stopping() || !guard.is_fresh() {
+async fn close_when_unfit(
+    State(readiness): State<Arc<Readiness>>,
+    mut response: Response,
+) -> Response {
+    if readiness.should_shed_connections() {
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }
 
 async fn validate(
-    State(guard): State<Arc<Guard>>,
+    State(reviewer): State<Reviewer>,
     parameters: Result<Query<Parameters>, QueryRejection>,
     body: Result<Bytes, BytesRejection>,
-) -> Result<Json<Value>, (StatusCode, String)> {
-    let started = Instant::now();
+) -> Result<Json<Reply>, (StatusCode, String)> {
+    let (started, reporter) = (Instant::now(), &reviewer.context.reporter);
     let Review { uid, subject } = read(body).map_err(|(status, problem)| {
         let is_too_large = status == StatusCode::PAYLOAD_TOO_LARGE;
-        guard.metrics.count_bad_review(if is_too_large { "oversized" } else { "malformed" });
+        reporter.metrics.count_bad_review(if is_too_large { "oversized" } else { "malformed" });
         tracing::debug!(problem, "bad review");
         (status, problem + "\n")
     })?;
     let request = match subject {
         Subject::Eviction(request) if probe::is_probe(&request) => {
-            return Ok(Json(reply::probe(&uid)));
+            return Ok(Json(reply::probe(uid)));
         }
         Subject::Eviction(request) => Arc::from(request),
         Subject::Unrelated(what) => {
-            guard.metrics.count_bad_review("unrelated");
-            return Ok(Json(reply::unrelated(&uid, &what)));
+            reporter.metrics.count_bad_review("unrelated");
+            return Ok(Json(reply::unrelated(uid, &what)));
         }
     };
 
     let timeout = parameters.map_or(DEFAULT_TIMEOUT, |query| query.timeout.0.min(LONGEST_TIMEOUT));
-    let verdict = guard.admit(&request, started + timeout.mul_f64(USABLE_SHARE)).await;
-    guard.metrics.review_duration.observe(started.elapsed().as_secs_f64());
-    let record = guard.report(&request, &verdict);
-    Ok(Json(reply::verdict(&uid, &verdict, &record)))
+    let verdict = reviewer.review(&request, started + timeout.mul_f64(USABLE_SHARE)).await;
+    reporter.metrics.review_duration.observe(started.elapsed().as_secs_f64());
+    let record = reporter.verdict(&request, &verdict);
+    Ok(Json(reply::verdict(uid, &verdict, &record)))
 }
 
 fn read(body: Result<Bytes, BytesRejection>) -> Result<Review, (StatusCode, String)> {

@@ -1,5 +1,6 @@
 //! What the guard does between reviews.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,45 +10,44 @@ use evictwise_rules::GuardConfig;
 use evictwise_rules::learning::Observation;
 use tokio::time::sleep;
 
-use crate::Guard;
+use crate::context::Context;
 
 const CONFIG_POLL: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
 
-pub async fn follow_config(guard: Arc<Guard>, mut file: Reloader<GuardConfig>) {
+pub async fn follow_config(context: Arc<Context>, mut file: Reloader<GuardConfig>) -> Infallible {
     loop {
         sleep(CONFIG_POLL).await;
         match file.poll() {
             Reload::Unchanged => {}
             Reload::Loaded(config) => {
-                guard.set_config(config);
-                guard.metrics.config_valid.set(1);
+                *context.config.write() = config;
+                context.reporter.metrics.config_valid.set(1);
                 tracing::info!("reloaded the configuration");
             }
             Reload::Rejected(error) => {
-                guard.metrics.config_valid.set(0);
+                context.reporter.metrics.config_valid.set(0);
                 tracing::error!(%error, "keeping the last good configuration");
             }
         }
     }
 }
 
-/// Every replica sweeps, which also shows it the holds that the others have noted.
-pub async fn sweep_ledger(guard: Arc<Guard>) {
+pub async fn watch_ledger(context: Arc<Context>) -> Infallible {
+    context.ledger.watch().await
+}
+
+pub async fn sweep_ledger(context: Arc<Context>) -> Infallible {
     loop {
-        let forget_after = guard.config().holds.forget_after.0;
-        if let Err(error) = guard.ledger.sweep(Timestamp::now(), forget_after).await {
+        let forget_after = context.config().holds.forget_after.0;
+        if let Err(error) = context.ledger.sweep(Timestamp::now(), forget_after).await {
             tracing::warn!(%error, "cannot sweep the ledger");
         }
         sleep(SWEEP_EVERY).await;
     }
 }
 
-pub async fn learn_from_outcomes(guard: Arc<Guard>) {
-    let report = |observation: &Observation| {
-        if !guard.audit.write(&observation.record()) {
-            guard.metrics.audit_dropped.inc();
-        }
-    };
-    match guard.outcomes.watch(&guard.mirror, report).await {}
+pub async fn learn_from_outcomes(context: Arc<Context>) -> Infallible {
+    let report = |observation: &Observation| context.reporter.audit(&observation.record());
+    context.outcomes.watch(&context.mirror, report).await
 }

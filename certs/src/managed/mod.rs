@@ -1,26 +1,27 @@
 //! Credentials that the guard makes and rotates by itself: a certificate that tells the API server
 //! who the guard is, and a secret path that tells the guard who is calling.
 
-mod gate;
 mod generation;
-mod keeper;
 mod registration;
 mod rotation;
+mod rotator;
 mod secret;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use axum::Router;
 use evictwise_client::ApiServer;
 use kube::api::PatchParams;
-use prometheus_client::metrics::counter::Counter;
+use parking_lot::RwLock;
+use subtle::ConstantTimeEq;
 
-use self::gate::Gate;
-use self::keeper::Keeper;
 use self::rotation::Keyring;
 pub use self::rotation::Lifetime;
+use self::rotator::Rotator;
 use crate::{Error, ServingCertificate};
+
+/// The secret path is this, a slash and a token.
+pub const ROUTE: &str = "/validate";
 
 const FIELD_MANAGER: &str = "evictwise";
 
@@ -38,7 +39,7 @@ pub struct Settings {
 pub struct Credentials {
     certificate: ServingCertificate,
     issues_certificate: bool,
-    gate: Gate,
+    tokens: Arc<RwLock<Vec<String>>>,
     ready: Arc<AtomicBool>,
 }
 
@@ -48,10 +49,10 @@ impl Credentials {
         let credentials = Self {
             certificate: settings.certificate.clone().unwrap_or_default(),
             issues_certificate: settings.certificate.is_none(),
-            gate: Gate::default(),
+            tokens: Arc::default(),
             ready: Arc::default(),
         };
-        tokio::spawn(Keeper::new(server, settings, credentials.clone()).run());
+        tokio::spawn(Rotator::new(server, settings, credentials.clone()).run());
         credentials
     }
 
@@ -59,14 +60,9 @@ impl Credentials {
         self.certificate.clone()
     }
 
-    /// Puts the secret path in front of a router that serves `/validate`.
-    pub fn protect(&self, router: Router) -> Router {
-        self.gate.clone().protect(router)
-    }
-
-    /// Counts the requests that did not have the secret path.
-    pub fn rejected_callers(&self) -> Counter {
-        self.gate.rejected.clone()
+    /// Whether it is the token of a secret path in force. The comparison takes constant time.
+    pub fn accepts_token(&self, offered: &str) -> bool {
+        self.tokens.read().iter().any(|token| token.as_bytes().ct_eq(offered.as_bytes()).into())
     }
 
     /// Whether this replica has held credentials that the API server was told about.
@@ -82,7 +78,7 @@ impl Credentials {
         if self.issues_certificate {
             self.certificate.set(keyring.current.identity()?);
         }
-        self.gate.accept_only(keyring.generations().map(|g| g.token.clone()).collect());
+        *self.tokens.write() = keyring.generations().map(|g| g.token.clone()).collect();
         Ok(())
     }
 }

@@ -1,13 +1,13 @@
 //! The two fields of a webhook configuration that the guard writes: the path and the `caBundle`.
 
-use axum::http::Uri;
+use http::Uri;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
     ValidatingWebhook, ValidatingWebhookConfiguration, WebhookClientConfig,
 };
 use serde_json::{Value, json};
 
-use super::gate::ROUTE;
+use super::ROUTE;
 use super::rotation::Keyring;
 
 pub(super) struct Registration {

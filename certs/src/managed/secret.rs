@@ -22,7 +22,7 @@ struct Versioned<T> {
     content: T,
 }
 
-pub(super) struct Vault {
+pub(super) struct SecretStore {
     api: Api<Secret>,
     name: String,
     namespace: String,
@@ -35,7 +35,7 @@ pub(super) struct Stored {
     resource_version: Option<String>,
 }
 
-impl Vault {
+impl SecretStore {
     pub fn new(server: ApiServer, namespace: &str, name: &str) -> Self {
         let api = Api::namespaced(server.client().clone(), namespace);
         Self { api, name: name.into(), namespace: namespace.into(), server }

@@ -1,82 +1,130 @@
 //! What guard replicas tell each other: the pods cleared for eviction, and those being held.
 //!
-//! Each workload has one [`Sheet`] in one Lease. Clearing a pod is a write conditional on the
+//! Each workload has one [`LedgerRecord`] in one Lease. Clearing a pod is a write conditional on the
 //! version that the decision was made from, so no two decisions on a workload can miss each other.
 
-mod sheet;
+mod record;
 
+use std::convert::Infallible;
 use std::fmt::Write;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use evictwise_model::{Timestamp, Workload};
 use foldhash::HashMap;
+use futures::StreamExt;
 use parking_lot::Mutex;
+pub use record::{Hold, LedgerRecord, MAX_STALENESS, RecordFull};
 use ring::digest::{SHA256, digest};
-pub use sheet::{Hold, MAX_STALENESS, Sheet, SheetFull};
+use tokio::sync::watch;
 
 use crate::{ApiServer, Error, Record, Store, Stored, Written};
 
-impl Record for Sheet {
+/// How long a replica that has made a Lease waits for its own watch to show that.
+const WATCH_PATIENCE: Duration = Duration::from_secs(1);
+
+impl Record for LedgerRecord {
     const KIND: &'static str = "ledger";
     const VERSION: u32 = 1;
 }
 
 pub struct Ledger {
-    store: Store<Sheet>,
-    last_seen: Mutex<HashMap<Workload, Arc<Sheet>>>,
+    store: Store<LedgerRecord>,
+    /// Only time removes a cleared pod from these, so they make up for a Lease that is deleted.
+    last_seen: Mutex<HashMap<Workload, Arc<LedgerRecord>>>,
+    /// The latest resource version that the watch has brought. None while there is no watch.
+    watched: watch::Sender<Option<u64>>,
 }
 
 impl Ledger {
     pub fn new(server: &ApiServer, namespace: &str) -> Self {
-        Self { store: Store::new(server, namespace), last_seen: Mutex::default() }
+        let store = Store::new(server, namespace);
+        Self { store, last_seen: Mutex::default(), watched: watch::Sender::new(None) }
     }
 
-    pub async fn read(&self, workload: &Workload) -> Result<Stored<Sheet>, Error> {
+    pub async fn read(&self, workload: &Workload) -> Result<Stored<LedgerRecord>, Error> {
         let mut stored = self.store.get(&lease_name(workload)).await?;
         stored.value.workload = Some(workload.clone());
-        self.remember(&stored.value);
+        self.remember(&mut stored.value);
         Ok(stored)
     }
 
-    pub async fn write(&self, stored: &mut Stored<Sheet>) -> Result<Written, Error> {
-        let written = self.store.put(stored).await?;
-        if written == Written::Done {
-            self.remember(&stored.value);
+    /// It is also a conflict if the record was absent only because someone deleted its Lease.
+    pub async fn write(&self, stored: &mut Stored<LedgerRecord>) -> Result<Written, Error> {
+        let is_new = !stored.exists();
+        if self.store.put(stored).await? == Written::Conflict {
+            return Ok(Written::Conflict);
         }
-        Ok(written)
+        if is_new {
+            // Once the watch has shown the new Lease, it has shown the end of any earlier one.
+            let (made, mut watched) = (stored.resource_version(), self.watched.subscribe());
+            let shown = watched.wait_for(|seen| seen.is_none() || *seen >= made);
+            drop(tokio::time::timeout(WATCH_PATIENCE, shown).await);
+        }
+        let lacked_pods = self.remember(&mut stored.value);
+        Ok(if is_new && lacked_pods { Written::Conflict } else { Written::Done })
     }
 
     /// It may lack later entries, so it can justify a refusal but never an eviction.
-    pub fn last_seen(&self, workload: &Workload) -> Sheet {
-        let sheet = self.last_seen.lock().get(workload).cloned();
-        sheet.as_deref().cloned().unwrap_or_default()
+    pub fn last_seen(&self, workload: &Workload) -> LedgerRecord {
+        let record = self.last_seen.lock().get(workload).cloned();
+        record.as_deref().cloned().unwrap_or_default()
     }
 
-    pub fn all_last_seen(&self) -> Vec<Arc<Sheet>> {
+    pub fn all_last_seen(&self) -> Vec<Arc<LedgerRecord>> {
         self.last_seen.lock().values().cloned().collect()
     }
 
-    /// Reads every sheet, and deletes those on which everything has expired.
+    /// Learns what the other replicas write, as they write it.
+    pub async fn watch(&self) -> Infallible {
+        let mut has_warned = false;
+        loop {
+            let mut versions = pin!(self.store.watch());
+            while let Some(version) = versions.next().await {
+                let seen = version.map(|stored| {
+                    let mut stored = stored?;
+                    self.remember(&mut stored.value);
+                    stored.resource_version()
+                });
+                if let Err(error) = &seen
+                    && !std::mem::replace(&mut has_warned, true)
+                {
+                    tracing::warn!(%error, "cannot watch the ledger, so its deletion may go unseen");
+                }
+                self.watched.send_modify(|latest| {
+                    *latest = seen.ok().map(|seen| seen.max(*latest).unwrap_or_default());
+                });
+            }
+        }
+    }
+
+    /// Reads every record, and deletes those in which everything has expired.
     pub async fn sweep(&self, now: Timestamp, forget_holds_after: Duration) -> Result<(), Error> {
-        let mut sheets = self.store.list().await?;
-        sheets.iter_mut().for_each(|stored| stored.value.expire(now, forget_holds_after));
-        let (spent, live): (Vec<_>, Vec<_>) =
-            sheets.into_iter().partition(|each| each.value.is_empty());
-        let by_workload =
-            |each: Stored<Sheet>| Some((each.value.workload.clone()?, Arc::new(each.value)));
-        *self.last_seen.lock() = live.into_iter().filter_map(by_workload).collect();
-        for stored in spent {
-            // A conflict means that the sheet is in use again.
-            let _: Written = self.store.delete(&stored).await?;
+        let mut records = self.store.list().await?;
+        for stored in &mut records {
+            self.remember(&mut stored.value);
+            stored.value.expire(now, forget_holds_after);
+        }
+        self.last_seen.lock().retain(|_, record| {
+            Arc::make_mut(record).expire(now, forget_holds_after);
+            !record.is_empty()
+        });
+        for stored in records.iter().filter(|stored| stored.value.is_empty()) {
+            // A conflict means that the record is in use again.
+            let _: Written = self.store.delete(stored).await?;
         }
         Ok(())
     }
 
-    fn remember(&self, sheet: &Sheet) {
-        if let Some(workload) = sheet.workload.clone() {
-            self.last_seen.lock().insert(workload, Arc::new(sheet.clone()));
-        }
+    /// Also adds the cleared pods that are known here and that the record lacks. True if there were any.
+    fn remember(&self, record: &mut LedgerRecord) -> bool {
+        let Some(workload) = record.workload.clone() else { return false };
+        let mut last_seen = self.last_seen.lock();
+        let known = last_seen.entry(workload).or_default();
+        let lacked_pods = record.keep_cleared_of(known, Timestamp::now());
+        *known = Arc::new(record.clone());
+        lacked_pods
     }
 }
 
@@ -109,9 +157,9 @@ mod tests {
     #[test]
     fn version_1_opens() {
         let text = r#"{"workload":{"namespace":"shop","name":"web","kind":"Deployment","group":"apps"},"cleared":{"u1":"2025-01-01T00:02:00Z"},"holds":[{"uid":"u2","pod":"web-2","rule":"MinReplicas","since":"2025-01-01T00:00:00Z","asked":"2025-01-01T00:01:00Z"}]}"#;
-        let sheet: Sheet = serde_json::from_str(text).unwrap();
-        assert_eq!(Vec::from_iter(sheet.cleared()), [&"u1".into()]);
-        assert_eq!(sheet.holds()[0].age("2025-01-01T00:05:00Z".parse().unwrap()).as_secs(), 300);
-        assert_eq!(serde_json::to_string(&sheet).unwrap(), text);
+        let record: LedgerRecord = serde_json::from_str(text).unwrap();
+        assert_eq!(Vec::from_iter(record.cleared()), [&"u1".into()]);
+        assert_eq!(record.holds()[0].age("2025-01-01T00:05:00Z".parse().unwrap()).as_secs(), 300);
+        assert_eq!(serde_json::to_string(&record).unwrap(), text);
     }
 }

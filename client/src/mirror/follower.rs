@@ -229,10 +229,10 @@ impl Follower {
 
     /// Asks for one name, which is cheap however many objects there are.
     fn probe(&self, verb: Verb) -> Request {
-        Request::new(verb, self.kind)
-            .within(if self.kind.is_namespaced() { "default" } else { "" })
-            .query("fieldSelector", "metadata.name=evictwise-probe")
-            .timeout(GRACE)
+        let namespace = if self.kind.is_namespaced() { "default" } else { "" };
+        let mut request = Request::new(verb, self.kind).within(namespace).timeout(GRACE);
+        request.list.field_selector = Some("metadata.name=evictwise-probe".to_owned());
+        request
     }
 
     fn proved(&mut self, instant: Instant) {

@@ -55,7 +55,7 @@
 {{- define "evictwise.stateRules" -}}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [get, list, create, update, delete]
+  verbs: [get, list, watch, create, update, delete]
 {{- end }}
 
 {{/*

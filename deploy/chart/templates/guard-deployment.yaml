@@ -72,6 +72,10 @@ spec:
             {{- if not $guard.surge.enabled }}
             - --no-surge
             {{- end }}
+            {{- /* An upgrade with --reuse-values lacks the value. */}}
+            {{- if not (and $guard.surge.enabled (dig "autoscalerAnnotations" true $guard)) }}
+            - --no-autoscaler-annotations
+            {{- end }}
             {{- range $guard.extraArgs }}
             - {{ quote . }}
             {{- end }}

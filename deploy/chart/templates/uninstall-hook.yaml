@@ -1,6 +1,6 @@
 {{- /*
-Gives pods that are in mid-surge back to their ReplicaSets. It runs after the guard has gone, so that
-no new surge can start behind its back, and therefore brings its own account and rights. Where
+Ends surges, and takes the guard's annotations off pods. It runs after the guard has gone, so that
+nothing new can start behind its back, and therefore brings its own account and rights. Where
 the guard's account and rights are both the user's, they outlive the release and serve instead.
 */}}
 {{- if and .Values.guard.enabled .Values.guard.surge.enabled }}
@@ -36,11 +36,11 @@ spec:
       restartPolicy: Never
       {{- include "evictwise.pod" (list . (pick .Values.guard "nodeSelector" "tolerations")) | nindent 6 }}
       containers:
-        - name: undo-surges
+        - name: cleanup
           {{- include "evictwise.container" . | nindent 10 }}
           command: [/bin/evictwise]
           args:
-            - undo-surges
+            - cleanup
             - --namespace={{ include "evictwise.namespace" . }}
           {{- include "evictwise.copy" (list 10 .Values.guard "resources") }}
 {{- end }}

@@ -121,7 +121,10 @@ fn prose_wraps_and_commands_stay_whole() {
     let long = Vec::from_iter(text.lines().filter(|line| line.chars().count() > 60).map(str::trim));
     assert_eq!(
         long,
-        ["`kubectl -n default annotate --overwrite pod db-0 evictwise.io/min-replicas=1`."]
+        [
+            "`kubectl -n default annotate --overwrite pod db-0 evictwise.io/min-replicas=1`,",
+            "`kubectl -n default annotate --overwrite statefulset db evictwise.io/min-replicas=1`."
+        ]
     );
 }
 

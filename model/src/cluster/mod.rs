@@ -17,8 +17,9 @@ pub use topology::{Domain, Topology};
 pub use what_if::{Mark, WhatIf};
 
 use crate::{
-    Budget, Claim, CsiDriver, CsiNode, Kind, Name, Namespace, Node, Object, PersistentVolume, Pod,
-    PriorityClass, Quota, Service, StorageCapacity, StorageClass, VolumeAttachment,
+    Budget, Claim, CsiDriver, CsiNode, Kind, Labels, Name, Namespace, Node, Object,
+    PersistentVolume, Pod, PriorityClass, Quota, Service, StorageCapacity, StorageClass,
+    VolumeAttachment,
 };
 
 #[derive(Debug, Default)]
@@ -181,8 +182,17 @@ impl Cluster {
         &'a self,
         pod: &'a Pod,
     ) -> impl Iterator<Item = (&'a Name, &'a Service)> {
-        self.services.in_namespace(&pod.meta.namespace).filter(|(_, service)| {
-            !service.selector.is_empty() && service.selector.is_subset_of(&pod.meta.labels)
+        self.services_selecting(&pod.meta.namespace, &pod.meta.labels)
+    }
+
+    /// As [`Cluster::services_for`], for any pod with these labels.
+    pub fn services_selecting<'a>(
+        &'a self,
+        namespace: &'a str,
+        labels: &'a Labels,
+    ) -> impl Iterator<Item = (&'a Name, &'a Service)> {
+        self.services.in_namespace(namespace).filter(|(_, service)| {
+            !service.selector.is_empty() && service.selector.is_subset_of(labels)
         })
     }
 

@@ -14,7 +14,7 @@ use super::{
 use crate::{AffinityTerm, Labels, Name, Pod, PodAffinity, Selector};
 
 /// A pod's place in one [`Cluster`]. It is reused once the pod has gone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PodId(u32);
 
 #[derive(Clone, Copy, Debug)]
@@ -160,6 +160,11 @@ impl Cluster {
     /// has no particular order: sort before any output or choice.
     pub fn pods(&self) -> impl Iterator<Item = PodRef<'_>> {
         self.pods.entries.iter().filter_map(|(index, _)| self.pod(PodId(index as u32)))
+    }
+
+    /// Every pod from this place on, for a scan that lets go of the cluster in between.
+    pub fn pods_from(&self, PodId(first): PodId) -> impl Iterator<Item = PodRef<'_>> {
+        (first..self.pods.entries.capacity() as u32).filter_map(|index| self.pod(PodId(index)))
     }
 
     pub fn pod_count(&self) -> usize {

@@ -4,6 +4,7 @@ use crate::{
     Kind, Meta, Name, Owner, Timestamp, Uid,
     intern::Pools,
     labels::{KeepKeys, Pairs},
+    well_known::SURGE_FINALIZER,
 };
 
 /// Annotations that a decision reads. Others can be large, and can hold secrets.
@@ -17,6 +18,7 @@ const KEPT_ANNOTATIONS: &[&str] = &[
     "kubernetes.io/config.source",
     "kubernetes.io/limit-ranger",
     "pv.kubernetes.io/bind-completed",
+    "rollout.argoproj.io/revision",
     "storageclass.kubernetes.io/is-default-class",
     "volume.beta.kubernetes.io/storage-class",
     "volume.kubernetes.io/selected-node",
@@ -45,6 +47,8 @@ pub(super) struct Metadata {
     owner_references: Vec<Owner>,
     creation_timestamp: Option<Timestamp>,
     deletion_timestamp: Option<Timestamp>,
+    #[serde(default, skip_serializing)]
+    finalizers: Vec<Name>,
 }
 
 impl Metadata {
@@ -65,6 +69,7 @@ impl Metadata {
             owners: pools.owners.share(&self.owner_references),
             created: self.creation_timestamp.into(),
             terminating: self.deletion_timestamp.is_some(),
+            has_surge_finalizer: self.finalizers.iter().any(|name| name == SURGE_FINALIZER),
         }
     }
 }

@@ -9,13 +9,6 @@ use crate::strategy::PREFER_NO_EVICTION;
 
 const EVICT: &str = "descheduler.alpha.kubernetes.io/evict";
 
-/// The autoscalers' annotations, each with the one value that leaves a pod evictable.
-const DO_NOT_DISRUPT: [(&str, &str); 3] = [
-    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "true"),
-    ("karpenter.sh/do-not-disrupt", "false"),
-    ("karpenter.sh/do-not-evict", "false"),
-];
-
 /// What protects a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shield {
@@ -111,9 +104,6 @@ impl<'a> Protections<'a> {
             .started
             .get()
             .and_then(|started| now.duration_since(started).try_into().ok());
-        let holds_still = |(key, release): &(&str, &str)| {
-            annotations.get(key).is_some_and(|value| !value.eq_ignore_ascii_case(release))
-        };
         if let Some(threshold) =
             self.threshold.filter(|threshold| pod.spec.priority >= Some(*threshold))
         {
@@ -128,12 +118,7 @@ impl<'a> Protections<'a> {
         {
             Some(Shield::Annotation(PREFER_NO_EVICTION))
         } else {
-            // A pod that has finished has no work left to disrupt.
-            DO_NOT_DISRUPT
-                .into_iter()
-                .find(holds_still)
-                .filter(|_| !pod.is_finished())
-                .map(|(key, _)| Shield::Annotation(key))
+            evictwise_rules::autoscalers::protecting_annotation(pod, now).map(Shield::Annotation)
         }
     }
 }

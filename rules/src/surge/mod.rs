@@ -1,29 +1,32 @@
 //! Moving a Deployment's pod by starting its replacement first.
 //!
 //! ```text
-//!            release                     Finish
+//!            release                      Evict
 //! owned ───────────────> released ───────────────> evicted
-//!   ^                       │ Withdraw
-//!   └─── Tidy ─── returning ┘
+//!   ^                       │
+//!   └─────── GiveBack ──────┘
 //! ```
 //!
 //! [`Case::with_surge`](crate::Case::with_surge) lets a verdict start a surge, or name the
-//! [`Obstacle`] to one. From then on the pod bears its [`State`], and [`Surge::next_step`] says what
-//! to do about it. [`Slots`] limit how many run at once.
+//! [`Obstacle`] to one. From then on the pod bears its [`State`], and [`Surge::next_action`] says
+//! what to do about it. [`Slots`] limit how many run at once.
 
+mod action;
 mod obstacle;
+mod replacement;
 mod slots;
 mod start;
 mod state;
-mod step;
 
+pub use action::{Action, GiveBackReason, Surge, Wait};
 pub use obstacle::Obstacle;
+pub use replacement::{Replacement, Waiting};
 pub use slots::{Slot, Slots};
 pub use start::{Start, SurgeContext};
 pub use state::{
-    Attempt, MARKED, MARKER, STATE, Setback, State, UnreadableState, is_marked, marked_pods,
+    ActiveSurge, DeleteOptions, LastFailure, MARKED, MARKER, STATE, State, UnreadableState,
+    has_lost_marker, is_marked, marked_pods,
 };
-pub use step::{Reason, Step, Surge, Wait};
 
 use std::time::Duration;
 

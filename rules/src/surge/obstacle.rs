@@ -34,7 +34,7 @@ pub enum Obstacle {
         why: String,
     },
     /// The old pod itself keeps its replacement off every node.
-    InItsOwnWay {
+    BlockedByOldPod {
         why: String,
     },
     BackOff {
@@ -52,7 +52,7 @@ pub enum Obstacle {
         left: GoDuration,
     },
     /// The guard lacks a permission, or the API server failed it.
-    Trouble(String),
+    GuardError(String),
 }
 
 impl Obstacle {
@@ -85,12 +85,12 @@ impl Obstacle {
             Self::Budget(_) => "change the budget".into(),
             Self::SameNode { .. } => "cordon the node if you are emptying it".into(),
             Self::NoRoom { .. } => "make room for a second pod".into(),
-            Self::InItsOwnWay { .. } => "relax the pod's anti-affinity or spread".into(),
+            Self::BlockedByOldPod { .. } => "relax the pod's anti-affinity or spread".into(),
             Self::BackOff { left, .. } => format!("remove that cause and retry in {left}"),
             Self::WorkloadBusy | Self::NodeBusy(_) => "retry once that has ended".into(),
             Self::ClusterBusy { .. } => "retry once one has ended".into(),
             Self::CoolDown { left, .. } => format!("retry in {left}"),
-            Self::Trouble(_) => "retry and see to that if it goes on".into(),
+            Self::GuardError(_) => "retry and see to that if it goes on".into(),
         })
     }
 }
@@ -117,7 +117,7 @@ impl fmt::Display for Obstacle {
                 write!(f, "the replacement would come back to node {node} ({why})")
             }
             Self::NoRoom { why } => write!(f, "the replacement would fit on no node ({why})"),
-            Self::InItsOwnWay { why } => {
+            Self::BlockedByOldPod { why } => {
                 write!(f, "the replacement can run nowhere until this pod has gone ({why})")
             }
             Self::BackOff { why, .. } => write!(f, "the last surge was withdrawn ({why})"),
@@ -131,7 +131,7 @@ impl fmt::Display for Obstacle {
             Self::CoolDown { node, .. } => {
                 write!(f, "node {node} is not leaving and has just had a surge")
             }
-            Self::Trouble(what) => write!(f, "the guard {what}"),
+            Self::GuardError(what) => write!(f, "the guard {what}"),
         }
     }
 }

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evictwise_model::{Name, Pod, Timestamp, Uid, well_known::TEMPLATE_HASH};
+use evictwise_model::{Kind, Name, Pod, Timestamp, Uid, Workload, well_known::TEMPLATE_HASH};
 use serde::{Deserialize, Serialize};
 
-use super::{Obstacle, after, is_marked, time_until};
+use super::{Obstacle, after, has_lost_marker, is_marked, time_until};
 use crate::SurgeLimits;
 
 /// The API server gives up on a request after 60 s, so a release happens by then or never.
 const RELEASED_WITHIN: Duration = Duration::from_secs(75);
 const GONE_KEPT: usize = 50;
+/// More slots than this may not fit in their Lease.
+const MAX_SLOTS: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -24,7 +26,7 @@ pub struct Slots {
     gone: Vec<Uid>,
 }
 
-/// Leave to release one pod. It is taken before the release, and given up after the surge.
+/// The right to release one pod. It is taken before the release, and given up after the surge.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Slot {
@@ -42,6 +44,10 @@ pub struct Slot {
 }
 
 impl Slot {
+    pub fn workload(&self) -> Workload {
+        Workload::new(Kind::Deployment, &self.namespace, &self.deployment)
+    }
+
     /// Pods in a file or a what-if have no UID.
     fn is_for_pod_of(&self, other: &Slot) -> bool {
         (&self.uid, &self.namespace, &self.pod) == (&other.uid, &other.namespace, &other.pod)
@@ -51,13 +57,14 @@ impl Slot {
     pub fn is_in_use(&self, pod: Option<&Pod>, now: Timestamp) -> bool {
         pod.filter(|pod| pod.meta.uid == self.uid && pod.is_active()).is_some_and(|pod| {
             is_marked(pod)
+                || has_lost_marker(pod)
                 || (pod.meta.resource_version == self.resource_version
                     && now < after(self.started, RELEASED_WITHIN))
         })
     }
 
     /// Of a slot that is no longer in use: whether its pod went while it was released.
-    pub fn has_seen_off(&self, pod: Option<&Pod>) -> bool {
+    pub fn was_pod_removed(&self, pod: Option<&Pod>) -> bool {
         let pod = pod.filter(|pod| pod.meta.uid == self.uid);
         pod.is_none_or(|pod| !pod.meta.labels.contains(TEMPLATE_HASH))
     }
@@ -72,10 +79,17 @@ impl Slots {
     }
 
     /// Why the slot cannot be taken now. A pod's own earlier slot is not in its way.
-    pub fn obstacle(&self, wanted: &Slot, limits: &SurgeLimits) -> Option<Obstacle> {
+    ///
+    /// `stalled` are the released pods whose replacements cannot start. Like surges that are past
+    /// their deadline they put no load on the cluster, so they do not count against its limit.
+    pub fn obstacle(
+        &self,
+        wanted: &Slot,
+        limits: &SurgeLimits,
+        stalled: &[Uid],
+    ) -> Option<Obstacle> {
         let (now, node) = (wanted.started, &wanted.node);
         let mut others = self.taken.iter().filter(|slot| !slot.is_for_pod_of(wanted));
-        // Surges that are stuck must not use up the cluster's share for good.
         let running = others.clone().filter(|slot| slot.deadline > now);
         let cooling = self.cooling.get(node).and_then(|until| time_until(*until, now));
         if others
@@ -88,12 +102,19 @@ impl Slots {
             Some(Obstacle::CoolDown { node: node.clone(), left })
         } else {
             let limit = limits.max_at_once.get();
-            (running.count() >= limit as usize).then_some(Obstacle::ClusterBusy { limit })
+            let is_full = running.clone().count() >= MAX_SLOTS
+                || running.filter(|slot| !stalled.contains(&slot.uid)).count() >= limit as usize;
+            is_full.then_some(Obstacle::ClusterBusy { limit })
         }
     }
 
-    pub fn take(&mut self, wanted: &Slot, limits: &SurgeLimits) -> Result<(), Obstacle> {
-        self.obstacle(wanted, limits).map_or(Ok(()), Err)?;
+    pub fn take(
+        &mut self,
+        wanted: &Slot,
+        limits: &SurgeLimits,
+        stalled: &[Uid],
+    ) -> Result<(), Obstacle> {
+        self.obstacle(wanted, limits, stalled).map_or(Ok(()), Err)?;
         self.insert(wanted);
         Ok(())
     }
@@ -105,7 +126,7 @@ impl Slots {
         self.taken.push(wanted.clone());
     }
 
-    /// Tells whether it is news. A request that was held up can take a slot for a pod that has gone.
+    /// False if the pod is known to have gone. A slow request can take a slot for such a pod.
     pub fn note_gone(&mut self, pod: &Uid) -> bool {
         let is_news = !self.gone.contains(pod);
         self.gone.extend(is_news.then(|| pod.clone()));

@@ -1,13 +1,15 @@
 //! Whether a surge may start.
 
 use evictwise_model::{
-    AccessMode, Controller, Kind, Pod, Rollout, Timestamp, Volume, well_known::TEMPLATE_HASH,
+    AccessMode, Controller, Kind, Pod, Rollout, Timestamp, Uid, Volume, well_known::TEMPLATE_HASH,
 };
 use evictwise_placement::{Check, Checks, Landing, Predictor, SchedulerConfig};
 
-use super::{Attempt, Obstacle, Slot, Slots, State, after, is_marked, time_until};
+use super::{
+    ActiveSurge, DeleteOptions, Obstacle, Slot, Slots, State, after, is_marked, time_until,
+};
 use crate::learning::Memory;
-use crate::{BudgetBlock, Case, Cause, Forecast, NodeState};
+use crate::{BudgetBlock, Case, Cause, Forecast, NodeState, pod_start};
 
 /// What a decision on a surge needs beyond the [`Case`].
 #[derive(Clone, Debug)]
@@ -33,29 +35,31 @@ pub struct Start {
     pub pod: Pod,
     pub slot: Slot,
     pub state: State,
+    /// As for [`Slots::take`].
+    pub stalled: Vec<Uid>,
     /// The refusal that stands if the surge cannot be started after all.
     pub(crate) otherwise: Cause,
 }
 
 impl Case<'_> {
     /// The surge that would move a pod held for its workload's size, wherever the replacement lands.
-    pub fn surge(&self, cause: &Cause, around: &SurgeContext) -> Result<Start, Obstacle> {
+    pub fn surge(&self, cause: &Cause, context: &SurgeContext) -> Result<Start, Obstacle> {
         let workload = self.workload.as_ref().filter(|it| it.builtin() == Some(Kind::Deployment));
         let deployment = workload.ok_or(Obstacle::NotADeployment).map(|_| self.owner)?;
         let deployment = deployment.ok_or(Obstacle::UnknownDeployment)?;
-        let (pod, now) = (self.pod, around.now);
-        let obstacle = (around.veto.clone())
+        let (pod, now) = (self.pod, context.now);
+        let obstacle = (context.veto.clone())
             .or((!self.settings.surge).then_some(Obstacle::Off))
             .or_else(|| strategy_obstacle(deployment))
             .or_else(|| self.volume_obstacle())
             .or_else(|| self.service_obstacle());
         obstacle.map_or(Ok(()), Err)?;
 
-        let setback = State::of(pod).unwrap_or_default().setback;
-        if let Some(setback) = &setback
-            && let Some(left) = time_until(setback.retry_at, now)
+        let last_failure = State::of(pod).unwrap_or_default().last_failure;
+        if let Some(last_failure) = &last_failure
+            && let Some(left) = time_until(last_failure.retry_at, now)
         {
-            return Err(Obstacle::BackOff { why: setback.why.clone(), left });
+            return Err(Obstacle::BackOff { why: last_failure.why.clone(), left });
         }
         self.timing_obstacle(deployment).or_else(|| self.budget_obstacle()).map_or(Ok(()), Err)?;
 
@@ -77,34 +81,36 @@ impl Case<'_> {
             started: now,
             deadline,
         };
-        around.slots.obstacle(&slot, &self.config.surges).map_or(Ok(()), Err)?;
-        let attempt = Attempt {
+        let stalled = self.stalled_surges(context.slots);
+        context.slots.obstacle(&slot, &self.config.surges, &stalled).map_or(Ok(()), Err)?;
+        let active = ActiveSurge {
             deployment: deployment.meta.name.clone(),
             replica_set: replica_set.name.clone(),
             template_hash: hash.clone(),
             replicas: deployment.replicas,
             deadline,
+            delete_options: DeleteOptions::default(),
         };
-        let state = State { attempt: Some(attempt), setback };
-        Ok(Start { pod: pod.clone(), slot, state, otherwise: cause.clone() })
+        let state = State { active: Some(active), last_failure };
+        Ok(Start { pod: pod.clone(), slot, state, stalled, otherwise: cause.clone() })
     }
 
     /// Where the replacement would land while the pod still runs, unless that rules a surge out.
     pub(crate) fn surge_landing(
         &self,
-        around: &SurgeContext,
+        context: &SurgeContext,
         wants_move: bool,
     ) -> Result<String, Obstacle> {
-        let predictor = Predictor::new(self.cluster, around.scheduler);
+        let predictor = Predictor::new(self.cluster, context.scheduler);
         let prediction = predictor.surge(self.pod);
         let Forecast { landing, objection } =
-            Forecast::informed(self.cluster, self.pod, &prediction, around.memory, around.now);
+            Forecast::informed(self.cluster, self.pod, &prediction, context.memory, context.now);
         match objection {
             Some(Cause::SameNode { node, why }) if wants_move => {
                 Err(Obstacle::SameNode { node, why })
             }
-            Some(Cause::NoNode { why }) if self.is_in_its_own_way(predictor) => {
-                Err(Obstacle::InItsOwnWay { why })
+            Some(Cause::NoNode { why }) if self.is_blocked_by_old_pod(context) => {
+                Err(Obstacle::BlockedByOldPod { why })
             }
             // Where the node is leaving, a Pending replacement is what brings a new one.
             Some(Cause::NoNode { why }) if self.node_state == NodeState::Staying => {
@@ -115,14 +121,41 @@ impl Case<'_> {
     }
 
     /// Whether more room would not help the replacement, but the old pod's exit would.
-    fn is_in_its_own_way(&self, predictor: Predictor) -> bool {
+    pub(crate) fn is_blocked_by_old_pod(&self, context: &SurgeContext) -> bool {
+        if self.pod.spec.pod_affinity.is_none() && self.pod.spec.spread.is_empty() {
+            return false;
+        }
         let roomy =
             Checks { off: [Check::Resources, Check::HostPorts].into(), ..Checks::default() };
-        let predictor = predictor.with_checks(&roomy);
+        let predictor = Predictor::new(self.cluster, context.scheduler).with_checks(&roomy);
         let home = self.cluster.node_of(self.pod).map(|node| node.id);
         // Its own node proves nothing: a new node beside it could serve as well.
         *predictor.surge(self.pod).estimate() == Landing::Nowhere
             && predictor.evict(self.pod).result.feasible.iter().any(|node| Some(*node) != home)
+    }
+
+    /// Whether the workload is of a kind whose pods are alike, and keeps no data of its own.
+    pub(crate) fn tolerates_second_copy(&self, owner: &Controller) -> bool {
+        let allows_extra_pod = match owner.kind {
+            Kind::Deployment => strategy_obstacle(owner).is_none_or(|it| it == Obstacle::Paused),
+            Kind::ReplicaSet | Kind::ReplicationController => true,
+            _ => false,
+        };
+        let mut volumes = self.pod.spec.volumes.iter();
+        allows_extra_pod
+            && self.volume_obstacle().is_none()
+            && !volumes.any(|volume| matches!(volume, Volume::Ephemeral { .. } | Volume::Local))
+    }
+
+    fn stalled_surges(&self, slots: &Slots) -> Vec<Uid> {
+        if slots.taken().len() < self.config.surges.max_at_once.get() as usize {
+            return Vec::new();
+        }
+        let is_stalled = |slot: &&Slot| {
+            let pods = self.cluster.pods_of(&slot.workload());
+            pods.iter().any(|pod| pod.is_active() && pod_start::failure(pod).is_some())
+        };
+        slots.taken().iter().filter(is_stalled).map(|slot| slot.uid.clone()).collect()
     }
 
     fn volume_obstacle(&self) -> Option<Obstacle> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evictwise_model::{Cluster, Name, Pod, PodRef, Requirement, Selector, Timestamp};
+use evictwise_model::{Cluster, Kind, Name, Owner, Pod, PodRef, Requirement, Selector, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::after;
@@ -22,6 +22,17 @@ pub fn is_marked(pod: &Pod) -> bool {
     pod.meta.labels.get(MARKER).is_some_and(|value| value == MARKED)
 }
 
+/// Whether the pod is released although someone has taken the marker off. A copy that
+/// `kubectl debug` has made has the annotation too, but not the owner.
+pub fn has_lost_marker(pod: &Pod) -> bool {
+    let is_released = |owner: &Owner| {
+        let active = State::of(pod).ok().and_then(|state| state.active);
+        active.is_some_and(|active| active.deployment == owner.name)
+    };
+    let owner = pod.meta.controller().filter(|owner| owner.builtin() == Some(Kind::Deployment));
+    !is_marked(pod) && owner.is_some_and(is_released)
+}
+
 /// From the index: a scan of a large cluster would hold up verdicts.
 pub fn marked_pods(cluster: &Cluster) -> Vec<PodRef<'_>> {
     let selector = Selector { requirements: vec![Requirement::equals(MARKER, MARKED)] };
@@ -31,16 +42,16 @@ pub fn marked_pods(cluster: &Cluster) -> Vec<PodRef<'_>> {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct State {
     /// The surge in flight.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub attempt: Option<Attempt>,
+    #[serde(rename = "attempt", skip_serializing_if = "Option::is_none")]
+    pub active: Option<ActiveSurge>,
     /// How the last one failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub setback: Option<Setback>,
+    #[serde(rename = "setback", skip_serializing_if = "Option::is_none")]
+    pub last_failure: Option<LastFailure>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Attempt {
+pub struct ActiveSurge {
     pub deployment: Name,
     /// By name alone: one that has been deleted and made again takes the pod back just as well.
     pub replica_set: Name,
@@ -48,11 +59,41 @@ pub struct Attempt {
     /// The Deployment's size at the start.
     pub replicas: u32,
     pub deadline: Timestamp,
+    #[serde(default, skip_serializing_if = "DeleteOptions::is_default")]
+    pub delete_options: DeleteOptions,
+}
+
+/// The part of a caller's delete options that the guard's own eviction of the pod repeats.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DeleteOptions {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_period_seconds: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub propagation_policy: Option<Name>,
+}
+
+impl DeleteOptions {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// With a further caller's. The longer grace period wins, so that no shutdown is cut short.
+    #[must_use]
+    pub fn merged(&self, other: &Self) -> Self {
+        Self {
+            grace_period_seconds: self.grace_period_seconds.max(other.grace_period_seconds),
+            propagation_policy: self
+                .propagation_policy
+                .clone()
+                .or(other.propagation_policy.clone()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Setback {
+pub struct LastFailure {
     /// Failures in a row.
     pub count: u32,
     pub retry_at: Timestamp,
@@ -93,13 +134,22 @@ impl State {
         serde_json::to_string(&versioned).ok().filter(|_| *self != Self::default())
     }
 
+    /// With those of one more caller who wants the pod evicted.
+    #[must_use]
+    pub fn with_delete_options(mut self, options: &DeleteOptions) -> Self {
+        if let Some(active) = &mut self.active {
+            active.delete_options = active.delete_options.merged(options);
+        }
+        self
+    }
+
     /// Notes one more failure, with a pause that is twice the last.
     #[must_use]
     pub fn failed(self, why: String, now: Timestamp, first_pause: Duration) -> Self {
-        let earlier = self.setback.as_ref().map_or(0, |setback| setback.count);
+        let earlier = self.last_failure.as_ref().map_or(0, |last_failure| last_failure.count);
         let pause = first_pause.saturating_mul(1 << earlier.min(DOUBLINGS));
-        let setback =
-            Setback { count: earlier.saturating_add(1), retry_at: after(now, pause), why };
-        Self { setback: Some(setback), ..self }
+        let last_failure =
+            LastFailure { count: earlier.saturating_add(1), retry_at: after(now, pause), why };
+        Self { last_failure: Some(last_failure), ..self }
     }
 }

@@ -252,8 +252,9 @@ fn the_message_gives_the_counts_and_the_override() {
     assert_eq!(
         db(1).message("db-0"),
         "StatefulSet default/db has 1 of 1 replicas Ready, so evicting db-0 would leave 0 where 1 must stay \
-         (minReplicas 2). Add a replica, or override with \
-         `kubectl -n default annotate --overwrite pod db-0 evictwise.io/min-replicas=1`."
+         (minReplicas 2). Override with \
+         `kubectl -n default annotate --overwrite pod db-0 evictwise.io/min-replicas=1`, or for later pods \
+         too with `kubectl -n default annotate --overwrite statefulset db evictwise.io/min-replicas=1`."
     );
     let held =
         web(2).cleared(&["web-1"]).config("{ignoreAnnotations: true, defaults: {maxHold: 5m}}");

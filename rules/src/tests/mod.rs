@@ -1,11 +1,14 @@
 //! The rules on small clusters in memory.
 
+mod advice;
+mod autoscalers;
 mod availability;
 mod configuration;
+mod controllers;
 mod placement;
 mod settings;
 mod surge;
-mod surge_steps;
+mod surge_actions;
 mod ways_out;
 
 use std::time::Duration;

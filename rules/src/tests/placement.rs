@@ -110,7 +110,8 @@ fn the_message_says_what_keeps_the_pod_off_other_nodes() {
          nodes with no match for the pod's node selector or affinity). Cordon the node if you are \
          emptying it, list the caller under callers.restarters if it wants a restart, keep asking \
          for 10m, or override with \
-         `kubectl -n default annotate --overwrite pod web-0 evictwise.io/same-node=allow`."
+         `kubectl -n default annotate --overwrite pod web-0 evictwise.io/same-node=allow`, or for later \
+         pods too with `kubectl -n default annotate --overwrite deployment web evictwise.io/same-node=allow`."
     );
     let message = attracted().edit("Node", "c", Object::cordoned).message("web-0");
     assert!(

@@ -40,11 +40,11 @@ impl Scene {
         }
     }
 
-    fn staying(self) -> Self {
+    pub(super) fn staying(self) -> Self {
         self.edit("Node", "a", |node| node.set("/spec/unschedulable", false))
     }
 
-    fn full_elsewhere(self) -> Self {
+    pub(super) fn full_elsewhere(self) -> Self {
         let filler =
             |node: &str| pod(&format!("filler-{node}")).cpu("4").on(node).stored().running(true);
         self.with(filler("b")).with(filler("c"))
@@ -181,7 +181,7 @@ fn where_the_replacement_would_land_matters_less_on_a_leaving_node() {
         (
             "apart by zone, in one zone",
             one_zone(lone(one().anti_affinity("web", ZONE))),
-            "InItsOwnWay",
+            "BlockedByOldPod",
         ),
         (
             "apart by node, no room",
@@ -197,9 +197,10 @@ fn the_refusal_names_the_obstacle_and_the_ways_around_it() {
     assert_eq!(
         verdict.refusal().unwrap().to_string(),
         "Deployment default/web has 1 of 1 replicas Ready, so evicting web-0 would leave 0 where 1 must stay \
-         (minReplicas 2), and it cannot be surged because the Deployment's strategy is Recreate. Add a replica, \
-         change the strategy to RollingUpdate if two copies may run, or override with \
-         `kubectl -n default annotate --overwrite pod web-0 evictwise.io/min-replicas=1`."
+         (minReplicas 2), and it cannot be surged because the Deployment's strategy is Recreate. \
+         Change the strategy to RollingUpdate if two copies may run, or override with \
+         `kubectl -n default annotate --overwrite pod web-0 evictwise.io/min-replicas=1`, or for later pods \
+         too with `kubectl -n default annotate --overwrite deployment web evictwise.io/min-replicas=1`."
     );
 }
 
@@ -238,21 +239,28 @@ fn slot(deployment: &str, node: &str, node_stays: bool, second: u64) -> Slot {
 fn slots_limit_the_cluster_each_deployment_and_each_node_that_stays() {
     let limits = config("surges: {maxAtOnce: 2}").unwrap().surges;
     let (mut slots, first) = (Slots::default(), slot("web", "a", true, 0));
-    assert_eq!(slots.take(&first, &limits), Ok(()));
-    assert_eq!(slots.take(&first, &limits), Ok(()), "a retry");
+    assert_eq!(slots.take(&first, &limits, &[]), Ok(()));
+    assert_eq!(slots.take(&first, &limits, &[]), Ok(()), "a retry");
     let sibling = Slot { uid: "other".into(), ..slot("web", "b", false, 0) };
-    assert_eq!(slots.take(&sibling, &limits), Err(Obstacle::WorkloadBusy));
-    assert_eq!(slots.take(&slot("db", "a", true, 0), &limits), Err(Obstacle::NodeBusy("a".into())));
+    assert_eq!(slots.take(&sibling, &limits, &[]), Err(Obstacle::WorkloadBusy));
     assert_eq!(
-        slots.take(&slot("db", "a", false, 0), &limits),
+        slots.take(&slot("db", "a", true, 0), &limits, &[]),
+        Err(Obstacle::NodeBusy("a".into()))
+    );
+    assert_eq!(
+        slots.take(&slot("db", "a", false, 0), &limits, &[]),
         Ok(()),
         "once the node is cordoned"
     );
     assert_eq!(
-        slots.take(&slot("api", "b", false, 599), &limits),
+        slots.take(&slot("api", "b", false, 599), &limits, &[]),
         Err(Obstacle::ClusterBusy { limit: 2 })
     );
-    assert_eq!(slots.obstacle(&slot("api", "b", false, 600), &limits), None, "past their deadline");
+    assert_eq!(
+        slots.obstacle(&slot("api", "b", false, 600), &limits, &[]),
+        None,
+        "past their deadline"
+    );
 
     let mut slots = Slots::default();
     slots.insert(&first);
@@ -260,7 +268,7 @@ fn slots_limit_the_cluster_each_deployment_and_each_node_that_stays() {
         [10, 11].map(|second| slots.free(&first, at(second), limits.cool_down.0)),
         [true, false]
     );
-    let obstacle = |stays, second| slots.obstacle(&slot("db", "a", stays, second), &limits);
+    let obstacle = |stays, second| slots.obstacle(&slot("db", "a", stays, second), &limits, &[]);
     assert_eq!(obstacle(true, 69).and_then(|it| it.remedy()).unwrap(), "retry in 1s");
     assert_eq!([obstacle(true, 70), obstacle(false, 11)], [None, None]);
 }
@@ -273,7 +281,7 @@ fn a_slot_whose_release_never_came_is_freed_once_it_cannot_come() {
     (pod.meta.uid, pod.meta.resource_version) = (slot.uid.clone(), "7".into());
     assert_eq!([74, 75].map(|second| slot.is_in_use(Some(&pod), at(second))), [true, false]);
     pod.meta.resource_version = "8".into();
-    assert!(!slot.is_in_use(Some(&pod), at(0)) && !slot.has_seen_off(Some(&pod)));
+    assert!(!slot.is_in_use(Some(&pod), at(0)) && !slot.was_pod_removed(Some(&pod)));
 }
 
 #[test]

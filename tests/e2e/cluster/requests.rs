@@ -60,7 +60,7 @@ fn an_eviction_is_done_gone_or_refused() {
     bed.add_nodes(&["a"]);
     bed.start(deployment("web", 1));
     let server = connect(bed.kubeconfig());
-    let pod = run(server.pods("default", "app=web")).unwrap().remove(0);
+    let pod = run(server.pods_that("default", "app=web", |_| true)).unwrap().remove(0);
     let is_there = || {
         let live = run(server.pod("default", &pod.meta.name)).unwrap();
         live.is_some_and(|live| !live.meta.terminating)

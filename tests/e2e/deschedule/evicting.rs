@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use axum::{Json, Router, routing::post};
-use evictwise_certs::{ServingCertificate, TlsListener};
+use evictwise_certs::ServingCertificate;
+use evictwise_listener::TlsListener;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 

@@ -4,10 +4,6 @@ use super::*;
 
 const TRIES: usize = 10;
 
-fn new_image() -> Value {
-    json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "app:2"}])
-}
-
 /// Runs `race` on several workloads, one after another, and checks that none ever reached zero.
 fn never_zero(
     workload: impl Fn(&str) -> Object,
@@ -54,7 +50,7 @@ fn evictions_timed_against_the_end_of_a_rollout_never_reach_zero() {
                 let is_new = is_new.clone();
                 move |pod| is_of_app(pod) && is_new(pod)
             });
-            bed.patch("deployment", app, new_image());
+            bed.patch("deployment", app, image("app:2"));
             let is_bound = |pod: &&Value| is_new(pod) && !pod.node().is_empty();
             let new = wait_for("the new pod", || bed.pods(app).iter().find(is_bound).cloned());
 
@@ -76,7 +72,7 @@ fn evictions_timed_against_a_statefulset_s_rollout_never_reach_zero() {
         |app| statefulset(app, 2),
         2,
         |bed, app, pods| {
-            bed.patch("statefulset", app, new_image());
+            bed.patch("statefulset", app, image("app:2"));
             bed.evict(&pods[0]);
             bed.wait_gone("pod", &pods[1]);
         },
@@ -118,8 +114,8 @@ fn a_change_that_neither_the_controller_nor_the_cache_has_seen_counts() {
     lag.hold_watches();
     bed.controller_manager().signal(Signal::STOP);
     bed.scale("deployment", "web", 1);
-    bed.patch("deployment", "api", new_image());
-    bed.patch("statefulset", "db", new_image());
+    bed.patch("deployment", "api", image("app:2"));
+    bed.patch("statefulset", "db", image("app:2"));
     bed.scale("statefulset", "queue", 1);
     let replies = pods.map(|pod| bed.evict(pod));
     let surplus = bed.evict(&queue[1]);
@@ -130,4 +126,50 @@ fn a_change_that_neither_the_controller_nor_the_cache_has_seen_counts() {
         assert!(reply.message().contains("1 about to go in a rollout or scale-down"), "{reply:?}");
     }
     assert_evicted(&surplus);
+}
+
+#[test]
+fn a_rollout_s_starting_pod_is_held_unless_it_is_failing() {
+    let bed = two_nodes();
+    let old = bed.start(deployment("web", 1)).remove(0);
+    let _guard = Guard::start(&bed);
+    bed.kubelet().keep_unready(|pod| pod["spec"]["containers"][0]["image"] == "app:2");
+    bed.patch("deployment", "web", image("app:2"));
+    let is_new = |pod: &Value| pod.uid() != old.uid() && pod.condition("Ready") == "False";
+    let new = wait_for("the new pod", || bed.pods("web").into_iter().find(is_new));
+
+    let reply = bed.evict(&new);
+    assert_refused(&reply, "MinReplicas");
+    assert!(reply.message().contains("is starting"), "{}", reply.message());
+
+    let mut statuses = new["status"]["containerStatuses"].clone();
+    statuses[0]["state"] = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+    bed.patch_status("pod", &new, json!({"containerStatuses": statuses}));
+    let reply = evict_when_allowed(&bed, &new);
+    assert_eq!(reply.warnings(), [] as [String; 0]);
+}
+
+/// The eviction waits in another webhook, after the guard has allowed it.
+#[test]
+fn a_scale_down_that_overtakes_an_allowed_eviction_takes_the_same_pod() {
+    let bed = two_nodes();
+    let apps = Vec::from_iter((0..6).map(|index| format!("app{index}")));
+    bed.apply_all(apps.iter().map(|app| anywhere(deployment(app, 2))));
+    let pods = Vec::from_iter(apps.iter().map(|app| bed.wait_ready(app, 2).remove(0)));
+    let (guard, slow) = (Guard::start(&bed), SlowWebhook::new());
+    pods.iter().for_each(|pod| drop(wait_for_answer(&bed, pod, "")));
+    bed.register_webhooks([guard.webhook(), slow.on("CREATE", "pods/eviction")]);
+
+    for (app, pod) in apps.iter().zip(&pods) {
+        let ready = bed.watch_ready(app);
+        std::thread::scope(|scope| {
+            scope.spawn(|| bed.evict(pod));
+            let _waiting = slow.next_request();
+            let is_allowed = |it: &Value| it["pod"] == pod.name() && it["dryRun"] == false;
+            wait_until("the verdict", || guard.audit().iter().any(is_allowed));
+            bed.scale("deployment", app, 1);
+            wait_until("the scale-down", || bed.pods(app).len() == 1);
+        });
+        assert_eq!(ready.lowest(), 1, "{app}");
+    }
 }

@@ -97,7 +97,8 @@ fn a_server_side_dry_run_gets_its_answers_and_writes_nothing() {
     let db = &bed.start_on(statefulset("db", 1), &["a"])[0];
     let web = bed.start_on(deployment("web", 2), &["a", "a"]);
     bed.cordon("a");
-    let guard = Guard::with().arg("--shutdown-delay=0s").start(&bed);
+    let guard =
+        Guard::with().arg("--shutdown-delay=0s").arg("--no-autoscaler-annotations").start(&bed);
 
     let drain = bed.spawn_kubectl("drain a --dry-run=server");
     drain.wait_for_log("StatefulSet default/db has 1 of 1 replicas Ready");
@@ -154,4 +155,36 @@ fn pods_that_no_rule_covers_pass() {
     }
     assert_eq!(bed.evict("no-such-pod").status, 404);
     assert_eq!(ledger(&bed), [] as [Value; 0]);
+}
+
+#[test]
+fn the_lasting_override_outlives_a_move_and_a_stranded_pod_is_reported_as_such() {
+    let bed = two_nodes();
+    let db = &bed.start_on(statefulset("db", 1), &["a"])[0];
+    let pinned = statefulset("pinned", 1).node_selector(HOSTNAME, "a");
+    let pinned = &bed.start(pinned.pod_label("timed", "yes"))[0];
+    bed.cordon("a");
+    let config =
+        "overrides: [{match: {podSelector: {matchLabels: {timed: 'yes'}}}, set: {maxHold: 1s}}]";
+    let guard = Guard::with().config(config).start(&bed);
+
+    let reply = bed.evict(db);
+    assert!(!reply.message().contains("Add a replica") && !reply.message().contains("stay down"));
+    let lasting = reply.message().split('`').nth(3).unwrap();
+    bed.kubectl(lasting.strip_prefix("kubectl ").unwrap()).success();
+    evict_when_allowed(&bed, db);
+    let moved = bed.wait_object("pod", db, |pod| pod.uid() != db.uid() && pod.is_ready());
+    wait_for_answer(&bed, &moved, "SameNode");
+
+    assert!(bed.evict(pinned).message().contains("it would also stay down"));
+    evict_when_allowed(&bed, pinned);
+    let says_both = |text: &Value| {
+        text.as_str()
+            .is_some_and(|it| it.contains("reached maxHold") && it.contains("fit on no node"))
+    };
+    wait_for_event_that(&bed, pinned, |event| says_both(&event["message"]));
+    wait_until("the audit record", || {
+        guard.audit().iter().any(|record| says_both(&record["reason"]))
+    });
+    bed.wait_object("pod", pinned, Value::is_unschedulable);
 }

@@ -153,3 +153,17 @@ fn an_eviction_meant_for_an_earlier_pod_of_the_name_lists_nothing() {
     assert_eq!(reply.status, 409);
     assert_eq!(ledger(&bed), [] as [Value; 0]);
 }
+
+#[test]
+fn a_lease_that_is_deleted_with_live_entries_reads_as_empty_to_neither_guard() {
+    let bed = two_nodes();
+    let apps = ["alice", "bob"].map(|user| (user, bed.start(anywhere(statefulset(user, 2)))));
+    let _guards = Guard::with().start_two(&bed);
+
+    for (user, pods) in &apps {
+        clear_in_vain(&bed, &pods[0]);
+        bed.kubectl("delete leases --namespace evictwise --selector evictwise.io/record=ledger")
+            .success();
+        assert_refused(&bed.user(user).evict(&pods[1]), "MinReplicas");
+    }
+}

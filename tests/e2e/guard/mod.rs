@@ -1,11 +1,14 @@
 //! The guard, registered with a real API server.
 
+mod autoscalers;
 mod bad_input;
 mod controllers;
 mod drain;
+mod interleaving;
 mod ledger;
 mod lifecycle;
 mod modes;
+mod races;
 mod same_node;
 mod stale_cache;
 
@@ -13,6 +16,7 @@ use evictwise_testbed::*;
 
 use crate::support::guard::*;
 use crate::support::lag::Lag;
+use crate::support::slow_webhook::SlowWebhook;
 
 /// A testbed with the nodes `a` and `b`.
 fn two_nodes() -> Testbed {
@@ -24,6 +28,15 @@ fn two_nodes() -> Testbed {
 /// For tests of MinReplicas alone.
 fn anywhere(workload: Object) -> Object {
     workload.annotation("evictwise.io/same-node", "allow").annotation("evictwise.io/surge", "false")
+}
+
+fn image(name: &str) -> Value {
+    json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": name}])
+}
+
+/// The value of an environment variable that scales a test up.
+fn number_from(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().expect("a number"))
 }
 
 #[track_caller]

@@ -5,7 +5,6 @@ use evictwise_testbed::*;
 use super::monitoring::assert_queries_find_their_series;
 use super::release::{CHART, Container, GUARD, Release, SECRET, WEBHOOK, values_file};
 use crate::support::descheduler::fetch;
-use crate::support::guard::wait_for_answer;
 
 const DESCHEDULER: &str = "evictwise/evictwise-descheduler";
 
@@ -116,8 +115,9 @@ fn uninstall_in_mid_surge(bed: &Testbed, release: &Release<'_>, guards: [Contain
     let _never_ready =
         bed.kubelet().keep_unready(move |pod| pod.label("app") == "slow" && pod.uid() != old_uid);
     bed.cordon("c");
-    wait_for_answer(bed, &old, "Surging");
     wait_until("a surge", || bed.evict(&old).cause() == "Surging" && bed.pods("slow").len() == 2);
+    let is_annotated = |pod: &Value| pod["metadata"]["annotations"].is_object();
+    bed.wait_object("pod", "db-0", is_annotated);
     assert_eq!(bed.get("secret", SECRET)["metadata"]["ownerReferences"][0]["name"], GUARD);
     assert!(traces(bed).iter().any(|trace| trace.starts_with("Lease ")));
 
@@ -133,6 +133,7 @@ fn uninstall_in_mid_surge(bed: &Testbed, release: &Release<'_>, guards: [Contain
     bed.patch_status("pod", hook_pod().unwrap(), json!({"phase": "Succeeded"}));
     helm.wait().success();
 
+    assert!(!is_annotated(&bed.get("pod", "db-0")));
     let restored = bed.wait_ready("slow", 1).remove(0);
     assert_eq!((restored.uid(), restored.controller()), (old.uid(), old.controller()));
     assert_eq!(restored["metadata"]["labels"], old["metadata"]["labels"]);

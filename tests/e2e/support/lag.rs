@@ -93,7 +93,11 @@ impl Lag {
     }
 
     pub fn release_watches(&self) {
-        self.gate.state.lock().held.retain(|(_, chosen)| *chosen != "watch=true");
+        self.release_only("watch=true");
+    }
+
+    pub fn release_only(&self, chosen: &str) {
+        self.gate.state.lock().held.retain(|(_, held)| *held != chosen);
         self.gate.opened.notify_all();
     }
 

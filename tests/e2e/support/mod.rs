@@ -3,3 +3,4 @@
 pub mod descheduler;
 pub mod guard;
 pub mod lag;
+pub mod slow_webhook;

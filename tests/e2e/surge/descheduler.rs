@@ -58,7 +58,7 @@ fn a_lone_pod_stays_unless_a_guard_really_surges_it() {
     };
 
     stays("", "no guard would surge it");
-    let _off = Guard::with().arg("--no-surge").start(&bed);
+    let _off = Guard::with().arg("--no-surge").arg("--no-autoscaler-annotations").start(&bed);
     stays("", "surge is off in the guard");
     let _warning = Guard::with().config("defaults: {mode: warn}").start(&bed);
     stays("", "no guard would surge it");

@@ -113,7 +113,8 @@ fn nothing_is_started_by_a_dry_run_in_warn_mode_or_when_switched_off() {
     ]);
     bed.cordon("a");
     let guard = Guard::start(&bed);
-    assert_eq!(bed.evict_dry_run(&dry).cause(), "Surging");
+    let reply = bed.evict_dry_run(&dry);
+    assert!(reply.is_success() && reply.warnings().concat().contains("Surging: "), "{reply:?}");
     assert_eq!(bed.evict(&warned).status, 201);
     assert_eq!(bed.evict(&off).cause(), "MinReplicas");
     wait_for_obstacle(&bed, &off, "because surge is off for it");
@@ -125,4 +126,63 @@ fn nothing_is_started_by_a_dry_run_in_warn_mode_or_when_switched_off() {
     wait_for_obstacle(&bed, &dry, "run the guard without --no-surge");
     assert!(!bed.list("pods").iter().any(is_released));
     assert!(bed.try_get("lease", "evictwise/evictwise-guard-surges").is_none());
+}
+
+#[test]
+fn a_server_side_dry_run_of_a_drain_ends_with_a_warning() {
+    let at_home = deployment("home", 1).prefers_node(HOSTNAME, &["a"], 100);
+    let (bed, pods) = lone_pods([deployment("web", 1), at_home]);
+    let _guard = Guard::start(&bed);
+
+    let output = bed.kubectl("drain a --dry-run=server --timeout=60s");
+
+    assert!(
+        output.code == Some(0) && output.stderr.contains("is started first"),
+        "{}",
+        output.text()
+    );
+    assert!(pods.iter().all(|pod| bed.get("pod", pod)["metadata"] == pod["metadata"]));
+}
+
+#[test]
+fn the_old_pod_gets_the_longest_grace_period_that_a_caller_asked_for() {
+    let (bed, [first, joined]) = lone_pods([deployment("first", 1), deployment("joined", 1)]);
+    bed.cordon("a");
+    let _guard = Guard::start(&bed);
+    bed.kubelet().hold_terminating(on_node("a"));
+    let stall = bed.kubelet().keep_unready(on_node("b"));
+    let ask = |pod: &Value, seconds: u32| {
+        let options = json!({"deleteOptions": {"gracePeriodSeconds": seconds}});
+        wait_until("a surge", || bed.evict_with(pod, options.clone()).cause() == "Surging");
+    };
+
+    ask(&first, 600);
+    ask(&first, 5);
+    start_surge(&bed, &joined);
+    wait_until("the options to be kept", || {
+        ask(&joined, 600);
+        bed.get("pod", &joined)["metadata"]["annotations"][STATE].to_string().contains(":600")
+    });
+    stall.release();
+
+    for pod in [&first, &joined] {
+        let evicted = bed.wait_object("pod", pod, Value::is_terminating);
+        assert_eq!(evicted["metadata"]["deletionGracePeriodSeconds"], 600);
+    }
+}
+
+#[test]
+fn a_deployment_with_the_longest_name_gets_its_events() {
+    let name = format!("{}-{}", "x".repeat(229), "y".repeat(23));
+    let bed = Testbed::lease();
+    bed.add_nodes(&["a"]);
+    bed.apply(deployment("web", 1).set("/metadata/name", name.as_str()));
+    let old = bed.wait_ready("web", 1).remove(0);
+    bed.add_nodes(&["b"]);
+    bed.cordon("a");
+    let _guard = Guard::start(&bed);
+
+    start_surge(&bed, &old);
+
+    wait_for_event(&bed, &name, "SurgeCompleted");
 }

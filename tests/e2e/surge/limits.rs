@@ -99,3 +99,19 @@ fn where_owner_references_are_protected_a_surge_needs_the_right_to_delete_pods()
     wait_given_back(&bed, old);
     stall.release();
 }
+
+#[test]
+fn surges_whose_replacements_fit_nowhere_do_not_use_up_the_limit() {
+    let pinned = |name| deployment(name, 1).node_selector(HOSTNAME, "a");
+    let (bed, [first, second, healthy]) =
+        lone_pods([pinned("first"), pinned("second"), deployment("healthy", 1)]);
+    bed.cordon("a");
+    let _guard = Guard::with().config("surges: {maxAtOnce: 2}").start(&bed);
+    start_surge(&bed, &first);
+    start_surge(&bed, &second);
+
+    start_surge(&bed, &healthy);
+
+    wait_replaced(&bed, &healthy);
+    assert!(bed.evict(&first).message().contains("is unschedulable"));
+}

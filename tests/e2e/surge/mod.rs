@@ -3,6 +3,7 @@
 mod crashes;
 mod descheduler;
 mod drain;
+mod frozen;
 mod limits;
 mod overtaken;
 mod withdrawal;

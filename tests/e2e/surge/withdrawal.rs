@@ -123,14 +123,14 @@ fn a_pod_that_is_being_given_back_is_not_evicted_even_if_its_replacement_turns_r
     let Stalled { bed, old, new, ready, stall, guard: _guard } = stalled(deployment("web", 1));
     bed.controller_manager().signal(Signal::STOP);
     pass_deadline(&bed, &old);
-    bed.wait_object("pod", &old, |pod| pod["metadata"]["ownerReferences"].is_null());
+    bed.wait_object("pod", &old, |pod| !is_released(pod));
     stall.release();
     bed.wait_ready("web", 2);
 
     let (reply, is_listed) = (bed.evict(&old), is_cleared(&bed, &new));
     bed.controller_manager().signal(Signal::CONT);
 
-    assert_eq!((reply.cause(), is_listed), ("Surging", true));
+    assert_eq!((reply.status, is_listed), (429, true));
     bed.wait_pods("web", "one owned pod", |pods| matches!(pods, [pod] if !is_released(pod)));
     assert_eq!(ready.lowest(), 1);
 }
@@ -267,4 +267,52 @@ fn a_pod_that_may_not_be_changed_does_not_keep_the_others_from_being_given_back(
     let left = format!("default/{}: Still in mid-surge: may not patch pods", barred.name());
     assert!(output.code == Some(1) && output.stdout.contains(&left), "{}", output.text());
     wait_given_back(&bed, &free);
+}
+
+#[test]
+fn a_pod_is_given_back_under_a_policy_that_forbids_bare_pods() {
+    let Stalled { bed, old, guard: _guard, stall: _stall, .. } = stalled(deployment("web", 1));
+    let admission =
+        |kind, spec| object("admissionregistration.k8s.io/v1", kind, "owned").set("/spec", spec);
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["pods"]});
+    bed.apply_all([
+        admission(
+            "ValidatingAdmissionPolicy",
+            json!({
+                "matchConstraints": {"resourceRules": [rule]},
+                "validations": [{"expression": "has(object.metadata.ownerReferences)"}],
+            }),
+        ),
+        admission(
+            "ValidatingAdmissionPolicyBinding",
+            json!({"policyName": "owned", "validationActions": ["Deny"]}),
+        ),
+    ]);
+    let creates_bare_pod = || {
+        bed.request("POST", "/api/v1/namespaces/default/pods?dryRun=All", Some(&pod("bare").json()))
+            .is_success()
+    };
+    wait_until("the policy to apply", || !creates_bare_pod());
+
+    pass_deadline(&bed, &old);
+
+    assert_eq!(wait_given_back(&bed, &old).controller(), old.controller());
+    bed.delete("ValidatingAdmissionPolicyBinding", "owned");
+    wait_until("the policy to end", creates_bare_pod);
+}
+
+#[test]
+fn a_pod_whose_marker_is_removed_is_not_left_behind() {
+    let unmark = |bed: &Testbed, pod: &Value| {
+        bed.patch("pod", pod, json!({"metadata": {"labels": {MARKER: null}}}));
+    };
+    let Stalled { bed, old, guard, stall: _stall, .. } = stalled(deployment("web", 1));
+    bed.delete("lease", "evictwise/evictwise-guard-surges");
+    unmark(&bed, &old);
+    bed.wait_object("pod", &old, is_released);
+
+    drop(guard);
+    unmark(&bed, &old);
+    assert!(undo_surges(&bed, "").success().contains("Surges ended: 1."));
+    wait_given_back(&bed, &old);
 }

@@ -2,31 +2,34 @@
 
 use std::sync::Arc;
 
-use evictwise_client::ledger::Sheet;
-use evictwise_client::{Error, Stored, Written};
-use evictwise_model::{Cluster, Controller, Pod, Timestamp, Workload};
-use evictwise_rules::{BudgetBlock, Case, Exemption, Verdict};
+use evictwise_client::ledger::LedgerRecord;
+use evictwise_client::{ApiServer, Error, Stored, Written};
+use evictwise_model::{Cluster, Controller, Meta, Pod, Timestamp, Workload};
+use evictwise_rules::{BudgetBlock, Case, DELETION_COST, Exemption, Verdict};
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
+use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use super::queue::Ticket;
-use super::{Claim, Undecided};
-use crate::Guard;
+use super::pending::{PendingReview, Undecided};
+use crate::context::Context;
+use crate::pod_patch;
 
 const READS_AT_ONCE: usize = 8;
 
 type Answer = Result<Verdict, Undecided>;
 
-/// All that the requests of one attempt are decided from.
-struct Attempt<'a> {
-    guard: &'a Guard,
-    workload: &'a Workload,
-    cluster: &'a Cluster,
-    owner: &'a Owner,
-    freshness: Result<(), Undecided>,
-    now: Timestamp,
-    sheet: &'a mut Sheet,
-    must_write: bool,
+pub struct QueuedReview {
+    pub review: PendingReview,
+    pub deadline: Instant,
+    pub reply: oneshot::Sender<Answer>,
+}
+
+impl QueuedReview {
+    /// Its caller has been told `Unavailable`, or has hung up.
+    pub fn is_abandoned(&self) -> bool {
+        self.reply.is_closed()
+    }
 }
 
 /// The workload's own object, read live.
@@ -34,123 +37,160 @@ enum Owner {
     Found(Box<Controller>),
     Deleted,
     /// Of a kind that the guard cannot read.
-    Foreign,
+    CustomResource,
 }
 
-impl Guard {
-    pub(super) async fn settle(&self, workload: &Workload, mut tickets: Vec<Ticket>) {
-        let Some(deadline) = tickets.iter().map(|ticket| ticket.deadline).max() else { return };
-        let attempts = async {
-            loop {
-                tickets.retain(|ticket| !ticket.is_abandoned());
-                if let Some(answers) = self.attempt(workload, &mut tickets).await? {
-                    return Ok::<_, Error>(answers);
-                }
+impl Owner {
+    async fn read(server: &ApiServer, workload: &Workload) -> Result<Self, Error> {
+        let Some(kind) = workload.builtin() else { return Ok(Self::CustomResource) };
+        let owner = server.controller(kind, &workload.namespace, &workload.name).await?;
+        Ok(owner.map_or(Self::Deleted, |owner| Self::Found(owner.into())))
+    }
+
+    fn generation(&self) -> Option<i64> {
+        if let Self::Found(owner) = self { Some(owner.meta.generation) } else { None }
+    }
+}
+
+pub async fn answer(context: &Context, workload: &Workload, mut batch: Vec<QueuedReview>) {
+    let Some(deadline) = batch.iter().map(|queued| queued.deadline).max() else { return };
+    let until_committed = async {
+        loop {
+            batch.retain(|queued| !queued.is_abandoned());
+            if let Some(answers) = try_to_decide(context, workload, &mut batch).await? {
+                return Ok::<_, Undecided>(answers);
             }
-        };
-        let failure = match timeout_at(deadline, attempts).await {
-            Ok(Ok(answers)) => {
-                for (mut ticket, answer) in tickets.into_iter().zip(answers) {
-                    if let Some(followed) =
-                        answer.iter().find_map(|verdict| ticket.claim.take_followed(verdict))
-                    {
-                        self.outcomes.follow(followed);
-                    }
-                    self.metrics.decision_duration.observe(ticket.claim.deciding.as_secs_f64());
-                    ticket.answer(answer);
-                }
-                return;
-            }
-            Ok(Err(error)) => Undecided::from(error),
-            Err(_) => Undecided::late(),
-        };
-        tickets.into_iter().for_each(|ticket| ticket.answer(Err(failure.clone())));
-    }
-
-    /// None if another replica wrote the sheet first.
-    async fn attempt(
-        &self,
-        workload: &Workload,
-        tickets: &mut [Ticket],
-    ) -> Result<Option<Vec<Answer>>, Error> {
-        let (mut stored, owner, ()) = tokio::try_join!(
-            self.ledger.read(workload),
-            self.read_owner(workload),
-            self.read_pods(tickets, Option::is_none),
-        )?;
-        // An unready pod passes for free. Read before the sheet, it could have turned Ready since,
-        // and a sibling been cleared on the strength of that.
-        self.read_pods(tickets, |pod| {
-            pod.as_ref().is_some_and(|pod| pod.is_active() && !pod.is_ready())
-        })
-        .await?;
-
-        let (started, freshness) = (Instant::now(), self.check_freshness());
-        let (answers, must_write) = {
-            let (cluster, now) = (self.mirror.read().await, Timestamp::now());
-            stored.value.expire(now, self.config().holds.forget_after.0);
-            let mut attempt = Attempt {
-                guard: self,
-                workload,
-                cluster: &cluster,
-                owner: &owner,
-                freshness,
-                now,
-                sheet: &mut stored.value,
-                must_write: false,
-            };
-            let answers: Vec<Answer> =
-                tickets.iter_mut().map(|ticket| attempt.decide(ticket)).collect();
-            (answers, attempt.must_write)
-        };
-        tickets.iter_mut().for_each(|ticket| ticket.claim.deciding += started.elapsed());
-        let written = if must_write { self.commit(&mut stored).await? } else { Written::Done };
-        Ok((written == Written::Done).then_some(answers))
-    }
-
-    async fn read_owner(&self, workload: &Workload) -> Result<Owner, Error> {
-        let Some(kind) = workload.builtin() else { return Ok(Owner::Foreign) };
-        let owner = self.server.controller(kind, &workload.namespace, &workload.name).await?;
-        Ok(owner.map_or(Owner::Deleted, |owner| Owner::Found(owner.into())))
-    }
-
-    async fn read_pods(
-        &self,
-        tickets: &mut [Ticket],
-        is_due: fn(&Option<Pod>) -> bool,
-    ) -> Result<(), Error> {
-        let mut reads = Vec::new();
-        for Ticket { claim, .. } in tickets.iter_mut().filter(|ticket| is_due(&ticket.claim.pod)) {
-            reads.push(async {
-                claim.pod = claim.read_pod(&self.server).await?;
-                Ok(())
-            });
         }
-        stream::iter(reads).buffer_unordered(READS_AT_ONCE).try_collect().await
-    }
-
-    async fn commit(&self, stored: &mut Stored<Sheet>) -> Result<Written, Error> {
-        let written = self.ledger.write(stored).await;
-        self.metrics.count_ledger_write(match written {
-            Ok(Written::Done) => "written",
-            Ok(Written::Conflict) => "conflict",
-            Err(_) => "error",
-        });
-        written
+    };
+    match timeout_at(deadline, until_committed).await.unwrap_or_else(|_| Err(Undecided::late())) {
+        Ok(answers) => {
+            for (QueuedReview { mut review, reply, .. }, answer) in batch.into_iter().zip(answers) {
+                if let Some(followed) = answer.iter().find_map(|it| review.take_followed(it)) {
+                    context.outcomes.follow(followed);
+                }
+                context.reporter.metrics.decision_duration.observe(review.deciding.as_secs_f64());
+                reply.send(answer).unwrap_or_default();
+            }
+        }
+        Err(why) => batch.into_iter().for_each(|queued| drop(queued.reply.send(Err(why.clone())))),
     }
 }
 
-impl Attempt<'_> {
-    fn decide(&mut self, ticket: &mut Ticket) -> Answer {
-        if ticket.is_abandoned() {
+/// None if the record or the workload changed meanwhile.
+async fn try_to_decide(
+    context: &Context,
+    workload: &Workload,
+    batch: &mut [QueuedReview],
+) -> Result<Option<Vec<Answer>>, Error> {
+    let server = &context.server;
+    let (mut stored, owner, ()) = tokio::try_join!(
+        context.ledger.read(workload),
+        Owner::read(server, workload),
+        read_pods(server, batch, Option::is_none),
+    )?;
+    // An unready pod passes for free. Read before the record, it could have turned Ready since,
+    // and a sibling been cleared on the strength of that.
+    let is_unready: fn(&Option<Pod>) -> bool =
+        |pod| pod.as_ref().is_some_and(|pod| pod.is_active() && !pod.is_ready());
+    read_pods(server, batch, is_unready).await?;
+
+    let (started, freshness) = (Instant::now(), context.check_freshness());
+    let (answers, writes) = {
+        let (cluster, now) = (context.mirror.read().await, Timestamp::now());
+        stored.value.expire(now, context.config().holds.forget_after.0);
+        let mut decider = Decider {
+            context,
+            workload,
+            cluster: &cluster,
+            owner: &owner,
+            freshness,
+            now,
+            record: &mut stored.value,
+            writes: Writes::default(),
+        };
+        (Vec::from_iter(batch.iter_mut().map(|queued| decider.decide(queued))), decider.writes)
+    };
+    batch.iter_mut().for_each(|queued| queued.review.deciding += started.elapsed());
+    if writes.record && commit(context, &mut stored).await? == Written::Conflict {
+        return Ok(None);
+    }
+    if !writes.lowest_deletion_cost.is_empty() {
+        set_lowest_deletion_cost(server, &writes.lowest_deletion_cost).await;
+        // A scale-down from now on takes these pods. One since the first read may take a sibling.
+        if Owner::read(server, workload).await?.generation() != owner.generation() {
+            return Ok(None);
+        }
+    }
+    Ok(Some(answers))
+}
+
+async fn read_pods(
+    server: &ApiServer,
+    batch: &mut [QueuedReview],
+    is_due: fn(&Option<Pod>) -> bool,
+) -> Result<(), Error> {
+    let mut reads = Vec::new();
+    for QueuedReview { review, .. } in batch.iter_mut().filter(|it| is_due(&it.review.pod)) {
+        reads.push(async {
+            review.pod = review.read_pod(server).await?;
+            Ok(())
+        });
+    }
+    stream::iter(reads).buffer_unordered(READS_AT_ONCE).try_collect().await
+}
+
+async fn commit(context: &Context, stored: &mut Stored<LedgerRecord>) -> Result<Written, Error> {
+    let written = context.ledger.write(stored).await;
+    context.reporter.metrics.count_ledger_write(match written {
+        Ok(Written::Done) => "written",
+        Ok(Written::Conflict) => "conflict",
+        Err(_) => "error",
+    });
+    written
+}
+
+/// A failure leaves the eviction as safe as it would be under a budget, so it goes ahead.
+async fn set_lowest_deletion_cost(server: &ApiServer, pods: &[Meta]) {
+    for pod in pods {
+        let change = json!({"annotations": {DELETION_COST: i32::MIN.to_string()}});
+        if let Err(error) = pod_patch::to_any_version(server, pod, change).await {
+            tracing::debug!(%pod, %error, "cannot set a deletion cost");
+        }
+    }
+}
+
+/// What has to be stored before the verdicts are given.
+#[derive(Default)]
+struct Writes {
+    record: bool,
+    lowest_deletion_cost: Vec<Meta>,
+}
+
+/// Decides requests one after another from one set of reads.
+struct Decider<'a> {
+    context: &'a Context,
+    workload: &'a Workload,
+    cluster: &'a Cluster,
+    owner: &'a Owner,
+    freshness: Result<(), String>,
+    now: Timestamp,
+    record: &'a mut LedgerRecord,
+    writes: Writes,
+}
+
+impl Decider<'_> {
+    fn decide(&mut self, queued: &mut QueuedReview) -> Answer {
+        if queued.is_abandoned() {
             return Err(Undecided::late());
         }
-        let claim = &mut ticket.claim;
-        let Some(pod) = claim.pod.clone() else { return Ok(Verdict::exempt(Exemption::NoSuchPod)) };
-        let config = Arc::clone(&claim.config);
+        let review = &mut queued.review;
+        let Some(pod) = review.pod.clone() else {
+            return Ok(Verdict::exempt(Exemption::NoSuchPod));
+        };
+        let config = Arc::clone(&review.config);
         let mut case = Case::new(self.cluster, &config, &pod);
         if !case.is_guarded() {
-            return Ok(case.exempt(case.exemption(claim.caller)));
+            return Ok(case.exempt(case.exemption(review.caller)));
         }
         if case.workload.as_ref() != Some(self.workload) {
             return Err(Undecided("the pod has just changed its owner".to_owned()));
@@ -158,26 +198,38 @@ impl Attempt<'_> {
         match self.owner {
             Owner::Found(owner) => case.owner = Some(owner),
             Owner::Deleted => return Ok(case.exempt(Some(Exemption::Unwanted))),
-            Owner::Foreign => {}
+            Owner::CustomResource => {}
         }
 
         let verdict = match &self.freshness {
-            Ok(()) => claim.judge(&case, self.sheet, self.guard, self.now),
-            Err(Undecided(why)) => case.undecided(claim.caller, why),
+            Ok(()) => review.decide(&case, self.record, self.context, self.now),
+            Err(why) => case.undecided(review.caller, why),
         };
-        if !claim.request.dry_run {
-            self.record(claim, &case, &verdict)?;
+        if !review.request.dry_run {
+            self.note(review, &case, &verdict)?;
         }
         Ok(verdict)
     }
 
     /// Even a pod that no rule applies to is listed, since its siblings must not count on it.
-    fn record(&mut self, claim: &Claim, case: &Case, verdict: &Verdict) -> Result<(), Undecided> {
+    fn note(
+        &mut self,
+        review: &PendingReview,
+        case: &Case,
+        verdict: &Verdict,
+    ) -> Result<(), Undecided> {
         if verdict.is_refused() {
-            self.must_write |= claim.note_holds(case, verdict, self.sheet, self.now);
+            self.writes.record |= review.record_holds(case, verdict, self.record, self.now);
         } else if BudgetBlock::of(self.cluster, case.pod).is_none() {
-            self.sheet.clear(&case.pod.meta.uid, self.now)?;
-            self.must_write = true;
+            self.record.record_allowed(&case.pod.meta.uid, self.now)?;
+            self.writes.record = true;
+            // The right to patch pods comes with surge.
+            if self.context.surges.may_start
+                && !review.request.pins_version
+                && case.needs_lowest_deletion_cost(&Vec::from_iter(self.record.cleared().cloned()))
+            {
+                self.writes.lowest_deletion_cost.push(case.pod.meta.clone());
+            }
         }
         Ok(())
     }

@@ -4,153 +4,132 @@
 //! write to the ledger may allow an eviction.
 
 mod batch;
-mod claim;
+mod pending;
 mod queue;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictwise_client::ledger::MAX_STALENESS;
 use evictwise_model::{Timestamp, Workload};
 use evictwise_rules::{CallerKind, Case, Exemption, GuardConfig, Mode, Outcome, Refusal, Verdict};
-pub use queue::Queues;
 use tokio::time::{Instant, timeout_at};
 
-use self::claim::Claim;
-use crate::Guard;
+use self::pending::{PendingReview, Undecided};
+use self::queue::Queues;
+use crate::context::Context;
 use crate::review::EvictionRequest;
+use crate::surge;
 
 const LOCK_PATIENCE: Duration = Duration::from_millis(200);
 
-/// Why there is no verdict, as a phrase for the caller.
-#[derive(Clone, Debug)]
-struct Undecided(String);
-
-impl Undecided {
-    fn late() -> Self {
-        Self("the API server is slow to answer, or the guard is overloaded".to_owned())
-    }
+#[derive(Clone)]
+pub struct Reviewer {
+    pub context: Arc<Context>,
+    queues: Arc<Queues>,
 }
 
-impl<E: std::error::Error> From<E> for Undecided {
-    fn from(error: E) -> Self {
-        Self(error.to_string())
-    }
-}
-
-enum Step {
+enum FirstLook {
     Answer(Box<Verdict>),
-    /// The answer has to go through this workload's sheet.
+    /// The answer has to go through this workload's record in the ledger.
     Queue(Workload),
 }
 
-impl Guard {
+impl Reviewer {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context, queues: Arc::default() }
+    }
+
     /// Always answers by the deadline.
-    pub(crate) async fn admit(
-        self: &Arc<Self>,
-        request: &Arc<EvictionRequest>,
-        deadline: Instant,
-    ) -> Verdict {
-        let config = self.config();
-        let claim = Claim::new(Arc::clone(request), Arc::clone(&config));
-        let caller = claim.caller;
-        match timeout_at(deadline, self.decide(claim, deadline))
-            .await
-            .unwrap_or_else(|_| Err(Undecided::late()))
-        {
+    pub async fn review(&self, request: &Arc<EvictionRequest>, deadline: Instant) -> Verdict {
+        let config = self.context.config();
+        let review = PendingReview::new(Arc::clone(request), Arc::clone(&config));
+        let caller = review.caller;
+        let decided = async {
+            let verdict = self.decide(review, deadline).await?;
+            Ok(match request.dry_run {
+                false => surge::carry_out(&self.context, verdict, request).await,
+                // A descheduler asks in this way whether a guard would surge the pod.
+                true if caller.is_rebalancer() || request.caller().is_descheduler() => verdict,
+                true => verdict.passing_where_surged(),
+            })
+        };
+        match timeout_at(deadline, decided).await.unwrap_or_else(|_| Err(Undecided::late())) {
             Ok(verdict) => verdict,
             Err(Undecided(why)) => self.fall_back(request, &config, caller, &why).await,
         }
     }
 
     async fn decide(
-        self: &Arc<Self>,
-        mut claim: Claim,
+        &self,
+        mut review: PendingReview,
         deadline: Instant,
     ) -> Result<Verdict, Undecided> {
-        if claim.config.strongest_mode_in(&claim.request.namespace) == Mode::Off {
+        let context = &self.context;
+        if review.config.strongest_mode_in(&review.request.namespace) == Mode::Off {
             return Ok(Verdict::exempt(Exemption::ModeOff));
         }
-        if !self.mirror.is_synced() {
-            return Err(Undecided(self.why_unsynced()));
+        if !context.mirror.is_synced() {
+            return Err(Undecided(context.why_unsynced()));
         }
-        let step = match self.consult_cache(&mut claim).await {
-            Some(step) => step,
-            None => self.look_up(&mut claim).await?,
+        let first_look = match self.consult_cache(&mut review).await {
+            Some(first_look) => first_look,
+            None => self.look_up(&mut review).await?,
         };
-        match step {
-            Step::Answer(verdict) => {
-                self.metrics.decision_duration.observe(claim.deciding.as_secs_f64());
+        match first_look {
+            FirstLook::Answer(verdict) => {
+                context.reporter.metrics.decision_duration.observe(review.deciding.as_secs_f64());
                 Ok(*verdict)
             }
-            Step::Queue(workload) => {
-                let request = Arc::clone(&claim.request);
-                let verdict = self.enqueue(workload, claim, deadline).await?;
-                Ok(if request.dry_run {
-                    verdict
-                } else {
-                    self.start_surge(verdict, &request.user).await
-                })
+            FirstLook::Queue(workload) => {
+                self.queues.decide(context, workload, review, deadline).await
             }
         }
     }
 
     /// None unless the cache shows a pod that the ledger covers.
-    async fn consult_cache(&self, claim: &mut Claim) -> Option<Step> {
-        let (started, is_fresh) = (Instant::now(), self.is_fresh());
-        let (request, config) = (Arc::clone(&claim.request), Arc::clone(&claim.config));
-        let cluster = self.mirror.read().await;
+    async fn consult_cache(&self, review: &mut PendingReview) -> Option<FirstLook> {
+        let context = &*self.context;
+        let (started, is_fresh) = (Instant::now(), context.check_freshness().is_ok());
+        let (request, config) = (Arc::clone(&review.request), Arc::clone(&review.config));
+        let cluster = context.mirror.read().await;
         let pod =
             cluster.pod_named(&request.namespace, &request.pod).filter(|pod| request.means(pod))?;
         let case = Case::new(&cluster, &config, pod.pod);
         let workload = case.workload.clone().filter(|_| case.is_guarded())?;
 
-        let (mut sheet, now) = (self.ledger.last_seen(&workload), Timestamp::now());
-        sheet.expire(now, config.holds.forget_after.0);
-        let verdict = claim.judge(&case, &sheet, self, now);
+        let (mut record, now) = (context.ledger.last_seen(&workload), Timestamp::now());
+        record.expire(now, config.holds.forget_after.0);
+        let verdict = review.decide(&case, &record, context, now);
         let is_repeat = verdict.is_refused()
             && !verdict.starts_surge()
-            && !claim.note_holds(&case, &verdict, &mut sheet, now);
-        claim.deciding += started.elapsed();
+            && !review.record_holds(&case, &verdict, &mut record, now);
+        review.deciding += started.elapsed();
         Some(if is_fresh && is_repeat {
-            Step::Answer(verdict.into())
+            FirstLook::Answer(verdict.into())
         } else {
-            Step::Queue(workload)
+            FirstLook::Queue(workload)
         })
     }
 
     /// A pod that the cache lacks, or shows as exempt, may be a workload's last Ready one by now.
-    async fn look_up(&self, claim: &mut Claim) -> Result<Step, Undecided> {
+    async fn look_up(&self, review: &mut PendingReview) -> Result<FirstLook, Undecided> {
         let found = {
-            let _turn = self.queues.turn().await;
-            claim.read_pod(&self.server).await?
+            let _permit = self.queues.permit().await;
+            review.read_pod(&self.context.server).await?
         };
         let Some(pod) = found else {
-            return Ok(Step::Answer(Verdict::exempt(Exemption::NoSuchPod).into()));
+            return Ok(FirstLook::Answer(Verdict::exempt(Exemption::NoSuchPod).into()));
         };
         let started = Instant::now();
-        let cluster = self.mirror.read().await;
-        let case = Case::new(&cluster, &claim.config, &pod);
-        let step = match case.workload.clone().filter(|_| case.is_guarded()) {
-            Some(workload) => Step::Queue(workload),
-            None => Step::Answer(case.exempt(case.exemption(claim.caller)).into()),
+        let cluster = self.context.mirror.read().await;
+        let case = Case::new(&cluster, &review.config, &pod);
+        let first_look = match case.workload.clone().filter(|_| case.is_guarded()) {
+            Some(workload) => FirstLook::Queue(workload),
+            None => FirstLook::Answer(case.exempt(case.exemption(review.caller)).into()),
         };
-        claim.pod = Some(pod);
-        claim.deciding += started.elapsed();
-        Ok(step)
-    }
-
-    pub(crate) fn is_fresh(&self) -> bool {
-        self.check_freshness().is_ok()
-    }
-
-    /// Entries in the ledger cover only so much lag. Ask before reading the cache.
-    fn check_freshness(&self) -> Result<(), Undecided> {
-        match self.mirror.staleness() {
-            Some(lag) if lag <= MAX_STALENESS => Ok(()),
-            Some(lag) => Err(Undecided(format!("its watches may be {} s behind", lag.as_secs()))),
-            None => Err(Undecided(self.why_unsynced())),
-        }
+        review.pod = Some(pod);
+        review.deciding += started.elapsed();
+        Ok(first_look)
     }
 
     async fn fall_back(
@@ -162,8 +141,8 @@ impl Guard {
     ) -> Verdict {
         let EvictionRequest { namespace, pod, .. } = request;
         // The deadline has passed or is near, and a relist can hold the lock for longer than is left.
-        let cluster = tokio::time::timeout(LOCK_PATIENCE, self.mirror.read()).await.ok();
-        if let Some(cluster) = cluster.filter(|_| self.mirror.is_synced())
+        let cluster = tokio::time::timeout(LOCK_PATIENCE, self.context.mirror.read()).await.ok();
+        if let Some(cluster) = cluster.filter(|_| self.context.mirror.is_synced())
             && let Some(pod) = cluster.pod_named(namespace, pod)
         {
             return Case::new(&cluster, config, pod.pod).undecided(caller, why);

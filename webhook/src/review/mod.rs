@@ -1,7 +1,11 @@
 //! Reading the `AdmissionReview` that the API server sends.
+//!
+//! kube's `AdmissionRequest` is not used for this. It decodes the object before it is known to be an
+//! Eviction, and a review of any other object must be allowed, whatever that holds.
 
-use evictwise_model::Pod;
-use evictwise_rules::Caller;
+use evictwise_model::{Name, Pod};
+use evictwise_rules::{Caller, surge};
+use kube::core::admission::{META_API_VERSION_V1 as API_VERSION, META_KIND as KIND};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -11,9 +15,6 @@ pub const MAX_REVIEW_BYTES: usize = 4 << 20;
 
 /// The longest name of a pod. Longer names, which no pod has, would otherwise reach logs and Events.
 const MAX_NAME_BYTES: usize = 253;
-
-pub const API_VERSION: &str = "admission.k8s.io/v1";
-pub const KIND: &str = "AdmissionReview";
 
 #[derive(Debug, PartialEq)]
 pub struct Review {
@@ -35,6 +36,9 @@ pub struct EvictionRequest {
     pub pod: String,
     /// The pod that the caller means, if it said so in a precondition.
     pub pod_uid: Option<String>,
+    /// The eviction applies only to one version of the pod, so a patch would make it fail.
+    pub pins_version: bool,
+    pub delete_options: surge::DeleteOptions,
     pub user: String,
     pub groups: Vec<String>,
     /// The Eviction's `requested-by` annotation.
@@ -122,11 +126,15 @@ struct Hints {
 struct DeleteOptions {
     dry_run: Option<Vec<IgnoredAny>>,
     preconditions: Option<Preconditions>,
+    grace_period_seconds: Option<i64>,
+    propagation_policy: Option<Name>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Preconditions {
     uid: Option<String>,
+    resource_version: Option<IgnoredAny>,
 }
 
 impl Review {
@@ -169,10 +177,19 @@ impl Request<'_> {
         let hints = eviction.metadata.and_then(|meta| meta.annotations).unwrap_or_default();
         let options = eviction.delete_options.unwrap_or_default();
         let user = self.user_info.unwrap_or_default();
+        let preconditions = options.preconditions.unwrap_or_default();
+        // The API server checks these only after admission, and they are stored on the pod.
+        let delete_options = surge::DeleteOptions {
+            grace_period_seconds: options.grace_period_seconds,
+            propagation_policy: (options.propagation_policy)
+                .filter(|policy| ["Orphan", "Background", "Foreground"].contains(&policy.as_str())),
+        };
         Ok(EvictionRequest {
             namespace: name("namespace", self.namespace)?,
             pod: name("name", self.name)?,
-            pod_uid: options.preconditions.and_then(|preconditions| preconditions.uid),
+            pod_uid: preconditions.uid,
+            pins_version: preconditions.resource_version.is_some(),
+            delete_options,
             user: user.username.unwrap_or_default(),
             groups: user.groups.unwrap_or_default(),
             requested_by: hints.requested_by,

@@ -1,19 +1,18 @@
 //! Watches over the surges in flight. The cache only says which of them are worth a live look.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use evictwise_model::{Cluster, Meta, Pod, Timestamp, Uid};
-use evictwise_rules::GuardConfig;
-use evictwise_rules::surge::{Slot, Step, Surge, marked_pods};
+use evictwise_rules::surge::{Action, Slot, Surge, is_marked, marked_pods};
 use foldhash::{HashMap, HashSet};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::driver::{Driver, Hitch, Progress};
-use super::story::{Story, Turn};
-use crate::Guard;
+use super::{ReconcileError, Reconciled, Reconciler, SurgeEvent, SurgeEventKind, is_involved};
+use crate::context::Context;
 
 const IDLE_TICK: Duration = Duration::from_secs(1);
 const BUSY_TICK: Duration = Duration::from_millis(200);
@@ -21,52 +20,52 @@ const SLOTS_REFRESH: Duration = Duration::from_secs(1);
 /// The pause when live reads or another replica disagree with the cache, and that after a failure.
 const SECOND_LOOK: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(5);
-const ERRANDS_AT_ONCE: usize = 8;
+const TASKS_AT_ONCE: usize = 8;
 
-enum Errand {
-    Advance(Box<Meta>),
-    Close(Box<Slot>),
+enum Task {
+    Reconcile(Box<Meta>),
+    FreeSlot(Box<Slot>),
 }
 
 /// What one look at the cache finds.
 #[derive(Default)]
-struct Survey {
+struct Findings {
     in_flight: usize,
-    stuck: HashMap<Uid, Option<Story>>,
-    errands: Vec<(Uid, Errand)>,
+    /// With the event that says so, unless the pod's state cannot be read.
+    stuck: HashMap<Uid, Option<SurgeEvent>>,
+    tasks: Vec<(Uid, Task)>,
 }
 
-pub async fn run(guard: Arc<Guard>) {
-    let turns = Arc::new(Semaphore::new(ERRANDS_AT_ONCE));
+pub async fn run(context: Arc<Context>) -> Infallible {
+    let (reporter, permits) = (&context.reporter, Arc::new(Semaphore::new(TASKS_AT_ONCE)));
     let mut running: HashMap<Uid, JoinHandle<()>> = HashMap::default();
     let mut stuck: HashSet<Uid> = HashSet::default();
-    tokio::spawn(follow_slots(Arc::clone(&guard)));
     loop {
         running.retain(|_, task| !task.is_finished());
-        let survey = guard.survey().await;
-        guard.surges.metrics.in_flight.set(survey.in_flight as i64);
-        guard.surges.metrics.stuck.set(survey.stuck.len() as i64);
-        let newly_stuck = survey.stuck.iter().filter(|(uid, _)| !stuck.contains(uid));
-        newly_stuck.filter_map(|(_, story)| story.as_ref()).for_each(|story| guard.tell(story));
-        stuck = survey.stuck.into_keys().collect();
+        let findings = look_at_cache(&context).await;
+        reporter.metrics.surges_in_flight.set(findings.in_flight as i64);
+        reporter.metrics.surges_stuck.set(findings.stuck.len() as i64);
+        let newly_stuck = findings.stuck.iter().filter(|(uid, _)| !stuck.contains(uid));
+        newly_stuck.filter_map(|(_, event)| event.as_ref()).for_each(|event| reporter.surge(event));
+        stuck = findings.stuck.into_keys().collect();
 
-        for (uid, errand) in survey.errands {
-            let start = || tokio::spawn(carry_out(Arc::clone(&guard), Arc::clone(&turns), errand));
+        for (uid, task) in findings.tasks {
+            let start = || tokio::spawn(run_task(Arc::clone(&context), Arc::clone(&permits), task));
             running.entry(uid).or_insert_with(start);
         }
-        let is_busy = survey.in_flight > stuck.len() || !running.is_empty();
+        let is_busy = findings.in_flight > stuck.len() || !running.is_empty();
         let tick = if is_busy { BUSY_TICK } else { IDLE_TICK };
-        timeout(tick, guard.surges.started.notified()).await.unwrap_or_default();
+        timeout(tick, context.surges.started.notified()).await.unwrap_or_default();
     }
 }
 
 /// Reads the slots at the start, and then only while there is a sign of surges.
-async fn follow_slots(guard: Arc<Guard>) {
-    let (surges, mut is_known) = (&guard.surges, false);
+pub async fn follow_slots(context: Arc<Context>) -> Infallible {
+    let (surges, mut is_known) = (&context.surges, false);
     loop {
         let mut next = Instant::now() + SLOTS_REFRESH;
-        let is_busy =
-            surges.metrics.in_flight.get() > 0 || !surges.slots.last_seen().taken().is_empty();
+        let is_busy = context.reporter.metrics.surges_in_flight.get() > 0
+            || !surges.slots.last_seen().taken().is_empty();
         if is_busy || (surges.may_start && !is_known) {
             let read = surges.slots.update(|_| ()).await;
             is_known = read.is_ok();
@@ -79,82 +78,94 @@ async fn follow_slots(guard: Arc<Guard>) {
     }
 }
 
-/// The pod's next errand waits for this one's end, so a pause here paces the retries.
-async fn carry_out(guard: Arc<Guard>, turns: Arc<Semaphore>, errand: Errand) {
-    let pause = {
-        let _turn = turns.acquire().await;
-        guard.attend_to(&errand).await.unwrap_or_else(|hitch| {
-            let pod = match &errand {
-                Errand::Advance(meta) => meta.to_string(),
-                Errand::Close(slot) => format!("{}/{}", slot.namespace, slot.pod),
+async fn look_at_cache(context: &Context) -> Findings {
+    let mut findings = Findings::default();
+    if !context.mirror.is_synced() {
+        return findings;
+    }
+    let (cluster, now) = (context.mirror.read().await, Timestamp::now());
+    let (slots, unmarked) =
+        (context.surges.slots.last_seen(), context.surges.unmarked.lock().clone());
+    let in_slots = slots.taken().iter().map(|slot| (&slot.namespace, &slot.pod));
+    let named = in_slots.chain(unmarked.iter().map(|pod| (&pod.namespace, &pod.name)));
+    let named = named.filter_map(|(namespace, name)| cluster.pod_named(namespace, name));
+    let pods = marked_pods(&cluster).into_iter().chain(named.filter(|pod| !is_marked(pod)));
+    for pod in pods.filter(|pod| is_involved(pod)) {
+        if pod.meta.terminating
+            || !is_marked(&pod)
+            || findings.add_surge(context, &cluster, &pod, now)
+        {
+            findings.tasks.push((pod.meta.uid.clone(), Task::Reconcile(pod.meta.clone().into())));
+        }
+    }
+    for slot in slots.taken() {
+        let pod = cluster.pod_named(&slot.namespace, &slot.pod).map(|pod| pod.pod);
+        if !slot.is_in_use(pod, now) {
+            findings.tasks.push((slot.uid.clone(), Task::FreeSlot(slot.clone().into())));
+        }
+    }
+    findings
+}
+
+impl Findings {
+    /// Counts a surge in flight, and tells whether there is something to do about it.
+    fn add_surge(
+        &mut self,
+        context: &Context,
+        cluster: &Cluster,
+        pod: &Pod,
+        now: Timestamp,
+    ) -> bool {
+        self.in_flight += 1;
+        let Some(Ok(surge)) = Surge::of(cluster, pod) else {
+            self.stuck.insert(pod.meta.uid.clone(), None);
+            return false;
+        };
+        let mut record = context.ledger.last_seen(&surge.workload);
+        record.expire(now, Duration::MAX);
+        let action = surge.next_action(&Vec::from_iter(record.cleared().cloned()), now, false);
+        if surge.is_stuck(&action, now) {
+            let why = match &action {
+                Action::Wait(wait) => wait.to_string(),
+                _ => "the guard's log says what fails".to_owned(),
             };
-            tracing::warn!(pod, error = %hitch, "cannot take a surge further yet");
-            if matches!(hitch, Hitch::Refused(_)) { SECOND_LOOK } else { RETRY }
+            let message = format!("{} stays released past its deadline: {why}.", pod.meta.name);
+            let event = SurgeEvent::of_surge(&surge, SurgeEventKind::Stuck, message);
+            self.stuck.insert(pod.meta.uid.clone(), Some(event));
+        }
+        !matches!(action, Action::Wait(_))
+    }
+}
+
+/// The pod's next task waits for this one's end, so a pause here paces the retries.
+async fn run_task(context: Arc<Context>, permits: Arc<Semaphore>, task: Task) {
+    let pause = {
+        let _permit = permits.acquire().await;
+        try_task(&context, &task).await.unwrap_or_else(|error| {
+            let pod = match &task {
+                Task::Reconcile(meta) => meta.to_string(),
+                Task::FreeSlot(slot) => format!("{}/{}", slot.namespace, slot.pod),
+            };
+            tracing::warn!(pod, %error, "cannot take a surge further yet");
+            if matches!(error, ReconcileError::Refused(_)) { SECOND_LOOK } else { RETRY }
         })
     };
     sleep(pause).await;
 }
 
-impl Guard {
-    async fn survey(&self) -> Survey {
-        let mut survey = Survey::default();
-        if !self.mirror.is_synced() {
-            return survey;
-        }
-        let (cluster, now) = (self.mirror.read().await, Timestamp::now());
-        for pod in marked_pods(&cluster).into_iter().filter(|pod| !pod.meta.terminating) {
-            survey.in_flight += 1;
-            self.examine(&cluster, pod.pod, now, &mut survey);
-        }
-        for slot in self.surges.slots.last_seen().taken() {
-            let pod = cluster.pod_named(&slot.namespace, &slot.pod).map(|pod| pod.pod);
-            if !slot.is_in_use(pod, now) {
-                survey.errands.push((slot.uid.clone(), Errand::Close(slot.clone().into())));
-            }
-        }
-        survey
-    }
-
-    fn examine(&self, cluster: &Cluster, pod: &Pod, now: Timestamp, survey: &mut Survey) {
-        let uid = &pod.meta.uid;
-        let Some(Ok(surge)) = Surge::of(cluster, pod) else {
-            survey.stuck.insert(uid.clone(), None);
-            return;
-        };
-        let mut sheet = self.ledger.last_seen(&surge.workload);
-        sheet.expire(now, Duration::MAX);
-        let step = surge.next_step(&Vec::from_iter(sheet.cleared().cloned()), now, false);
-        if surge.is_stuck(&step, now) {
-            let why = match &step {
-                Step::Wait(wait) => wait.to_string(),
-                _ => "the guard's log says what fails".to_owned(),
-            };
-            let message = format!("{} stays released past its deadline: {why}.", pod.meta.name);
-            survey.stuck.insert(uid.clone(), Some(Story::of_surge(&surge, Turn::Stuck, message)));
-        }
-        if !matches!(step, Step::Wait(_)) {
-            survey.errands.push((uid.clone(), Errand::Advance(pod.meta.clone().into())));
-        }
-    }
-
-    /// Returns how long to leave the pod alone.
-    async fn attend_to(&self, errand: &Errand) -> Result<Duration, Hitch> {
-        let config = self.config();
-        let driver = self.driver(&config);
-        let (story, pause) = match errand {
-            Errand::Close(slot) => (driver.close(slot).await?, BUSY_TICK),
-            Errand::Advance(pod) => match driver.advance(pod).await? {
-                Progress::Withdrawn(story) => (Some(*story), Duration::ZERO),
-                Progress::Over | Progress::Evicted => (None, Duration::ZERO),
-                Progress::Waiting(_) | Progress::Overtaken => (None, SECOND_LOOK),
-            },
-        };
-        story.inspect(|story| self.tell(story));
-        Ok(pause)
-    }
-
-    fn driver<'a>(&'a self, config: &'a GuardConfig) -> Driver<'a> {
-        let (server, ledger, slots) = (&self.server, &self.ledger, &self.surges.slots);
-        Driver { server, ledger, slots, limits: &config.surges, hurry: false }
-    }
+/// Returns how long to leave the pod alone.
+async fn try_task(context: &Context, task: &Task) -> Result<Duration, ReconcileError> {
+    let (Context { server, ledger, surges, .. }, config) = (context, context.config());
+    let reconciler =
+        Reconciler { server, ledger, slots: &surges.slots, limits: &config.surges, hurry: false };
+    let (event, pause) = match task {
+        Task::FreeSlot(slot) => (reconciler.free_slot(slot).await?, BUSY_TICK),
+        Task::Reconcile(pod) => match reconciler.reconcile(pod).await? {
+            Reconciled::GivenBack(event) => (Some(*event), Duration::ZERO),
+            Reconciled::Over | Reconciled::Patched | Reconciled::Evicted => (None, Duration::ZERO),
+            Reconciled::Waiting(_) | Reconciled::Conflict => (None, SECOND_LOOK),
+        },
+    };
+    event.inspect(|event| context.reporter.surge(event));
+    Ok(pause)
 }

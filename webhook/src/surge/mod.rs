@@ -2,50 +2,42 @@
 //!
 //! ```text
 //! verdict ──> start: take a slot, release the pod
-//! cache ────> controller ──> driver: live reads, next step, ledger, patch or eviction
-//!             undo ────────> driver
+//! cache ────> controller ──> reconcile: live reads, next action, ledger, patch or eviction
+//!             cleanup ─────> reconcile
 //! ```
 //!
 //! Every replica runs the controller. None of them owns a surge: each write is conditional, so two
 //! that take the same step do no harm, and any can go on where another stopped.
 
 pub mod controller;
-mod driver;
-mod metrics;
+mod event;
 mod patch;
+mod reconcile;
 mod slots;
 mod start;
-mod story;
-mod undo;
 
+pub use event::{SurgeEvent, SurgeEventKind};
 use evictwise_client::ApiServer;
-use prometheus_client::registry::Registry;
+use evictwise_model::Meta;
+use parking_lot::Mutex;
+pub use reconcile::{ReconcileError, Reconciled, Reconciler, is_involved};
+pub use slots::SharedSlots;
+pub use start::carry_out;
 use tokio::sync::Notify;
-pub use undo::{Undone, undo_surges};
 
-use self::metrics::SurgeMetrics;
-use self::slots::SharedSlots;
-
+/// What one replica knows of surges beside its cache.
 pub struct Surges {
     /// Without it no surge starts, but those in flight are still seen through.
-    may_start: bool,
+    pub may_start: bool,
     pub slots: SharedSlots,
-    metrics: SurgeMetrics,
+    /// The pods that the latest scan found [involved](is_involved) in a surge without its marker.
+    pub unmarked: Mutex<Vec<Meta>>,
     started: Notify,
 }
 
 impl Surges {
-    pub fn new(
-        server: &ApiServer,
-        namespace: &str,
-        may_start: bool,
-        registry: &mut Registry,
-    ) -> Self {
-        Self {
-            may_start,
-            slots: SharedSlots::new(server, namespace),
-            metrics: SurgeMetrics::register(registry),
-            started: Notify::new(),
-        }
+    pub fn new(server: &ApiServer, namespace: &str, may_start: bool) -> Self {
+        let slots = SharedSlots::new(server, namespace);
+        Self { may_start, slots, unmarked: Mutex::default(), started: Notify::new() }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use evictwise_client::{ApiServer, Error, Record, Store};
 use evictwise_rules::SurgeLimits;
-use evictwise_rules::surge::{Obstacle, Slot, Slots};
+use evictwise_rules::surge::{Obstacle, Slots, Start};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -74,8 +74,12 @@ impl SharedSlots {
         Ok(take(&mut *result.lock()))
     }
 
-    pub async fn take(&self, slot: &Slot, limits: &SurgeLimits) -> Result<Option<Obstacle>, Error> {
-        let (slot, limits) = (slot.clone(), limits.clone());
-        self.update(move |slots| slots.take(&slot, &limits).err()).await
+    pub async fn take(
+        &self,
+        start: &Start,
+        limits: &SurgeLimits,
+    ) -> Result<Option<Obstacle>, Error> {
+        let (slot, stalled, limits) = (start.slot.clone(), start.stalled.clone(), limits.clone());
+        self.update(move |slots| slots.take(&slot, &limits, &stalled).err()).await
     }
 }

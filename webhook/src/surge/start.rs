@@ -1,71 +1,97 @@
-//! Starting the surge that a verdict calls for.
+//! Doing what a verdict says about a surge.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use evictwise_client::{Error, Written};
-use evictwise_model::{Cluster, Kind, Timestamp};
-use evictwise_rules::Verdict;
-use evictwise_rules::surge::{Obstacle, Start, is_marked};
+use evictwise_model::Timestamp;
+use evictwise_rules::surge::{Obstacle, Start, State, is_marked};
+use evictwise_rules::{Cause, Verdict};
 
-use super::patch;
-use super::story::{Story, Turn};
-use crate::Guard;
+use super::{SurgeEvent, SurgeEventKind, patch};
+use crate::context::Context;
+use crate::review::EvictionRequest;
 
-impl Guard {
-    /// What keeps this replica from starting any surge.
-    pub(crate) fn surge_veto(&self, cluster: &Cluster) -> Option<Obstacle> {
-        let is_blind = !cluster.is_readable(Kind::Service);
-        let blind = || Obstacle::Trouble("may not list services, so it cannot check them".into());
-        (!self.surges.may_start).then_some(Obstacle::Disabled).or_else(|| is_blind.then(blind))
-    }
-
-    /// Starts the verdict's surge, if it has one, and returns the verdict that then holds. The
-    /// work goes on even if the caller stops waiting.
-    pub(crate) async fn start_surge(self: &Arc<Self>, verdict: Verdict, user: &str) -> Verdict {
-        let Some(start) = verdict.surge_start().cloned() else { return verdict };
-        let landing = verdict.landing.as_deref().unwrap_or("unknown");
-        let message = format!(
-            "Starting a replacement for {} on node {}, which {user} wants to evict (predicted landing: {landing}).",
-            start.slot.pod, start.slot.node,
-        );
-        let guard = Arc::clone(self);
-        let started = tokio::spawn(async move { guard.release(&start, message).await }).await;
-        match started.unwrap_or_else(|error| Err(Obstacle::Trouble(error.to_string()))) {
-            Ok(()) => verdict,
-            Err(obstacle) => verdict.without_surge(obstacle),
+/// Starts the verdict's surge, if it has one, and returns the verdict that then holds. A start goes
+/// on even if the caller stops waiting.
+pub async fn carry_out(
+    context: &Arc<Context>,
+    verdict: Verdict,
+    request: &Arc<EvictionRequest>,
+) -> Verdict {
+    match verdict.refusal().filter(|_| verdict.is_refused()).map(|refusal| &refusal.cause) {
+        Some(Cause::StartsSurge(start)) => {
+            let landing = verdict.landing.clone().unwrap_or_else(|| "unknown".to_owned());
+            let task = release(Arc::clone(context), start.clone(), Arc::clone(request), landing);
+            match tokio::spawn(task).await {
+                Ok(Ok(())) => verdict,
+                Ok(Err(obstacle)) => verdict.without_surge(obstacle),
+                Err(error) => verdict.without_surge(Obstacle::GuardError(error.to_string())),
+            }
         }
-    }
-
-    /// It also succeeds if another request released the pod first.
-    async fn release(&self, start: &Start, message: String) -> Result<(), Obstacle> {
-        let (slot, slots, config) = (&start.slot, &self.surges.slots, self.config());
-        slots.take(slot, &config.surges).await.map_err(trouble)?.map_or(Ok(()), Err)?;
-        self.surges.started.notify_one();
-
-        let obstacle = match patch::release(&self.server, start).await {
-            Ok(Written::Done) => {
-                self.tell(&Story::of_slot(slot, Turn::Started, message));
-                return Ok(());
+        Some(Cause::Surging(waiting)) => {
+            let stored = &waiting.delete_options;
+            if stored.merged(&request.delete_options) != *stored
+                && let Err(error) = add_delete_options(context, request).await
+            {
+                tracing::warn!(%error, "cannot keep a caller's delete options yet");
             }
-            Ok(Written::Conflict) => {
-                let pod = self.server.pod(&slot.namespace, &slot.pod).await.map_err(trouble)?;
-                if pod.is_some_and(|pod| pod.meta.uid == slot.uid && is_marked(&pod)) {
-                    return Ok(());
-                }
-                Obstacle::Trouble("saw the pod change just now".into())
-            }
-            Err(error) if error.code().is_some_and(|code| code < 500) => trouble(error),
-            // The patch may have been applied, so the slot stays until the controller can tell.
-            Err(error) => return Err(trouble(error)),
-        };
-        let slot = slot.clone();
-        let freed =
-            slots.update(move |slots| slots.free(&slot, Timestamp::now(), Duration::ZERO)).await;
-        freed.map_err(trouble).and(Err(obstacle))
+            verdict
+        }
+        _ => verdict,
     }
 }
 
-fn trouble(error: Error) -> Obstacle {
-    Obstacle::Trouble(error.to_string())
+/// It also succeeds if another request released the pod first.
+async fn release(
+    context: Arc<Context>,
+    start: Box<Start>,
+    request: Arc<EvictionRequest>,
+    landing: String,
+) -> Result<(), Obstacle> {
+    let (slot, slots, config) = (&start.slot, &context.surges.slots, context.config());
+    slots.take(&start, &config.surges).await.map_err(as_obstacle)?.map_or(Ok(()), Err)?;
+    context.surges.started.notify_one();
+
+    let state = start.state.clone().with_delete_options(&request.delete_options);
+    let obstacle = match patch::release(&context.server, &start, &state).await {
+        Ok(Written::Done) => {
+            let message = format!(
+                "Starting a replacement for {} on node {}, which {} wants to evict (predicted landing: {landing}).",
+                slot.pod, slot.node, request.user,
+            );
+            context.reporter.surge(&SurgeEvent::of_slot(slot, SurgeEventKind::Started, message));
+            return Ok(());
+        }
+        Ok(Written::Conflict) => {
+            let pod = context.server.pod(&slot.namespace, &slot.pod).await.map_err(as_obstacle)?;
+            if pod.is_some_and(|pod| pod.meta.uid == slot.uid && is_marked(&pod)) {
+                return Ok(());
+            }
+            Obstacle::GuardError("saw the pod change just now".into())
+        }
+        Err(error) if error.code().is_some_and(|code| code < 500) => as_obstacle(error),
+        // The patch may have been applied, so the slot stays until the controller can tell.
+        Err(error) => return Err(as_obstacle(error)),
+    };
+    let slot = slot.clone();
+    let freed =
+        slots.update(move |slots| slots.free(&slot, Timestamp::now(), Duration::ZERO)).await;
+    freed.map_err(as_obstacle).and(Err(obstacle))
+}
+
+/// For a caller who joins a surge in flight. After a conflict, its next request tries again.
+async fn add_delete_options(context: &Context, request: &EvictionRequest) -> Result<(), Error> {
+    let pod = context.server.pod(&request.namespace, &request.pod).await?;
+    if let Some(pod) = pod.filter(is_marked)
+        && let Ok(state) = State::of(&pod)
+    {
+        let state = state.with_delete_options(&request.delete_options);
+        let _: Written = patch::set_state(&context.server, &pod, &state).await?;
+    }
+    Ok(())
+}
+
+fn as_obstacle(error: Error) -> Obstacle {
+    Obstacle::GuardError(error.to_string())
 }

@@ -2,6 +2,7 @@
 //!
 //! Every replica runs it. All writes are conditional, so they need no leader.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use tokio::time::timeout;
 
 use super::registration::Registration;
 use super::rotation::{Keyring, Observed};
-use super::secret::Vault;
+use super::secret::SecretStore;
 use super::{Credentials, Lifetime, Settings, failed, patch_params};
 use crate::Error;
 
@@ -28,24 +29,24 @@ const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const PASS_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub(super) struct Keeper {
+pub(super) struct Rotator {
     client: Client,
     namespace: String,
     name: String,
     lifetime: Lifetime,
-    vault: Vault,
+    secret: SecretStore,
     credentials: Credentials,
 }
 
-impl Keeper {
+impl Rotator {
     pub fn new(server: ApiServer, settings: Settings, credentials: Credentials) -> Self {
         let Settings { namespace, webhook_configuration: name, lifetime, .. } = settings;
         let client = server.client().clone();
-        let vault = Vault::new(server, &namespace, &secret_name(&name));
-        Self { client, namespace, name, lifetime, vault, credentials }
+        let secret = SecretStore::new(server, &namespace, &secret_name(&name));
+        Self { client, namespace, name, lifetime, secret, credentials }
     }
 
-    pub async fn run(self) {
+    pub async fn run(self) -> Infallible {
         let mut changes = pin!(self.changes().ready_chunks(64));
         let interval = (self.lifetime.overlap() / 8).min(LONGEST_PAUSE);
         let mut reported = None;
@@ -88,7 +89,7 @@ impl Keeper {
         let api = Api::<ValidatingWebhookConfiguration>::all(self.client.clone());
         let object = api.get_opt(&self.name).await;
         let object = object.map_err(failed("get ValidatingWebhookConfiguration", &self.name))?;
-        let stored = self.vault.read().await?;
+        let stored = self.secret.read().await?;
         if let Some(keyring) = stored.as_ref().and_then(|stored| stored.keyring.as_ref()) {
             self.credentials.adopt(keyring)?;
             if object.is_none() {
@@ -106,7 +107,7 @@ impl Keeper {
 
         let stored = match stored {
             Some(stored) => stored,
-            None => self.vault.create().await?,
+            None => self.secret.create().await?,
         };
         let now = Timestamp::now();
         let keyring = match &stored.keyring {
@@ -118,7 +119,7 @@ impl Keeper {
             None => Keyring::new(&hosts, now, self.lifetime)?,
         };
         if stored.keyring.as_ref() != Some(&keyring) {
-            self.vault.replace(&stored, &keyring).await?;
+            self.secret.replace(&stored, &keyring).await?;
             let phase = keyring.change.as_ref().map(|change| tracing::field::debug(change.phase));
             tracing::info!(phase, expires = %keyring.current.expires, "stored the webhook's credentials");
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictwise_client::ledger::Sheet;
+use evictwise_client::ledger::LedgerRecord;
 use evictwise_client::{ApiServer, Error};
 use evictwise_model::{Pod, Timestamp, Uid};
 use evictwise_placement::Predictor;
@@ -11,11 +11,27 @@ use evictwise_rules::learning::TrackedEviction;
 use evictwise_rules::surge::SurgeContext;
 use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History, Rule, Verdict};
 
-use crate::Guard;
+use crate::context::Context;
 use crate::metrics::HOLDING_RULES;
 use crate::review::EvictionRequest;
 
-pub struct Claim {
+/// Why there is no verdict, as a phrase for the caller.
+#[derive(Clone, Debug)]
+pub struct Undecided(pub String);
+
+impl Undecided {
+    pub fn late() -> Self {
+        Self("the API server is slow to answer, or the guard is overloaded".to_owned())
+    }
+}
+
+impl<E: std::error::Error> From<E> for Undecided {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}
+
+pub struct PendingReview {
     pub request: Arc<EvictionRequest>,
     pub config: Arc<GuardConfig>,
     pub caller: CallerKind,
@@ -29,7 +45,7 @@ pub struct Claim {
     followed: Option<TrackedEviction>,
 }
 
-impl Claim {
+impl PendingReview {
     pub fn new(request: Arc<EvictionRequest>, config: Arc<GuardConfig>) -> Self {
         let caller = request.caller().kind(&config);
         Self {
@@ -49,20 +65,24 @@ impl Claim {
         Ok(pod.filter(|pod| self.request.means(pod)))
     }
 
-    pub fn judge(&mut self, case: &Case, sheet: &Sheet, guard: &Guard, now: Timestamp) -> Verdict {
+    pub fn decide(
+        &mut self,
+        case: &Case,
+        record: &LedgerRecord,
+        context: &Context,
+        now: Timestamp,
+    ) -> Verdict {
         let uid = &case.pod.meta.uid;
-        let cleared: Vec<Uid> = sheet.cleared().cloned().collect();
-        let holds = sheet.holds().iter().filter(|hold| hold.uid == *uid);
-        let held: Vec<_> =
-            holds.filter_map(|hold| Some((hold.rule.parse().ok()?, hold.age(now)))).collect();
-        let (slots, memory) = (guard.surges.slots.last_seen(), guard.outcomes.memory());
+        let cleared: Vec<Uid> = record.cleared().cloned().collect();
+        let held = record.held(uid, now);
+        let (slots, memory) = (context.surges.slots.last_seen(), context.outcomes.memory());
         let case = &case.clone().with_surge(SurgeContext {
             slots: &slots,
-            veto: guard.surge_veto(case.cluster),
-            ..SurgeContext::new(now, &guard.scheduler, &memory)
+            veto: context.surge_veto(case.cluster),
+            ..SurgeContext::new(now, &context.scheduler, &memory)
         });
         let (cluster, pod, wants_move) = (case.cluster, case.pod, case.wants_move(self.caller));
-        let predictor = Predictor::new(cluster, &guard.scheduler);
+        let predictor = Predictor::new(cluster, &context.scheduler);
         let verdict = case.decide(self.caller, History { cleared: &cleared, held: &held }, || {
             self.forecast.take_if(|(made_for, _)| made_for != uid);
             let (_, forecast) = self.forecast.get_or_insert_with(|| {
@@ -89,13 +109,13 @@ impl Claim {
             .filter(|followed| happens && verdict.pod_uid.as_ref() == Some(&followed.uid))
     }
 
-    /// Notes a refusal on the sheet, and tells whether the sheet changed. A waived rule is noted
+    /// Notes a refusal in the record, and tells whether the record changed. A waived rule is noted
     /// too, or it would start over while another rule holds the pod.
-    pub fn note_holds(
+    pub fn record_holds(
         &self,
         case: &Case,
         verdict: &Verdict,
-        sheet: &mut Sheet,
+        record: &mut LedgerRecord,
         now: Timestamp,
     ) -> bool {
         if !case.is_holding(self.caller) {
@@ -104,9 +124,11 @@ impl Claim {
         let rules =
             verdict.rule().into_iter().chain(verdict.waivers.iter().map(|waiver| waiver.rule));
         let forget_after = self.config.holds.forget_after.0;
+        let remembered_for = case.remembered_for(verdict);
         let mut has_changed = false;
         for rule in rules.map(Rule::timed_as).filter(|rule| HOLDING_RULES.contains(rule)) {
-            has_changed |= sheet.hold(case.pod, rule.into(), now, forget_after);
+            has_changed |=
+                record.record_refusal(case.pod, rule.into(), now, forget_after, remembered_for);
         }
         has_changed
     }

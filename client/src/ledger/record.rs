@@ -1,12 +1,13 @@
-//! One workload's page of the ledger, as plain data.
+//! One workload's record in the ledger, as plain data.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evictwise_model::{Name, Pod, Timestamp, Uid, Workload};
+use evictwise_rules::Rule;
 use serde::{Deserialize, Serialize};
 
-/// Together these keep a sheet within the 256 KiB that an object's annotations may take.
+/// Together these keep a record within the 256 KiB that an object's annotations may take.
 const MAX_CLEARED: usize = 2000;
 const MAX_HOLDS: usize = 250;
 
@@ -23,7 +24,7 @@ const CLEARED_FOR: Duration =
 const HOLD_REFRESH: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sheet {
+pub struct LedgerRecord {
     pub(super) workload: Option<Workload>,
     /// The pods whose eviction was allowed, each with the time until which it counts as gone.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -42,11 +43,14 @@ pub struct Hold {
     pub since: Timestamp,
     /// The latest refusal that was written down.
     pub asked: Timestamp,
+    /// It is remembered until then at least, even if nobody asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    until: Option<Timestamp>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{MAX_CLEARED} pods of the workload have been cleared in the last minutes")]
-pub struct SheetFull;
+pub struct RecordFull;
 
 /// Zero if another replica's clock put `earlier` in our future.
 fn elapsed(earlier: Timestamp, now: Timestamp) -> Duration {
@@ -58,12 +62,13 @@ impl Hold {
         elapsed(self.since, now)
     }
 
-    pub fn is_forgotten(&self, now: Timestamp, forget_after: Duration) -> bool {
+    /// Whether its caller has stopped asking.
+    pub fn is_idle(&self, now: Timestamp, forget_after: Duration) -> bool {
         elapsed(self.asked, now) > forget_after
     }
 }
 
-impl Sheet {
+impl LedgerRecord {
     pub fn workload(&self) -> Option<&Workload> {
         self.workload.as_ref()
     }
@@ -83,27 +88,56 @@ impl Sheet {
     /// Time alone removes a cleared pod: another replica's cache may still show it as Ready.
     pub fn expire(&mut self, now: Timestamp, forget_holds_after: Duration) {
         self.cleared.retain(|_, until| *until > now);
-        self.holds.retain(|hold| !hold.is_forgotten(now, forget_holds_after));
+        self.holds.retain(|hold| !hold.is_idle(now, forget_holds_after) || hold.until > Some(now));
+    }
+
+    /// How long ago each rule first refused the pod.
+    pub fn held(&self, pod: &Uid, now: Timestamp) -> Vec<(Rule, Duration)> {
+        let holds = self.holds.iter().filter(|hold| hold.uid == *pod);
+        holds.filter_map(|hold| Some((hold.rule.parse().ok()?, hold.age(now)))).collect()
+    }
+
+    /// Takes over the other record's cleared pods, and tells whether this one lacked any.
+    pub(super) fn keep_cleared_of(&mut self, other: &Self, now: Timestamp) -> bool {
+        let before = self.cleared.len();
+        for (pod, until) in other.cleared.iter().filter(|(_, until)| **until > now) {
+            let expiry = self.cleared.entry(pod.clone()).or_insert(*until);
+            *expiry = (*until).max(*expiry);
+        }
+        self.cleared.len() > before
     }
 
     /// Lists a pod whose eviction is allowed now.
-    pub fn clear(&mut self, pod: &Uid, now: Timestamp) -> Result<(), SheetFull> {
+    pub fn record_allowed(&mut self, pod: &Uid, now: Timestamp) -> Result<(), RecordFull> {
         let until = now.checked_add(CLEARED_FOR).unwrap_or(Timestamp::MAX);
         if self.cleared.len() >= MAX_CLEARED && !self.cleared.contains_key(pod) {
-            return Err(SheetFull);
+            return Err(RecordFull);
         }
         let expiry = self.cleared.entry(pod.clone()).or_insert(until);
         *expiry = until.max(*expiry);
         Ok(())
     }
 
-    /// Notes a refusal, and tells whether that changed the sheet.
-    pub fn hold(&mut self, pod: &Pod, rule: &str, now: Timestamp, forget_after: Duration) -> bool {
+    /// Notes a refusal, and tells whether that changed the record.
+    pub fn record_refusal(
+        &mut self,
+        pod: &Pod,
+        rule: &str,
+        now: Timestamp,
+        forget_after: Duration,
+        remembered_for: Option<Duration>,
+    ) -> bool {
+        // Whole seconds are shorter to write.
+        let until = remembered_for.and_then(|time| {
+            Timestamp::from_second(now.checked_add(time).ok()?.as_second() + 1).ok()
+        });
         let refresh = HOLD_REFRESH.min(forget_after / 4);
         let mut holds = self.holds.iter_mut();
         if let Some(hold) = holds.find(|hold| hold.uid == pod.meta.uid && hold.rule == rule) {
             let is_due = elapsed(hold.asked, now) >= refresh;
-            hold.asked = if is_due { now } else { hold.asked };
+            if is_due {
+                (hold.asked, hold.until) = (now, until);
+            }
             return is_due;
         }
         if self.holds.len() >= MAX_HOLDS {
@@ -113,7 +147,7 @@ impl Sheet {
             self.holds.remove(quiet);
         }
         let (uid, pod) = (pod.meta.uid.clone(), pod.meta.name.clone());
-        self.holds.push(Hold { uid, pod, rule: rule.into(), since: now, asked: now });
+        self.holds.push(Hold { uid, pod, rule: rule.into(), since: now, asked: now, until });
         true
     }
 }
@@ -130,8 +164,11 @@ mod tests {
         Timestamp::from_second(second).unwrap()
     }
 
-    fn sheet() -> Sheet {
-        Sheet { workload: Some(Workload::new(Kind::Deployment, "shop", "web")), ..Sheet::default() }
+    fn record() -> LedgerRecord {
+        LedgerRecord {
+            workload: Some(Workload::new(Kind::Deployment, "shop", "web")),
+            ..LedgerRecord::default()
+        }
     }
 
     fn pod(number: usize) -> Pod {
@@ -142,37 +179,49 @@ mod tests {
 
     #[test]
     fn a_cleared_pod_stays_for_two_minutes_after_its_latest_clearing() {
-        let mut sheet = sheet();
-        sheet.clear(&"a".into(), at(200)).unwrap();
-        sheet.clear(&"a".into(), at(100)).unwrap();
-        sheet.expire(at(319), FORGET);
-        assert_eq!(sheet.cleared().count(), 1);
-        sheet.expire(at(320), FORGET);
-        assert!(sheet.is_empty());
+        let mut record = record();
+        record.record_allowed(&"a".into(), at(200)).unwrap();
+        record.record_allowed(&"a".into(), at(100)).unwrap();
+        record.expire(at(319), FORGET);
+        assert_eq!(record.cleared().count(), 1);
+        record.expire(at(320), FORGET);
+        assert!(record.is_empty());
     }
 
     #[test]
     fn a_hold_is_timed_from_the_first_refusal_and_written_once_a_minute() {
-        let mut sheet = sheet();
-        let written =
-            [0, 5, 59, 60, 61].map(|second| sheet.hold(&pod(1), "SameNode", at(second), FORGET));
+        let mut record = record();
+        let written = [0, 5, 59, 60, 61]
+            .map(|second| record.record_refusal(&pod(1), "SameNode", at(second), FORGET, None));
         assert_eq!(written, [true, false, false, true, false]);
-        sheet.expire(at(660), FORGET);
-        assert_eq!(sheet.holds()[0].age(at(660)), Duration::from_secs(660));
-        sheet.expire(at(661), FORGET);
-        assert!(sheet.is_empty());
+        record.expire(at(660), FORGET);
+        assert_eq!(record.holds()[0].age(at(660)), Duration::from_secs(660));
+        record.expire(at(661), FORGET);
+        assert!(record.is_empty());
     }
 
     #[test]
-    fn a_full_sheet_fits_in_an_annotation() {
+    fn a_timed_hold_outlasts_a_pause_of_its_caller() {
+        let mut record = record();
+        record.record_refusal(&pod(1), "MinReplicas", at(0), FORGET, Some(FORGET * 4));
+        record.expire(at(2400), FORGET);
+        assert_eq!(record.held(&pod(1).meta.uid, at(2400)), [(Rule::MinReplicas, FORGET * 4)]);
+        record.expire(at(2401), FORGET);
+        assert!(record.is_empty());
+    }
+
+    #[test]
+    fn a_full_record_fits_in_an_annotation() {
         let now = at(1_800_000_000) + Duration::from_nanos(123_456_789);
-        let mut sheet = sheet();
+        let mut record = record();
         for number in 0..MAX_CLEARED {
-            sheet.clear(&pod(number).meta.uid, now).unwrap();
-            assert_eq!(sheet.hold(&pod(number), "MinReplicas", now, FORGET), number < MAX_HOLDS);
+            record.record_allowed(&pod(number).meta.uid, now).unwrap();
+            let is_noted =
+                record.record_refusal(&pod(number), "MinReplicas", now, FORGET, Some(FORGET));
+            assert_eq!(is_noted, number < MAX_HOLDS);
         }
-        assert_eq!(sheet.clear(&"another".into(), now), Err(SheetFull));
-        assert!(serde_json::to_string(&sheet).unwrap().len() < 250 << 10);
-        assert!(sheet.hold(&pod(MAX_HOLDS), "MinReplicas", now + FORGET, FORGET));
+        assert_eq!(record.record_allowed(&"another".into(), now), Err(RecordFull));
+        assert!(serde_json::to_string(&record).unwrap().len() < 250 << 10);
+        assert!(record.record_refusal(&pod(MAX_HOLDS), "MinReplicas", now + FORGET, FORGET, None));
     }
 }

@@ -4,42 +4,43 @@ use std::fmt;
 use std::time::Duration;
 
 use evictwise_model::{
-    Cluster, ContainerState, Controller, Kind, Name, Pod, Rollout, Timestamp, Uid, Workload,
+    Cluster, Controller, Kind, Name, Pod, Rollout, Timestamp, Uid, Workload,
     well_known::TEMPLATE_HASH,
 };
 
-use super::{Attempt, State, UnreadableState, after, is_marked};
+use super::{ActiveSurge, Replacement, State, UnreadableState, Waiting, after, is_marked};
 use crate::availability::rollout_allowance;
 use crate::{Availability, BudgetBlock};
 
-/// Time enough, after the deadline, for whatever ends by itself.
+/// A surge that is still in flight this long after its deadline will not end by itself.
 const STUCK_AFTER: Duration = Duration::from_secs(300);
 
-/// A pod that has been released from its ReplicaSet, and is not tidily back yet.
+/// A pod that has been released from its ReplicaSet, and still has the marker.
 #[derive(Clone, Debug)]
 pub struct Surge<'a> {
     cluster: &'a Cluster,
     pub pod: &'a Pod,
-    pub attempt: Attempt,
+    pub active: ActiveSurge,
     pub workload: Workload,
     /// The workload's own object.
     pub(crate) owner: Option<&'a Controller>,
-    /// The ReplicaSet that would adopt the pod.
-    home: Option<&'a Controller>,
+    /// The ReplicaSet that would take the pod back.
+    pub replica_set: Option<&'a Controller>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Action {
     Wait(Wait),
-    /// Evict the pod.
-    Finish,
-    /// Give the pod its label back and clear its owner. Its ReplicaSet then deletes `surplus`.
-    Withdraw {
-        reason: Reason,
+    /// The ReplicaSet has made a replacement, so it is not about to delete the released pod.
+    RemoveFinalizer,
+    Evict,
+    /// Give the pod its label and its owner back. Its ReplicaSet then deletes `surplus`.
+    GiveBack {
+        reason: GiveBackReason,
         surplus: Vec<Uid>,
     },
-    /// The ReplicaSet has the pod back: take the marker off.
-    Tidy,
+    /// The ReplicaSet has adopted the pod, which the first release of the guard leaves to it.
+    RemoveMarker,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
@@ -48,7 +49,7 @@ pub enum Wait {
     Replacement,
     /// With two Ready pods, the ReplicaSet could delete either.
     #[strum(to_string = "its replacement is Ready, but cannot be counted on yet")]
-    Maturing,
+    MinReadySeconds,
     #[strum(to_string = "{0}")]
     Budget(BudgetBlock),
     #[strum(to_string = "its eviction has been allowed, and may yet happen")]
@@ -57,16 +58,15 @@ pub enum Wait {
     Adoption,
     /// The garbage collector either deletes the pod or orphans it.
     #[strum(to_string = "its Deployment is being deleted")]
-    Collection,
+    GarbageCollection,
     #[strum(to_string = "it has no available replacement, and its ReplicaSet would not keep it")]
     Rollout,
 }
 
-/// Why a surge is withdrawn.
+/// Why a pod is given back to its ReplicaSet.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reason {
-    /// With what became of the replacement.
-    Deadline(String),
+pub enum GiveBackReason {
+    Deadline(Replacement),
     /// With the ReplicaSet's own words.
     NotCreated(Name),
     Requested,
@@ -75,17 +75,19 @@ pub enum Reason {
     Recreate,
 }
 
-impl Reason {
+impl GiveBackReason {
     /// Whether the surge itself went wrong, rather than being overtaken.
     pub fn is_failure(&self) -> bool {
         matches!(self, Self::Deadline(_) | Self::NotCreated(_))
     }
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for GiveBackReason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Deadline(what) => write!(f, "at the deadline, {what}"),
+            Self::Deadline(replacement) => {
+                write!(f, "at the deadline, {}", replacement.describe("was"))
+            }
             Self::NotCreated(why) => write!(f, "no replacement could be created: {why:.400}"),
             Self::Requested => f.write_str("someone ran evictwise undo-surges"),
             Self::Unwanted => f.write_str("the Deployment wants no such pod any more"),
@@ -99,59 +101,80 @@ impl<'a> Surge<'a> {
     /// None for a pod without the marker.
     pub fn of(cluster: &'a Cluster, pod: &'a Pod) -> Option<Result<Self, UnreadableState>> {
         is_marked(pod).then(|| {
-            let attempt = State::of(pod)?.attempt.ok_or(UnreadableState::Damaged)?;
+            let active = State::of(pod)?.active.ok_or(UnreadableState::Damaged)?;
             let namespace = &pod.meta.namespace;
-            let labels = pod.meta.labels.with(TEMPLATE_HASH, &attempt.template_hash);
-            let home = (cluster.controller(Kind::ReplicaSet, namespace, &attempt.replica_set))
-                .filter(|set| !set.meta.terminating && set.selector.matches(&labels));
-            let workload = cluster.workload_of(pod).unwrap_or_else(|| match home {
+            let labels = pod.meta.labels.with(TEMPLATE_HASH, &active.template_hash);
+            let replica_set =
+                (cluster.controller(Kind::ReplicaSet, namespace, &active.replica_set))
+                    .filter(|set| !set.meta.terminating && set.selector.matches(&labels));
+            let workload = cluster.workload_of(pod).unwrap_or_else(|| match replica_set {
                 Some(set) if set.meta.controller().is_none() => {
                     Workload::new(Kind::ReplicaSet, namespace, &set.meta.name)
                 }
-                _ => Workload::new(Kind::Deployment, namespace, &attempt.deployment),
+                _ => Workload::new(Kind::Deployment, namespace, &active.deployment),
             });
-            Ok(Self { cluster, pod, attempt, owner: cluster.workload(&workload), workload, home })
+            Ok(Self {
+                cluster,
+                pod,
+                active,
+                owner: cluster.workload(&workload),
+                workload,
+                replica_set,
+            })
         })
     }
 
     /// `cleared` are the workload's pods whose eviction has been allowed. With `hurry`, the surge
     /// ends as soon as it safely can.
-    pub fn next_step(&self, cleared: &[Uid], now: Timestamp, hurry: bool) -> Step {
+    pub fn next_action(&self, cleared: &[Uid], now: Timestamp, hurry: bool) -> Action {
         let controller = self.pod.meta.controller();
         if self.is_adopted() {
-            return Step::Tidy;
+            return Action::RemoveMarker;
+        } else if self.pod.meta.has_surge_finalizer
+            && self.replacements().len() >= self.active.replicas as usize
+        {
+            return Action::RemoveFinalizer;
         } else if self.pod.is_finished() {
-            return Step::Finish;
+            return Action::Evict;
         } else if self.awaits_adoption() {
-            return Step::Wait(Wait::Adoption);
+            return Action::Wait(Wait::Adoption);
         } else if controller.is_some()
             && self.cluster.controller_of(self.pod).is_none_or(|owner| owner.meta.terminating)
         {
-            return Step::Wait(Wait::Collection);
+            return Action::Wait(Wait::GarbageCollection);
         }
-        let finish = || {
+        let evict = || {
             let block = BudgetBlock::of(self.cluster, self.pod);
-            block.map_or(Step::Finish, |block| Step::Wait(Wait::Budget(block)))
+            block.map_or(Action::Evict, |block| Action::Wait(Wait::Budget(block)))
         };
         if self.is_unwanted() {
             // Its ReplicaSet deletes it as in any scale-down, which no budget holds up.
-            let withdraw = |_| Step::Withdraw { reason: Reason::Unwanted, surplus: Vec::new() };
-            return self.home.map_or_else(finish, withdraw);
+            let give_back =
+                |_| Action::GiveBack { reason: GiveBackReason::Unwanted, surplus: Vec::new() };
+            return self.replica_set.map_or_else(evict, give_back);
         }
         if self.available(cleared, now) >= self.needed() {
-            return finish();
+            return evict();
         }
-        match self.reason_to_withdraw(now, hurry) {
-            Some(reason) => self.withdraw(reason, cleared),
-            None => Step::Wait(Wait::Replacement),
+        match self.reason_to_give_back(now, hurry) {
+            Some(reason) => self.give_back(reason, cleared),
+            None => Action::Wait(Wait::Replacement),
         }
     }
 
     /// Whether it will take a person to end it.
-    pub fn is_stuck(&self, step: &Step, now: Timestamp) -> bool {
-        match step {
-            Step::Wait(Wait::Rollout | Wait::Budget(_)) => now >= self.attempt.deadline,
-            _ => now >= after(self.attempt.deadline, STUCK_AFTER + self.min_ready()),
+    pub fn is_stuck(&self, action: &Action, now: Timestamp) -> bool {
+        match action {
+            Action::Wait(Wait::Rollout | Wait::Budget(_)) => now >= self.active.deadline,
+            _ => now >= after(self.active.deadline, STUCK_AFTER + self.min_ready()),
+        }
+    }
+
+    pub(crate) fn waiting(&self) -> Waiting {
+        Waiting {
+            replacement: Replacement::among(&self.replacements()),
+            deadline: self.active.deadline,
+            delete_options: self.active.delete_options.clone(),
         }
     }
 
@@ -161,27 +184,29 @@ impl<'a> Surge<'a> {
 
     pub(crate) fn awaits_adoption(&self) -> bool {
         let meta = &self.pod.meta;
-        meta.controller().is_none() && meta.labels.contains(TEMPLATE_HASH) && self.home.is_some()
+        meta.controller().is_none()
+            && meta.labels.contains(TEMPLATE_HASH)
+            && self.replica_set.is_some()
     }
 
     /// The available pods that make up for this one.
     pub(crate) fn needed(&self) -> u32 {
-        self.owner.map_or(self.attempt.replicas, |owner| owner.replicas.min(self.attempt.replicas))
+        self.owner.map_or(self.active.replicas, |owner| owner.replicas.min(self.active.replicas))
     }
 
     /// The other pods that have been Ready for `minReadySeconds` and are not about to go.
     pub(crate) fn available(&self, cleared: &[Uid], now: Timestamp) -> u32 {
         let min_ready = self.min_ready();
         // The time is cut to the second, and must not be taken for earlier than it was.
-        let is_mature = |pod: &Pod| {
+        let is_available = |pod: &Pod| {
             let margin = min_ready + Duration::from_secs(1);
             min_ready.is_zero()
                 || pod.ready_since().is_some_and(|since| after(since, margin) <= now)
         };
         let pods = self.cluster.pods_of(&self.workload);
-        let unproven = pods.iter().filter(|pod| !is_mature(pod) || is_marked(pod));
+        let unavailable = pods.iter().filter(|pod| !is_available(pod) || is_marked(pod));
         let discounted: Vec<Uid> =
-            unproven.map(|pod| &pod.meta.uid).chain(cleared).cloned().collect();
+            unavailable.map(|pod| &pod.meta.uid).chain(cleared).cloned().collect();
         let mut absent = self.pod.clone();
         absent.meta.terminating = true;
         Availability::count(self.cluster, &self.workload, self.owner, &absent, &discounted, |_| {
@@ -198,7 +223,7 @@ impl<'a> Surge<'a> {
         self.owner.is_none_or(|owner| {
             // Under Recreate, the old version has to stop before the new one starts.
             let is_superseded = owner.rollout == Rollout::Recreate
-                && self.home.is_some_and(|set| set.replicas == 0);
+                && self.replica_set.is_some_and(|set| set.replicas == 0);
             owner.replicas == 0 || is_superseded
         })
     }
@@ -208,61 +233,47 @@ impl<'a> Surge<'a> {
         let pods = self.cluster.pods_of(&self.workload).into_iter().map(|each| each.pod);
         pods.filter(|pod| {
             let owner = pod.meta.controller();
-            pod.is_active() && owner.is_some_and(|owner| owner.name == self.attempt.replica_set)
+            pod.is_active() && owner.is_some_and(|owner| owner.name == self.active.replica_set)
         })
         .collect()
     }
 
-    fn reason_to_withdraw(&self, now: Timestamp, hurry: bool) -> Option<Reason> {
+    fn reason_to_give_back(&self, now: Timestamp, hurry: bool) -> Option<GiveBackReason> {
         let replacements = self.replacements();
-        let short_of_pods = self.home.filter(|set| replacements.len() < set.replicas as usize);
+        let short_of_pods =
+            self.replica_set.filter(|set| replacements.len() < set.replicas as usize);
         if self.pod.meta.controller().is_none() {
-            Some(Reason::Orphaned)
+            Some(GiveBackReason::Orphaned)
         } else if self.owner.is_some_and(|owner| owner.rollout == Rollout::Recreate) {
-            Some(Reason::Recreate)
+            Some(GiveBackReason::Recreate)
         } else if let Some(why) = short_of_pods.and_then(|set| set.status.replica_failure.clone()) {
-            Some(Reason::NotCreated(why))
-        } else if now >= self.attempt.deadline {
-            let unready = replacements.into_iter().filter(|pod| !pod.is_ready());
-            Some(Reason::Deadline(plight(unready.min_by_key(|pod| &pod.meta.name))))
+            Some(GiveBackReason::NotCreated(why))
+        } else if now >= self.active.deadline {
+            Some(GiveBackReason::Deadline(Replacement::among(&replacements)))
         } else {
-            hurry.then_some(Reason::Requested)
+            hurry.then_some(GiveBackReason::Requested)
         }
     }
 
     /// Only where the ReplicaSet will keep the pod, and delete an unready one instead.
-    fn withdraw(&self, reason: Reason, cleared: &[Uid]) -> Step {
+    fn give_back(&self, reason: GiveBackReason, cleared: &[Uid]) -> Action {
         let replacements = self.replacements();
         let may_shrink = self.owner.is_some_and(|owner| {
             owner.is_unobserved() || rollout_allowance(self.cluster, &self.workload, owner) > 0
         });
-        let Some(home) = self.home.filter(|set| set.replicas > 0 && !may_shrink) else {
-            return Step::Wait(Wait::Rollout);
+        let Some(replica_set) = self.replica_set.filter(|set| set.replicas > 0 && !may_shrink)
+        else {
+            return Action::Wait(Wait::Rollout);
         };
         let (ready, unready): (Vec<&Pod>, Vec<&Pod>) =
             replacements.into_iter().partition(|pod| pod.is_ready());
-        if ready.len() >= home.replicas as usize {
-            Step::Wait(Wait::Maturing)
+        if ready.len() >= replica_set.replicas as usize {
+            Action::Wait(Wait::MinReadySeconds)
         } else if cleared.contains(&self.pod.meta.uid) {
-            Step::Wait(Wait::Eviction)
+            Action::Wait(Wait::Eviction)
         } else {
             let surplus = unready.iter().map(|pod| pod.meta.uid.clone()).collect();
-            Step::Withdraw { reason, surplus }
+            Action::GiveBack { reason, surplus }
         }
-    }
-}
-
-fn plight(replacement: Option<&Pod>) -> String {
-    let Some(pod) = replacement else { return "there was no replacement".to_owned() };
-    let waiting =
-        pod.status.detail.containers.iter().find_map(|container| match &container.state {
-            ContainerState::Waiting { reason } if !reason.is_empty() => Some(reason),
-            _ => None,
-        });
-    let name = &pod.meta.name;
-    match (&pod.node_name, waiting) {
-        (None, _) => format!("replacement {name} had no node"),
-        (Some(node), Some(reason)) => format!("replacement {name} on node {node} was in {reason}"),
-        (Some(node), None) => format!("replacement {name} on node {node} was not Ready"),
     }
 }

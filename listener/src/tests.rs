@@ -1,17 +1,17 @@
 use std::path::PathBuf;
 
 use axum::routing::{get, post};
+use evictwise_certs::{Error, Issued, issue};
 use jiff::Timestamp;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Notify;
 use tokio_rustls::{TlsConnector, client};
 
 use super::*;
-use crate::identity::certificates;
-use crate::issue::{Issued, issue};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -65,7 +65,7 @@ impl Client {
         identity: Option<(&str, &Authority)>,
     ) -> io::Result<Self> {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates(trusted.authority.as_bytes()).unwrap());
+        roots.add(CertificateDer::from_pem_slice(trusted.authority.as_bytes()).unwrap()).unwrap();
         let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap()

@@ -1,33 +1,36 @@
-//! A turn in a surge as one value, from which its Event, audit record and metric derive.
+//! A change in a surge as one value, from which its Event, audit record and metric derive.
 
 use evictwise_client::{Event, Subject};
-use evictwise_model::{Kind, Meta, Name, Timestamp, Workload};
-use evictwise_rules::surge::{Reason, Slot, Surge};
+use evictwise_model::{Kind, Meta, Name, Timestamp};
+use evictwise_rules::surge::{GiveBackReason, Slot, Surge};
 use serde::Serialize;
-
-use crate::Guard;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Turn {
+pub enum SurgeEventKind {
     Started,
     Completed,
     /// The old pod went before the workload had another Ready one.
     Interrupted,
-    /// Withdrawn, because something overtook it.
+    /// Given back, because something overtook it.
     Cancelled,
-    /// Withdrawn, because no replacement became Ready.
+    /// Given back, because no replacement became Ready.
     Failed,
     Stuck,
+}
+
+impl SurgeEventKind {
+    pub const ENDS: [Self; 4] = [Self::Completed, Self::Interrupted, Self::Cancelled, Self::Failed];
 }
 
 /// Serializes as a line of the audit stream.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "record", rename = "surge")]
-pub struct Story {
+pub struct SurgeEvent {
     time: Timestamp,
-    event: Turn,
+    #[serde(rename = "event")]
+    pub kind: SurgeEventKind,
     namespace: Name,
     pod: Name,
     workload: String,
@@ -37,29 +40,29 @@ pub struct Story {
     subject: Subject,
 }
 
-impl Story {
-    pub fn of_slot(slot: &Slot, event: Turn, message: String) -> Self {
+impl SurgeEvent {
+    pub fn of_slot(slot: &Slot, kind: SurgeEventKind, message: String) -> Self {
         let (namespace, name) = (slot.namespace.clone(), slot.deployment.clone());
         let deployment =
             Meta { namespace, name, uid: slot.deployment_uid.clone(), ..Meta::default() };
         Self {
             time: Timestamp::now(),
-            event,
+            kind,
             namespace: slot.namespace.clone(),
             pod: slot.pod.clone(),
-            workload: workload_of(slot).to_string(),
+            workload: slot.workload().to_string(),
             node: Some(slot.node.clone()),
             message,
             subject: Subject::new(Kind::Deployment, &deployment),
         }
     }
 
-    pub fn of_surge(surge: &Surge, event: Turn, message: String) -> Self {
+    pub fn of_surge(surge: &Surge, kind: SurgeEventKind, message: String) -> Self {
         let meta = &surge.pod.meta;
         let owner = meta.controller().map(|owner| Subject::owner(&meta.namespace, owner));
         Self {
             time: Timestamp::now(),
-            event,
+            kind,
             namespace: meta.namespace.clone(),
             pod: meta.name.clone(),
             workload: surge.workload.to_string(),
@@ -69,24 +72,25 @@ impl Story {
         }
     }
 
-    pub fn withdrawn(surge: &Surge, reason: &Reason) -> Self {
-        let (pod, replica_set) = (&surge.pod.meta.name, &surge.attempt.replica_set);
-        let turn = if reason.is_failure() { Turn::Failed } else { Turn::Cancelled };
+    pub fn given_back(surge: &Surge, reason: &GiveBackReason) -> Self {
+        let (pod, replica_set) = (&surge.pod.meta.name, &surge.active.replica_set);
+        let kind =
+            if reason.is_failure() { SurgeEventKind::Failed } else { SurgeEventKind::Cancelled };
         Self::of_surge(
             surge,
-            turn,
+            kind,
             format!("Gave {pod} back to ReplicaSet {replica_set}: {reason}."),
         )
     }
 
-    pub fn event(&self) -> Event {
-        let (reason, warning) = match self.event {
-            Turn::Started => ("SurgeStarted", false),
-            Turn::Completed => ("SurgeCompleted", false),
-            Turn::Cancelled => ("SurgeCancelled", false),
-            Turn::Interrupted => ("SurgeInterrupted", true),
-            Turn::Failed => ("SurgeFailed", true),
-            Turn::Stuck => ("SurgeStuck", true),
+    pub fn to_event(&self) -> Event {
+        let (reason, warning) = match self.kind {
+            SurgeEventKind::Started => ("SurgeStarted", false),
+            SurgeEventKind::Completed => ("SurgeCompleted", false),
+            SurgeEventKind::Cancelled => ("SurgeCancelled", false),
+            SurgeEventKind::Interrupted => ("SurgeInterrupted", true),
+            SurgeEventKind::Failed => ("SurgeFailed", true),
+            SurgeEventKind::Stuck => ("SurgeStuck", true),
         };
         Event {
             subject: self.subject.clone(),
@@ -95,19 +99,5 @@ impl Story {
             action: "Surge".to_owned(),
             note: self.message.clone(),
         }
-    }
-}
-
-pub fn workload_of(slot: &Slot) -> Workload {
-    Workload::new(Kind::Deployment, &slot.namespace, &slot.deployment)
-}
-
-impl Guard {
-    pub(super) fn tell(&self, story: &Story) {
-        if !self.audit.write(story) {
-            self.metrics.audit_dropped.inc();
-        }
-        self.surges.metrics.count(story.event);
-        self.events.publish(story.event());
     }
 }

@@ -59,29 +59,29 @@ impl Pool {
         Self(Arc::new(Mutex::new(Classes { limit, clock: 0, unproven, proven })))
     }
 
-    pub fn admit(&self, peer: IpAddr) -> Seat {
+    pub fn admit(&self, peer: IpAddr) -> PoolEntry {
         let classes = &mut *self.0.lock();
         classes.clock += 1;
         let (id, displaced) = (classes.clock, CancellationToken::new());
         let member = Member { peer, last_used: id, displaced: displaced.clone() };
         classes.unproven.insert(id, member, classes.limit);
-        Seat { pool: self.clone(), id, displaced }
+        PoolEntry { pool: self.clone(), id, displaced }
     }
 
     /// Frees a file descriptor when the process has run out of them.
-    pub fn shed(&self) {
+    pub fn close_one_unproven(&self) {
         self.0.lock().unproven.displace_one();
     }
 }
 
 /// One connection's place in the pool, given up on drop.
-pub(super) struct Seat {
+pub(super) struct PoolEntry {
     pool: Pool,
     id: u64,
     displaced: CancellationToken,
 }
 
-impl Seat {
+impl PoolEntry {
     pub fn record_success(&self) {
         let classes = &mut *self.pool.0.lock();
         classes.clock += 1;
@@ -99,7 +99,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for PoolEntry {
     fn drop(&mut self) {
         let mut classes = self.pool.0.lock();
         classes.unproven.0.remove(&self.id);
@@ -115,8 +115,8 @@ mod tests {
         IpAddr::from([127, 0, 0, last])
     }
 
-    fn displaced(seats: &[&Seat]) -> Vec<bool> {
-        seats.iter().map(|seat| seat.displaced.is_cancelled()).collect()
+    fn displaced(entries: &[&PoolEntry]) -> Vec<bool> {
+        entries.iter().map(|entry| entry.displaced.is_cancelled()).collect()
     }
 
     #[test]
@@ -140,8 +140,8 @@ mod tests {
     fn the_proven_connection_that_idled_longest_goes_first() {
         let pool = Pool::new(2);
         let [busy, idle] = [1, 1].map(|last| pool.admit(peer(last)));
-        for seat in [&busy, &idle, &busy] {
-            seat.record_success();
+        for entry in [&busy, &idle, &busy] {
+            entry.record_success();
         }
         let new = pool.admit(peer(1));
         new.record_success();

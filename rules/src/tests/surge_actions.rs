@@ -1,10 +1,13 @@
 //! Surges in flight: the next step, and the verdict on the released pod.
 
-use evictwise_model::{Meta, Pod, well_known::TEMPLATE_HASH};
+use evictwise_model::{
+    Meta, Pod,
+    well_known::{SURGE_FINALIZER, TEMPLATE_HASH},
+};
 
 use super::surge::{at, lone, one};
 use super::*;
-use crate::surge::{MARKER, STATE, State, Step, Surge, UnreadableState};
+use crate::surge::{Action, MARKER, STATE, State, Surge, UnreadableState, has_lost_marker};
 
 const DEADLINE: u64 = 600;
 const HELD: &str = "refused Surging";
@@ -25,7 +28,7 @@ fn in_flight(deployment: Object) -> Scene {
     scene.edit("Pod", "web-0", release).with(new)
 }
 
-fn waiting() -> Scene {
+pub(super) fn waiting() -> Scene {
     in_flight(one())
 }
 
@@ -60,15 +63,15 @@ impl Scene {
     fn step(&self, second: u64, hurry: bool) -> String {
         self.examine("web-0", |case, history| {
             let surge = Surge::of(case.cluster, case.pod).unwrap().unwrap();
-            let step = surge.next_step(history.cleared, at(second), hurry);
+            let step = surge.next_action(history.cleared, at(second), hurry);
             let stuck = if surge.is_stuck(&step, at(second)) { ", stuck" } else { "" };
             let word = |text: String| text.split('(').next().unwrap().to_owned();
             match step {
-                Step::Wait(wait) => format!("wait {}{stuck}", word(format!("{wait:?}"))),
-                Step::Withdraw { reason, .. } => {
-                    format!("withdraw {}{stuck}", word(format!("{reason:?}")))
+                Action::Wait(wait) => format!("wait {}{stuck}", word(format!("{wait:?}"))),
+                Action::GiveBack { reason, .. } => {
+                    format!("give back {}{stuck}", word(format!("{reason:?}")))
                 }
-                other => format!("{other:?}{stuck}").to_lowercase(),
+                other => format!("{other:?}{stuck}"),
             }
         })
     }
@@ -97,22 +100,22 @@ fn the_old_pod_goes_once_its_replacement_is_available() {
     };
     check([
         ("not Ready", waiting(), 5, "wait Replacement", HELD),
-        ("Ready", ready(), 0, "finish", ALLOWED),
+        ("Ready", ready(), 0, "Evict", ALLOWED),
         ("Ready, but being evicted", ready().cleared(&["web-1"]), 0, "wait Replacement", HELD),
         ("Ready for too short", slow().ready_since(10), 40, "wait Replacement", HELD),
-        ("Ready for long enough", slow().ready_since(10), 41, "finish", ALLOWED),
+        ("Ready for long enough", slow().ready_since(10), 41, "Evict", ALLOWED),
         (
             "under a floor that it cannot reach",
             ready().config("defaults: {minReplicas: 5}"),
             0,
-            "finish",
+            "Evict",
             ALLOWED,
         ),
         (
             "scaled up meanwhile",
             ready().set("Deployment", "/spec/replicas", 3),
             0,
-            "finish",
+            "Evict",
             ALLOWED,
         ),
         ("a budget says no", blocked(), 0, "wait Budget", "refused DisruptionBudget"),
@@ -169,11 +172,11 @@ fn a_surge_is_withdrawn_only_where_the_replica_set_would_keep_the_old_pod() {
     let eager = rolling().set("Deployment", "/spec/strategy/rollingUpdate/maxUnavailable", 1);
     check([
         ("before the deadline", waiting(), DEADLINE - 1, "wait Replacement", HELD),
-        ("at the deadline", waiting(), DEADLINE, "withdraw Deadline", HELD),
-        ("long after it", waiting(), DEADLINE + 300, "withdraw Deadline, stuck", HELD),
-        ("no pod can be made", failing().without("Pod", "web-1"), 1, "withdraw NotCreated", HELD),
+        ("at the deadline", waiting(), DEADLINE, "give back Deadline", HELD),
+        ("long after it", waiting(), DEADLINE + 300, "give back Deadline, stuck", HELD),
+        ("no pod can be made", failing().without("Pod", "web-1"), 1, "give back NotCreated", HELD),
         ("one was made after all", failing(), 1, "wait Replacement", HELD),
-        ("the replacement is Ready", maturing, DEADLINE, "wait Maturing", HELD),
+        ("the replacement is Ready", maturing, DEADLINE, "wait MinReadySeconds", HELD),
         (
             "its eviction was allowed",
             waiting().cleared(&["web-0"]),
@@ -181,7 +184,7 @@ fn a_surge_is_withdrawn_only_where_the_replica_set_would_keep_the_old_pod() {
             "wait Eviction",
             HELD,
         ),
-        ("a rollout that keeps it", rolling(), DEADLINE, "withdraw Deadline", HELD),
+        ("a rollout that keeps it", rolling(), DEADLINE, "give back Deadline", HELD),
         ("a rollout that will not", eager, DEADLINE, "wait Rollout, stuck", HELD),
         (
             "one that did not",
@@ -201,12 +204,12 @@ fn a_surge_is_withdrawn_only_where_the_replica_set_would_keep_the_old_pod() {
             "a new one of that name",
             waiting().set("ReplicaSet", "/metadata/uid", "new"),
             DEADLINE,
-            "withdraw Deadline",
+            "give back Deadline",
             HELD,
         ),
     ]);
-    assert_eq!(waiting().step(0, true), "withdraw Requested");
-    assert_eq!(waiting().ready_since(0).step(0, true), "finish");
+    assert_eq!(waiting().step(0, true), "give back Requested");
+    assert_eq!(waiting().ready_since(0).step(0, true), "Evict");
 }
 
 #[test]
@@ -220,34 +223,56 @@ fn a_surge_that_has_been_overtaken_ends_at_once() {
             .disowned("Pod", "web-0")
     };
     check([
-        ("scaled to zero", zero(), 0, "withdraw Unwanted", ALLOWED),
-        ("with no ReplicaSet", zero().without("ReplicaSet", "web"), 0, "finish", ALLOWED),
-        ("Recreate", recreate(), 0, "withdraw Recreate", HELD),
-        ("Recreate, too late", recreate().ready_since(0), 0, "finish", ALLOWED),
+        ("scaled to zero", zero(), 0, "give back Unwanted", ALLOWED),
+        ("with no ReplicaSet", zero().without("ReplicaSet", "web"), 0, "Evict", ALLOWED),
+        ("Recreate", recreate(), 0, "give back Recreate", HELD),
+        ("Recreate, too late", recreate().ready_since(0), 0, "Evict", ALLOWED),
         (
             "a Recreate rollout",
             recreate().set("ReplicaSet", "/spec/replicas", 0),
             0,
-            "withdraw Unwanted",
+            "give back Unwanted",
             HELD,
         ),
         (
             "being deleted",
             waiting().set("Deployment", "/metadata/deletionTimestamp", json!(at(0))),
             0,
-            "wait Collection",
+            "wait GarbageCollection",
             ALLOWED,
         ),
-        ("orphaned", orphaned(), 0, "withdraw Orphaned", HELD),
-        ("orphaned, too late", orphaned().ready_since(0), 0, "finish", ALLOWED),
+        ("orphaned", orphaned(), 0, "give back Orphaned", HELD),
+        ("orphaned, too late", orphaned().ready_since(0), 0, "Evict", ALLOWED),
         (
             "the old pod failed",
             waiting().edit("Pod", "web-0", |pod| pod.set("/status/phase", "Failed")),
             0,
-            "finish",
+            "Evict",
             ALLOWED,
         ),
     ]);
+}
+
+#[test]
+fn the_finalizer_stays_until_the_replica_set_has_made_a_replacement() {
+    let kept = || {
+        let finalizers = json!(["example.com/other", SURGE_FINALIZER]);
+        waiting().edit("Pod", "web-0", |pod| pod.set("/metadata/finalizers", finalizers.clone()))
+    };
+    check([
+        ("none yet", kept().without("Pod", "web-1"), 0, "wait Replacement", HELD),
+        ("made", kept(), 0, "RemoveFinalizer", HELD),
+        ("even if it is Ready already", kept().ready_since(0), 0, "RemoveFinalizer", ALLOWED),
+    ]);
+}
+
+#[test]
+fn only_a_released_pod_can_have_lost_its_marker() {
+    let has_lost_it = |scene: Scene| scene.examine("web-0", |case, _| has_lost_marker(case.pod));
+    let unmarked = || waiting().edit("Pod", "web-0", |pod| pod.set("/metadata/labels", json!({})));
+    assert!(has_lost_it(unmarked()));
+    assert!(!has_lost_it(waiting()));
+    assert!(!has_lost_it(unmarked().disowned("Pod", "web-0")), "a copy made for debugging");
 }
 
 #[test]
@@ -261,7 +286,7 @@ fn a_pod_on_its_way_back_stays_guarded() {
             "wait Adoption",
             HELD,
         ),
-        ("adopted", waiting().given_back(true), 0, "tidy", "WorkloadBusy"),
+        ("adopted", waiting().given_back(true), 0, "RemoveMarker", "WorkloadBusy"),
     ]);
 }
 
@@ -273,7 +298,7 @@ fn version_1_of_the_annotation_opens_and_no_other() {
     };
     let text = r#"{"version":1,"attempt":{"deployment":"web","replicaSet":"web-5d4f","templateHash":"5d4f","replicas":1,"deadline":"2025-06-01T00:10:00Z"},"setback":{"count":2,"retryAt":"2025-06-01T00:00:00Z","why":"it failed"}}"#;
     let state = open(text).unwrap();
-    assert_eq!(state.attempt.as_ref().unwrap().deadline, at(DEADLINE));
+    assert_eq!(state.active.as_ref().unwrap().deadline, at(DEADLINE));
     assert_eq!(state.to_text().unwrap(), text);
     assert_eq!(open(r#"{"version":2,"attempt":7}"#), Err(UnreadableState::Version(2)));
     for damaged in ["", "{}", r#"{"version":1,"attempt":7}"#] {

@@ -14,6 +14,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use evictwise_certs::{ClientCheck, ServingCertificate, provider};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -28,9 +29,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
-use self::pool::{Pool, Seat};
-use crate::identity::provider;
-use crate::{ClientCheck, Error, ServingCertificate};
+use self::pool::{Pool, PoolEntry};
 
 /// For unproven connections, and again for proven ones. Each call in flight needs its own.
 const MAX_CONNECTIONS: usize = 1024;
@@ -43,6 +42,14 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 const MAX_HEADER_BYTES: usize = 32 * 1024;
 const ACCEPT_RETRY: Duration = Duration::from_millis(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Certificate(#[from] evictwise_certs::Error),
+}
 
 /// A bound port that is ready to serve.
 pub struct TlsListener {
@@ -100,18 +107,18 @@ impl TlsListener {
                 Ok(accepted) => accepted,
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
-                    pool.shed();
+                    pool.close_one_unproven();
                     tokio::time::sleep(ACCEPT_RETRY).await;
                     continue;
                 }
             };
-            let seat = Arc::new(pool.admit(peer.ip()));
+            let entry = Arc::new(pool.admit(peer.ip()));
             // Boxed, as are its parts, or else each connection's task would have room for it twice.
-            let served = Box::pin(converse(
+            let served = Box::pin(serve_connection(
                 stream,
                 self.tls.clone(),
                 router.clone(),
-                seat.clone(),
+                entry.clone(),
                 closing.clone(),
             ));
             tasks.spawn(async move {
@@ -120,7 +127,7 @@ impl TlsListener {
                         // Anyone can cause these, so they must not be able to fill the log.
                         tracing::debug!(%peer, %error, "connection failed");
                     },
-                    () = seat.displaced() => tracing::debug!(%peer, "connection closed to make room"),
+                    () = entry.displaced() => tracing::debug!(%peer, "connection closed to make room"),
                 }
             });
         }
@@ -158,22 +165,22 @@ impl Tls {
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: TcpStream,
     tls: Tls,
     router: Router,
-    seat: Arc<Seat>,
+    entry: Arc<PoolEntry>,
     closing: CancellationToken,
 ) -> io::Result<()> {
     let handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, tls.handshake(stream)));
     let Some(stream) = closing.run_until_cancelled(handshake).await else { return Ok(()) };
     let service = service_fn(move |request| {
-        let (reply, seat) = (router.clone().oneshot(request), seat.clone());
+        let (reply, entry) = (router.clone().oneshot(request), entry.clone());
         async move {
             let reply = timeout(REQUEST_TIMEOUT, reply).await;
             let response = reply.map_err(|_| StatusCode::REQUEST_TIMEOUT).into_response();
             if response.status().is_success() {
-                seat.record_success();
+                entry.record_success();
             }
             Ok::<_, Infallible>(response)
         }

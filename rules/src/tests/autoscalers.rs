@@ -1,0 +1,116 @@
+//! What node autoscalers are told, and how their own marks are read.
+
+use evictwise_model::{Meta, Pod, PodStatus, Qos};
+
+use super::surge::{at, lone, one};
+use super::surge_actions::waiting;
+use super::*;
+use crate::autoscalers::{RECORD, changes, protecting_annotation};
+use crate::learning::Memory;
+use crate::surge::SurgeContext;
+
+const SAFE: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+const DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+const BOTH: &str = r#"{"version":1,"keys":["cluster-autoscaler.kubernetes.io/safe-to-evict","karpenter.sh/do-not-disrupt"]}"#;
+
+/// It started at second 0.
+fn annotated(annotations: &[(&str, &str)]) -> Pod {
+    let meta = Meta { annotations: annotations.iter().copied().collect(), ..Meta::default() };
+    Pod { meta, status: PodStatus::ready_at(at(0), Qos::BestEffort), ..Pod::default() }
+}
+
+#[test]
+fn a_pod_would_hold_a_drain_only_if_waiting_does_not_help() {
+    let db = || lone(statefulset("web", 1)).staying();
+    let timed = || db().config("defaults: {maxHold: 10m}");
+    let sibling_down_since = |second| {
+        let down = |pod: Object| pod.running(false).set("/status/startTime", json!(at(second)));
+        let one_ready = |set: Object| set.set("/status/readyReplicas", 1);
+        web(2).edit("Pod", "web-1", down).edit("ReplicaSet", "web", one_ready)
+    };
+    let in_one_zone =
+        lone(one().anti_affinity("web", ZONE)).edit("Node", "", |node| node.zone("z"));
+    for (case, scene, expected) in [
+        ("a lone StatefulSet", db(), true),
+        (
+            "a Deployment that cannot surge",
+            lone(one().set("/spec/strategy/type", "Recreate")),
+            true,
+        ),
+        ("one whose pod keeps its replacement out", in_one_zone, true),
+        ("one that can", lone(one()), false),
+        ("one whose surge is past its deadline", waiting(), true),
+        ("two replicas", web(2), false),
+        ("a sibling that is starting", sibling_down_since(599), false),
+        ("a sibling that stays down", sibling_down_since(0), true),
+        ("not Ready itself", db().edit("Pod", "web", |pod| pod.running(false)), false),
+        ("warn mode", db().config("defaults: {mode: warn}"), false),
+        ("overridden", db().annotate("StatefulSet", "web", "min-replicas", "1"), false),
+        ("a doomed node", db().edit("Node", "a", |node| node.node_ready(false)), false),
+        ("a timed hold that has not begun", timed(), false),
+        ("one that is running", timed().held(Rule::MinReplicas, 599), true),
+        ("one that has ended", timed().held(Rule::MinReplicas, 600), false),
+    ] {
+        let (scheduler, memory) = (SchedulerConfig::default(), Memory::default());
+        let would_hold = scene.examine("web-0", |case, history| {
+            let context = SurgeContext::new(at(600), &scheduler, &memory);
+            case.clone().with_surge(context).would_hold_drain(history)
+        });
+        assert_eq!(would_hold, expected, "{case}");
+    }
+}
+
+#[test]
+fn only_the_guard_s_own_annotations_are_changed() {
+    let own = [(SAFE, "false"), (DISRUPT, "true"), (RECORD, BOTH)];
+    let only_karpenter = r#"{"version":1,"keys":["karpenter.sh/do-not-disrupt"]}"#;
+    let overruled = [(SAFE, "true"), (DISRUPT, "true"), (RECORD, BOTH)];
+    let later = [(SAFE, "false"), (RECORD, r#"{"version":2}"#)];
+    for (case, before, would_hold, expected) in [
+        ("set", &[][..], true, json!({SAFE: "false", DISRUPT: "true", RECORD: BOTH})),
+        ("kept", &own, true, json!({})),
+        ("removed", &own, false, json!({SAFE: null, DISRUPT: null, RECORD: null})),
+        (
+            "beside a user's",
+            &[(SAFE, "false")],
+            true,
+            json!({DISRUPT: "true", RECORD: only_karpenter}),
+        ),
+        ("a user's stay", &[(SAFE, "false"), (DISRUPT, "true")], false, json!({})),
+        ("overruled", &overruled, true, json!({RECORD: only_karpenter})),
+        ("overruled, then removed", &overruled, false, json!({DISRUPT: null, RECORD: null})),
+        ("a later release's", &later, false, json!({})),
+    ] {
+        assert_eq!(json!(changes(&annotated(before), would_hold)), expected, "{case}");
+    }
+}
+
+#[test]
+fn a_user_s_annotation_protects_for_as_long_as_it_says() {
+    let protects = |annotations: &[(&str, &str)], second| {
+        protecting_annotation(&annotated(annotations), at(second)).is_some()
+    };
+    assert!(protects(&[(DISRUPT, "4h")], 14_399));
+    assert!(!protects(&[(DISRUPT, "4h")], 14_400));
+    assert!(protects(&[(DISRUPT, "true")], 1 << 30));
+    assert!(!protects(&[(SAFE, "false"), (DISRUPT, "true"), (RECORD, BOTH)], 0), "the guard's own");
+}
+
+#[test]
+fn a_termination_handler_s_node_is_doomed_by_any_sign() {
+    let held = || lone(statefulset("web", 1)).held(Rule::MinReplicas, 30);
+    let user = "system:serviceaccount:kube-system:aws-node-termination-handler";
+    let handler = Caller { user, ..Caller::default() }.kind(&GuardConfig::default());
+    let excluded_by = |value: &'static str| {
+        let key = "node.kubernetes.io/exclude-from-external-load-balancers";
+        held().edit("Node", "a", |node| node.label(key, value))
+    };
+    check(
+        "web-0",
+        [
+            ("the caller", held().caller(handler), "allowed MinReplicas"),
+            ("its label", excluded_by("aws-node-termination-handler"), "allowed MinReplicas"),
+            ("Karpenter's, which any drain gets", excluded_by("karpenter"), TOO_FEW),
+        ],
+    );
+}

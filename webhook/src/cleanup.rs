@@ -1,0 +1,117 @@
+//! Undoing what guards have done to pods, with or without a running guard.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use evictwise_client::ledger::Ledger;
+use evictwise_client::{ApiServer, Error, Events, Written};
+use evictwise_model::{Meta, Pod};
+use evictwise_rules::surge::{MARKED, MARKER};
+use evictwise_rules::{SurgeLimits, autoscalers};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use crate::pod_patch;
+use crate::report::REPORTING_CONTROLLER;
+use crate::surge::{ReconcileError, Reconciled, Reconciler, SharedSlots, is_involved};
+
+const POLL: Duration = Duration::from_millis(500);
+const FLUSH_LIMIT: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Default)]
+pub struct Undone {
+    pub done: usize,
+    /// The pods for which it could not be done, each with the reason.
+    pub left: BTreeMap<String, String>,
+}
+
+/// Gives released pods back, or evicts those whose replacement is available. `report` gets a line
+/// for each. `namespace` is the guard's, so that the two share one ledger.
+pub async fn undo_surges(
+    server: &ApiServer,
+    namespace: &str,
+    patience: Duration,
+    mut report: impl FnMut(&Meta, &str),
+) -> Result<Undone, Error> {
+    let (ledger, slots) = (Ledger::new(server, namespace), SharedSlots::new(server, namespace));
+    let limits = SurgeLimits::default();
+    let reconciler =
+        Reconciler { server, ledger: &ledger, slots: &slots, limits: &limits, hurry: true };
+    let events = Events::start(server, REPORTING_CONTROLLER);
+    // Only a look at all pods finds those that have lost their marker.
+    let mut pods = server.pods_that("", "", is_involved).await?;
+    let (started, mut undone) = (Instant::now(), Undone::default());
+    loop {
+        undone.left.clear();
+        let (mut has_changed, mut is_worth_waiting, mut unfinished) = (false, false, Vec::new());
+        for pod in pods {
+            let reconciled = reconciler.reconcile(&pod.meta).await;
+            let is_hopeless = reconciled.as_ref().is_err_and(is_lasting);
+            let why = match reconciled {
+                Ok(Reconciled::Over) => continue,
+                Ok(Reconciled::Patched) => None,
+                Ok(Reconciled::Evicted) => {
+                    undone.done += 1;
+                    report(&pod.meta, "Evicted, since its Deployment no longer needs it.");
+                    None
+                }
+                Ok(Reconciled::GivenBack(event)) => {
+                    undone.done += 1;
+                    report(&pod.meta, &event.message);
+                    events.publish(event.to_event());
+                    None
+                }
+                Ok(Reconciled::Waiting(wait)) => Some(wait.to_string()),
+                Ok(Reconciled::Conflict) => Some("it keeps changing".to_owned()),
+                Err(error) => Some(error.to_string()),
+            };
+            has_changed |= why.is_none();
+            is_worth_waiting |= why.is_some() && !is_hopeless;
+            undone.left.extend(why.map(|why| (pod.meta.to_string(), why)));
+            unfinished.push(pod);
+        }
+        if !has_changed {
+            if !is_worth_waiting || started.elapsed() >= patience {
+                events.flush(FLUSH_LIMIT).await;
+                return Ok(undone);
+            }
+            sleep(POLL).await;
+        }
+        // A guard that is still running may have started others.
+        let is_new =
+            |pod: &Pod| is_involved(pod) && unfinished.iter().all(|it| it.meta.uid != pod.meta.uid);
+        let new = server.pods_that("", &format!("{MARKER}={MARKED}"), is_new).await?;
+        pods = unfinished.into_iter().chain(new).collect();
+    }
+}
+
+/// A missing right or namespace will not turn up by waiting.
+fn is_lasting(error: &ReconcileError) -> bool {
+    matches!(error, ReconcileError::Api(error) if matches!(error.code(), Some(403 | 404)))
+}
+
+/// Takes off the node autoscalers' annotations that a guard has set, and no others.
+pub async fn remove_autoscaler_annotations(server: &ApiServer) -> Result<Undone, Error> {
+    let mut undone = Undone::default();
+    for pod in server.pods_that("", "", |pod| !autoscalers::changes(pod, false).is_empty()).await? {
+        let name = pod.meta.to_string();
+        match remove_from(server, pod).await {
+            Ok(()) => undone.done += 1,
+            Err(error) => drop(undone.left.insert(name, error.to_string())),
+        }
+    }
+    Ok(undone)
+}
+
+async fn remove_from(server: &ApiServer, mut pod: Pod) -> Result<(), Error> {
+    loop {
+        let change = json!({"annotations": autoscalers::changes(&pod, false)});
+        if pod_patch::to_version_read(server, &pod.meta, change).await? == Written::Done {
+            return Ok(());
+        }
+        let Some(newer) = server.pod(&pod.meta.namespace, &pod.meta.name).await? else {
+            return Ok(());
+        };
+        pod = newer;
+    }
+}

@@ -1,0 +1,58 @@
+//! What the parts of one guard replica share.
+
+use std::sync::Arc;
+
+use evictwise_client::ledger::{Ledger, MAX_STALENESS};
+use evictwise_client::{ApiServer, Mirror, Outcomes};
+use evictwise_model::{Cluster, Kind};
+use evictwise_placement::SchedulerConfig;
+use evictwise_rules::GuardConfig;
+use evictwise_rules::surge::Obstacle;
+use parking_lot::RwLock;
+
+use crate::report::Reporter;
+use crate::surge::Surges;
+
+pub struct Context {
+    pub server: ApiServer,
+    pub mirror: Mirror,
+    pub ledger: Ledger,
+    pub scheduler: Arc<SchedulerConfig>,
+    pub outcomes: Outcomes,
+    pub surges: Surges,
+    pub reporter: Reporter,
+    pub config: RwLock<Arc<GuardConfig>>,
+}
+
+impl Context {
+    pub fn config(&self) -> Arc<GuardConfig> {
+        Arc::clone(&self.config.read())
+    }
+
+    /// Entries in the ledger cover only so much lag. Ask before reading the cache.
+    pub fn check_freshness(&self) -> Result<(), String> {
+        match self.mirror.staleness() {
+            Some(lag) if lag <= MAX_STALENESS => Ok(()),
+            Some(lag) => Err(format!("its watches may be {} s behind", lag.as_secs())),
+            None => Err(self.why_unsynced()),
+        }
+    }
+
+    pub fn why_unsynced(&self) -> String {
+        match self.mirror.status().problems.first() {
+            Some(problem) => format!("it has not read the cluster yet ({problem})"),
+            None => "it has not read the cluster yet".to_owned(),
+        }
+    }
+
+    /// What keeps this replica from starting any surge.
+    pub fn surge_veto(&self, cluster: &Cluster) -> Option<Obstacle> {
+        if !self.surges.may_start {
+            Some(Obstacle::Disabled)
+        } else if !cluster.is_readable(Kind::Service) {
+            Some(Obstacle::GuardError("may not list services, so it cannot check them".into()))
+        } else {
+            None
+        }
+    }
+}

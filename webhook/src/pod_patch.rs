@@ -1,0 +1,30 @@
+//! Changing a pod's metadata. A conflict means that the pod has changed or gone.
+
+use evictwise_client::{ApiServer, Error, Request, Verb, Written};
+use evictwise_model::{Kind, Meta};
+use serde_json::{Value, json};
+
+/// Applies only to the version of the pod that was read.
+pub async fn to_version_read(
+    server: &ApiServer,
+    pod: &Meta,
+    mut change: Value,
+) -> Result<Written, Error> {
+    change["resourceVersion"] = json!(pod.resource_version);
+    to_any_version(server, pod, change).await
+}
+
+/// Spares a later pod of the same name.
+pub async fn to_any_version(
+    server: &ApiServer,
+    pod: &Meta,
+    mut change: Value,
+) -> Result<Written, Error> {
+    change["uid"] = json!(pod.uid);
+    let request = Request::new(Verb::Patch, Kind::Pod).within(&pod.namespace).named(&pod.name);
+    match server.send(&request.body(json!({"metadata": change}))).await {
+        Ok(_) => Ok(Written::Done),
+        Err(error) if error.is_conflict() || error.is_not_found() => Ok(Written::Conflict),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,62 @@
+//! Lets in only callers that know the secret path.
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::{StatusCode, Uri};
+use axum::response::IntoResponse;
+use evictwise_certs::ROUTE;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::registry::Registry;
+use tower::ServiceExt;
+
+use crate::metrics::add;
+
+/// The inner router sees `/validate` without the token, so it cannot log it.
+pub fn protect(
+    inner: Router,
+    accepts_token: impl Fn(&str) -> bool + Clone + Send + Sync + 'static,
+    registry: &mut Registry,
+) -> Router {
+    let help = "Requests without the secret path";
+    let rejected: Counter = add(registry, "rejected_callers", help, Counter::default());
+    Router::new().fallback(async move |mut request: Request| {
+        let Some(uri) = without_token(request.uri(), &accepts_token) else {
+            rejected.inc();
+            let reason = "this is not the path in the guard's webhook configuration\n";
+            return (StatusCode::FORBIDDEN, reason).into_response();
+        };
+        *request.uri_mut() = uri;
+        inner.oneshot(request).await.into_response()
+    })
+}
+
+fn without_token(uri: &Uri, accepts_token: impl Fn(&str) -> bool) -> Option<Uri> {
+    let offered = uri.path().strip_prefix(ROUTE)?.strip_prefix('/')?;
+    let plain = || format!("{ROUTE}?{}", uri.query().unwrap_or_default()).parse().ok();
+    accepts_token(offered).then(plain)?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_known_token_gets_in_and_the_query_survives() {
+        let pass = |uri| {
+            let plain = without_token(&Uri::from_static(uri), |token| token == "new");
+            plain.map(|uri| uri.to_string())
+        };
+        assert_eq!(pass("/validate/new?timeout=5s").unwrap(), "/validate?timeout=5s");
+        for uri in [
+            "/",
+            "/validate",
+            "/validate/",
+            "/validate/ne",
+            "/validate/new/",
+            "/validate?new",
+            "/new",
+        ] {
+            assert_eq!(pass(uri), None, "{uri}");
+        }
+    }
+}
