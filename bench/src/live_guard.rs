@@ -189,9 +189,10 @@ fn relist(bed: &Testbed, guard: &GuardProcess) -> [Duration; 2] {
         let staleness = guard.metric("evictwise_guard_staleness_seconds");
         (staleness > 0.0 && staleness < since).then(|| ready.elapsed())
     });
+    let served = Kind::ALL.iter().filter(|kind| !kind.is_empty_if_not_served()).count();
     let whole = wait_within(PATIENCE, "the guard to list every kind again", || {
         // The guard watches every kind but ResourceQuota.
-        (recoveries() >= earlier_recoveries + Kind::ALL.len() - 1).then(|| ready.elapsed())
+        (recoveries() >= earlier_recoveries + served - 1).then(|| ready.elapsed())
     });
     [deciding, whole]
 }

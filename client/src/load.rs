@@ -114,6 +114,8 @@ impl Load<'_> {
                 Some(403 | 404) if !is_required => {
                     let mut state = self.state.lock();
                     state.discard(kind);
+                    let is_empty = error.is_not_found() && kind.is_empty_if_not_served();
+                    state.loaded.cluster.set_readable(kind, is_empty);
                     state.loaded.denied.extend(error.missing_permission().cloned());
                     return Ok(());
                 }

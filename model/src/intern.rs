@@ -9,8 +9,9 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use crate::{
-    Container, Image, Labels, Name, NodeAffinity, NodeSelector, Owner, PodAffinity, PodSpec,
-    SpreadConstraint, StatusDetail, Toleration,
+    Container, DeviceClaim, DeviceSelector, Image, Labels, Name, NodeAffinity, NodeSelector, Owner,
+    PodAffinity, PodSpec, SpreadConstraint, StatusDetail, Toleration,
+    device::Property,
     labels::{Pair, Pairs},
 };
 
@@ -75,6 +76,9 @@ pub(crate) struct Pools {
     pub details: Pool<StatusDetail>,
     pub images: Pool<Image>,
     pub node_selectors: Pool<NodeSelector>,
+    pub device_claims: Pool<DeviceClaim>,
+    pub device_selectors: Pool<DeviceSelector>,
+    pub device_properties: Pool<(Name, Property)>,
 }
 
 impl Pools {

@@ -2,6 +2,8 @@
 
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
+const RESOURCE_GROUP: &str = "resource.k8s.io";
+
 /// Displays and parses as the API's `kind`.
 #[derive(
     Clone,
@@ -40,6 +42,11 @@ pub enum Kind {
     CsiStorageCapacity,
     VolumeAttachment,
     ResourceQuota,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceSlice,
+    DeviceClass,
+    DeviceTaintRule,
 }
 
 impl Kind {
@@ -53,7 +60,9 @@ impl Kind {
 
     /// As [`Kind::of`], from an `apiVersion` such as `apps/v1`.
     pub fn of_api_version(api_version: &str, kind: &str) -> Option<Kind> {
-        Kind::of(group_of(api_version), kind)
+        let kind = Kind::of(group_of(api_version), kind)?;
+        // The alpha and beta versions of this group have other fields.
+        (kind.group() != RESOURCE_GROUP || api_version.ends_with("/v1")).then_some(kind)
     }
 
     /// The API group; empty for the core group. Every kind is read at version `v1`.
@@ -76,6 +85,11 @@ impl Kind {
             | Kind::CsiDriver
             | Kind::CsiStorageCapacity
             | Kind::VolumeAttachment => "storage.k8s.io",
+            Kind::ResourceClaim
+            | Kind::ResourceClaimTemplate
+            | Kind::ResourceSlice
+            | Kind::DeviceClass
+            | Kind::DeviceTaintRule => RESOURCE_GROUP,
         }
     }
 
@@ -92,6 +106,7 @@ impl Kind {
             Kind::PriorityClass => "priorityclasses".to_owned(),
             Kind::StorageClass => "storageclasses".to_owned(),
             Kind::CsiStorageCapacity => "csistoragecapacities".to_owned(),
+            Kind::DeviceClass => "deviceclasses".to_owned(),
             regular => format!("{regular}s").to_lowercase(),
         }
     }
@@ -107,7 +122,16 @@ impl Kind {
                 | Kind::CsiNode
                 | Kind::CsiDriver
                 | Kind::VolumeAttachment
+                | Kind::ResourceSlice
+                | Kind::DeviceClass
+                | Kind::DeviceTaintRule
         )
+    }
+
+    /// Whether a server that does not serve the kind has none of its objects. Any other kind may
+    /// exist there at a beta version.
+    pub fn is_empty_if_not_served(self) -> bool {
+        self == Kind::DeviceTaintRule
     }
 }
 

@@ -11,6 +11,8 @@ mod affinity;
 mod cluster;
 mod controller;
 mod decode;
+mod device;
+mod device_selector;
 mod intern;
 mod kind;
 mod labels;
@@ -38,10 +40,16 @@ pub use affinity::{
 };
 pub use cluster::{
     AffinityHolders, Cluster, Domain, ImageSpread, Load, Mark, NodeId, NodeRef, PodId, PodRef,
-    Table, Topology, WhatIf,
+    PoolState, StoredSlice, Table, Topology, WhatIf,
 };
 pub use controller::{Controller, ControllerStatus, IntOrPercent, Rollout, Template};
 pub use decode::{DecodeError, Decoder, essentials};
+pub use device::{
+    Allocation, Consumer, Device, DeviceClaim, DeviceClass, DeviceCount, DeviceNodes,
+    DeviceRequest, DeviceTaintRule, DeviceTaintSelector, PodResourceClaim, PoolId, ResourceClaim,
+    ResourceSlice,
+};
+pub use device_selector::DeviceSelector;
 pub use jiff::Timestamp;
 pub use kind::Kind;
 pub use labels::Labels;

@@ -15,6 +15,7 @@ pub struct Node {
     pub ready: bool,
     /// One entry for each name of each image that the node holds.
     pub images: Vec<Arc<Image>>,
+    pub declared_features: Box<[Name]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -1,8 +1,11 @@
 //! A decoded object of any kind, and the kinds too small for a file of their own.
 
+use std::sync::Arc;
+
 use crate::{
-    Claim, Controller, CsiDriver, CsiNode, Kind, Labels, Meta, Name, Node, PersistentVolume, Pod,
-    Quota, Selector, StorageCapacity, StorageClass, VolumeAttachment,
+    Claim, Controller, CsiDriver, CsiNode, DeviceClaim, DeviceClass, DeviceTaintRule, Kind, Labels,
+    Meta, Name, Node, PersistentVolume, Pod, Quota, ResourceClaim, ResourceSlice, Selector,
+    StorageCapacity, StorageClass, VolumeAttachment,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -68,6 +71,11 @@ pub enum Object {
     CsiDriver(Meta, CsiDriver),
     StorageCapacity(Meta, StorageCapacity),
     VolumeAttachment(Meta, VolumeAttachment),
+    ResourceClaim(Meta, Box<ResourceClaim>),
+    ResourceClaimTemplate(Meta, Arc<DeviceClaim>),
+    ResourceSlice(Meta, Box<ResourceSlice>),
+    DeviceClass(Meta, DeviceClass),
+    DeviceTaintRule(Meta, DeviceTaintRule),
 }
 
 impl Object {
@@ -101,6 +109,11 @@ impl Object {
             Object::CsiDriver(meta, _) => (Kind::CsiDriver, meta),
             Object::StorageCapacity(meta, _) => (Kind::CsiStorageCapacity, meta),
             Object::VolumeAttachment(meta, _) => (Kind::VolumeAttachment, meta),
+            Object::ResourceClaim(meta, _) => (Kind::ResourceClaim, meta),
+            Object::ResourceClaimTemplate(meta, _) => (Kind::ResourceClaimTemplate, meta),
+            Object::ResourceSlice(meta, _) => (Kind::ResourceSlice, meta),
+            Object::DeviceClass(meta, _) => (Kind::DeviceClass, meta),
+            Object::DeviceTaintRule(meta, _) => (Kind::DeviceTaintRule, meta),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Demand, Meta, Moment, Name, PodSpec, Timestamp, Volume};
+use crate::{Demand, Meta, Moment, Name, PodResourceClaim, PodSpec, Timestamp, Volume};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pod {
@@ -139,6 +139,8 @@ pub struct StatusDetail {
     pub nominated_node: Option<Name>,
     pub conditions: Vec<Condition>,
     pub containers: Vec<ContainerStatus>,
+    /// The claims that were made for it from templates, under the names in its spec.
+    pub generated_claims: Vec<PodResourceClaim>,
     pub(crate) resizing: Option<Demand>,
 }
 

@@ -5,8 +5,8 @@ use std::{fmt, sync::Arc};
 use smol_str::format_smolstr;
 
 use crate::{
-    Claim, ContainerRole, Labels, Name, Node, NodeAffinity, Pod, PodAffinity, Resources,
-    SpreadConstraint, Taint, Toleration,
+    Claim, ContainerRole, Labels, Name, Node, NodeAffinity, Pod, PodAffinity, PodResourceClaim,
+    Resources, SpreadConstraint, Taint, Toleration,
 };
 
 /// What the scheduler's scores assume of a container that requests no CPU or no memory.
@@ -20,7 +20,15 @@ pub struct PodSpec {
     pub never_preempts: bool,
     pub runtime_class: Name,
     pub has_scheduling_gates: bool,
+    /// It is scheduled together with the other pods of a PodGroup.
+    pub has_scheduling_group: bool,
+    /// Derived from `resource_claims`.
     pub has_resource_claims: bool,
+    pub resource_claims: Box<[PodResourceClaim]>,
+    /// The features that a node must declare to take the pod.
+    pub node_features: Box<[&'static str]>,
+    /// The images that it mounts as volumes.
+    pub image_volumes: Box<[Name]>,
     /// Its grace period is 0, so an eviction removes it without waiting for the kubelet.
     pub exits_at_once: bool,
     pub node_selector: Labels,
@@ -34,7 +42,7 @@ pub struct PodSpec {
     pub volumes: Vec<Volume>,
     /// Init containers first, in order.
     pub containers: Arc<[Container]>,
-    /// `spec.resources.requests`, with explicit zeros.
+    /// `spec.resources.requests` with its defaults, sorted, with explicit zeros.
     pub pod_requests: Vec<(Name, i64)>,
     pub overhead: Resources,
     /// Effective limits, which only a ResourceQuota counts.
@@ -107,10 +115,7 @@ impl PodSpec {
     }
 
     fn total(&self, containers: &[Container], assumed: &[(&str, i64)]) -> Resources {
-        let mut running = effective(containers.iter().map(|container| {
-            let stated = container.requests.iter().map(|(name, amount)| (name.as_str(), *amount));
-            (container.role, assumed.iter().copied().chain(stated).collect())
-        }));
+        let mut running = Container::total_assuming(containers, assumed);
         for (resource, amount) in &self.pod_requests {
             running.set(resource, *amount);
         }
@@ -167,6 +172,20 @@ pub struct Container {
     pub role: ContainerRole,
     /// Sorted, with explicit zeros: a request of 0 is scored as 0, a missing one is not.
     pub requests: Vec<(Name, i64)>,
+}
+
+impl Container {
+    /// The most that the containers request at any one time.
+    pub fn total(containers: &[Container]) -> Resources {
+        Container::total_assuming(containers, &[])
+    }
+
+    fn total_assuming(containers: &[Container], assumed: &[(&str, i64)]) -> Resources {
+        effective(containers.iter().map(|container| {
+            let stated = container.requests.iter().map(|(name, amount)| (name.as_str(), *amount));
+            (container.role, assumed.iter().copied().chain(stated).collect())
+        }))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -24,6 +24,11 @@ impl Resources {
         if resource == Self::CPU { quantity.millis() } else { quantity.units() }
     }
 
+    /// Whether the resource is of a domain other than Kubernetes' own.
+    pub fn is_extended(resource: &str) -> bool {
+        resource.split_once('/').is_some_and(|(domain, _)| !domain.ends_with("kubernetes.io"))
+    }
+
     #[inline]
     pub fn get(&self, resource: &str) -> i64 {
         match resource {

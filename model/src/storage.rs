@@ -75,11 +75,15 @@ pub struct StorageClass {
 pub struct CsiNode {
     /// How many volumes each driver can attach, for the drivers that have a limit.
     pub limits: Vec<(Name, u32)>,
+    /// Every driver that is installed on the node.
+    pub drivers: Box<[Name]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CsiDriver {
     pub tracks_capacity: bool,
+    /// `preventPodSchedulingIfMissing`: a pod with its volumes needs a node that has the driver.
+    pub must_be_installed: bool,
     pub skips_attaching: bool,
 }
 

@@ -2,10 +2,7 @@
 
 use evictwise_model::{Cluster, NodeId, Pod};
 
-use crate::{Checks, Profile, overlay::ClusterOverlay};
-
-/// Assumed when the cluster's version is not known, as with files.
-const ASSUMED_MINOR_VERSION: u32 = 34;
+use crate::{Checks, Profile, overlay::ClusterOverlay, version};
 
 /// The pod to schedule, the cluster as the scheduler sees it, and how the scheduler is set up.
 #[derive(Clone, Copy)]
@@ -22,7 +19,7 @@ impl<'a> SchedulingContext<'a> {
     }
 
     pub fn minor_version(&self) -> u32 {
-        self.cluster().minor_version.unwrap_or(ASSUMED_MINOR_VERSION)
+        version::of(self.cluster())
     }
 
     pub fn priority(&self) -> i32 {

@@ -12,8 +12,12 @@ pub enum Doubt {
     UnmodelledFilter(Name),
     /// Likewise, but it only ranks nodes.
     UnmodelledScore(Name),
-    ResourceClaims,
+    /// Named here: what the pod's claims, or the devices that they select, use.
+    ResourceClaims(&'static str),
+    /// A DeviceClass can provide this extended resource.
+    DeviceClassResource(Name),
     SchedulingGates,
+    SchedulingGroup,
     /// Named here: it will change the replacement on admission.
     Mutator(Name),
     /// A controller of this kind builds its pods in ways of its own.
@@ -26,6 +30,9 @@ pub enum Doubt {
 }
 
 impl Doubt {
+    pub(crate) const STORAGE_CAPACITY_SCORING: Doubt =
+        Doubt::UnmodelledScore(Name::new_static("scoring by storage capacity"));
+
     /// Whether it leaves certain which nodes pass the filters.
     pub fn only_affects_scores(&self) -> bool {
         matches!(self, Doubt::UnmodelledScore(_) | Doubt::Unreadable(Kind::Service))
@@ -41,7 +48,13 @@ impl fmt::Display for Doubt {
             Doubt::UnmodelledFilter(what) | Doubt::UnmodelledScore(what) => {
                 write!(f, "the scheduler's {what} is not modelled")
             }
-            Doubt::ResourceClaims => f.write_str("the pod has resource claims"),
+            Doubt::ResourceClaims(what) => {
+                write!(f, "the pod's resource claims involve {what}, which is not modelled")
+            }
+            Doubt::DeviceClassResource(name) => {
+                write!(f, "a DeviceClass provides {name}, which is not modelled")
+            }
+            Doubt::SchedulingGroup => f.write_str("the pod is scheduled as part of a group"),
             Doubt::SchedulingGates => f.write_str("the pod starts with scheduling gates"),
             Doubt::Mutator(name) => write!(f, "{name} may change the replacement"),
             Doubt::OtherController(kind) => {

@@ -4,16 +4,19 @@
 //! filters and scores for it against the cluster as the scheduler will then see it. It only reads
 //! the cluster: what will differ by then, such as the old pod being gone, is kept in an overlay.
 
+mod additions;
 mod check;
 mod config_file;
 mod context;
 mod cycle;
+mod devices;
 mod domain_counts;
 mod doubt;
 mod filter;
 mod mounts;
 mod overlay;
 mod pending;
+mod pod_doubts;
 mod prediction;
 mod predictor;
 mod preemption;
@@ -26,6 +29,7 @@ mod schedule_result;
 mod score;
 mod spread;
 mod start_blocker;
+mod version;
 
 pub use check::{Check, Checks, ResourceScope};
 pub use doubt::Doubt;

@@ -23,6 +23,16 @@ impl Mount<'_> {
             && self.claim.is_some_and(|claim| claim.volume_name.is_none())
     }
 
+    /// Whether scoring by storage capacity can tell nodes apart for this mount. It rates the
+    /// existing volume that would be bound, or else the capacity that the driver reports.
+    pub fn is_scored_by_capacity(&self, cluster: &Cluster) -> bool {
+        self.class.filter(|_| self.waits_for_consumer()).is_some_and(|(name, class)| {
+            let driver = cluster.csi_drivers().named(&class.provisioner);
+            driver.is_some_and(|driver| driver.tracks_capacity)
+                || cluster.volumes().iter().any(|(_, each)| each.available && each.class == *name)
+        })
+    }
+
     /// Why the filters cannot tell where this mount works. They then let every node pass.
     pub fn doubt(&self, cluster: &Cluster) -> Option<Doubt> {
         let needed: &[Kind] = match self.claim {

@@ -1,8 +1,12 @@
 //! The cluster as the scheduler will see it when the replacement is scheduled.
 
+use std::{cell::OnceCell, rc::Rc};
+
 use evictwise_model::{
     AffinityTerm, Cluster, Load, NodeId, NodeRef, Pod, PodAffinity, PodId, PodRef, Selector,
 };
+
+use crate::devices::DeviceUsage;
 
 /// Pods added to or removed from a cluster without changing it, since other threads read it too.
 #[derive(Clone)]
@@ -13,6 +17,12 @@ pub(crate) struct ClusterOverlay<'a> {
     added: Vec<(&'a Pod, NodeId)>,
     /// The loads that `gone` and `added` change.
     loads: Vec<(NodeId, Load)>,
+    /// Removing or adding a pod changes no claim: the scheduler frees no device of a preemption
+    /// victim, and keeps none for a nominated pod. Only these two do.
+    claims_released: Option<PodId>,
+    claims_assumed: Vec<(&'a Pod, NodeId)>,
+    /// Computed on first use, and shared with clones.
+    device_usage: Rc<OnceCell<DeviceUsage>>,
 }
 
 /// A pod that the scheduler counts on a node.
@@ -41,6 +51,9 @@ impl<'a> ClusterOverlay<'a> {
             gone: Vec::new(),
             added: Vec::new(),
             loads: Vec::new(),
+            claims_released: None,
+            claims_assumed: Vec::new(),
+            device_usage: Rc::default(),
         }
     }
 
@@ -65,6 +78,25 @@ impl<'a> ClusterOverlay<'a> {
         if let Some(load) = self.load_mut(node) {
             load.add(pod);
         }
+    }
+
+    /// Deallocates the claims that only this pod uses.
+    pub fn release_claims(&mut self, id: PodId) {
+        (self.claims_released, self.device_usage) = (Some(id), Rc::default());
+    }
+
+    /// Allocates the claims of a pending pod on a node.
+    pub fn assume_claims(&mut self, pod: &'a Pod, node: NodeId) {
+        if pod.spec.has_resource_claims {
+            self.claims_assumed.push((pod, node));
+            self.device_usage = Rc::default();
+        }
+    }
+
+    pub fn device_usage(&self) -> &DeviceUsage {
+        self.device_usage.get_or_init(|| {
+            DeviceUsage::new(self.cluster, self.claims_released, &self.claims_assumed)
+        })
     }
 
     pub fn is_gone(&self, id: PodId) -> bool {

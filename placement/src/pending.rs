@@ -7,7 +7,7 @@ use evictwise_model::{NodeId, Pod};
 use crate::{
     Checks, SchedulerConfig,
     context::{SchedulingContext, priority},
-    cycle,
+    cycle, filter,
     overlay::ClusterOverlay,
 };
 
@@ -51,8 +51,11 @@ pub(crate) fn place_ahead<'a>(
         match result.best().as_slice() {
             [] => without_room.push(pending),
             [node, tied @ ..] => {
-                is_certain &= tied.is_empty() && result.sample_size.is_none();
+                is_certain &= tied.is_empty()
+                    && result.sample_size.is_none()
+                    && filter::device_doubt(context, &result.feasible).is_none();
                 overlay.add(pending, *node);
+                overlay.assume_claims(pending, *node);
                 placed += 1;
             }
         }

@@ -73,6 +73,7 @@ pub struct Prediction {
     pub(crate) estimate: Landing,
     pub(crate) doubt: Option<Doubt>,
     pub(crate) returns_for_certain: bool,
+    pub(crate) unmodelled_version: Option<u32>,
     /// The scheduling cycle that places the pod: the retry, if it has to wait for the old pod.
     pub result: ScheduleResult,
     /// Nothing fits until the old pod has gone.
@@ -101,6 +102,11 @@ impl Prediction {
     /// Whether the scores decide, rather than the filters alone.
     pub fn rests_on_scores(&self) -> bool {
         self.result.feasible.len() > 1
+    }
+
+    /// The cluster's minor version, if it is newer than the model, whose scores may then be off.
+    pub fn unmodelled_version(&self) -> Option<u32> {
+        self.unmodelled_version
     }
 
     /// Every node that the estimate allows, which for a sample is more than the best ones.

@@ -2,12 +2,13 @@
 
 use std::sync::LazyLock;
 
-use evictwise_model::{Cluster, Kind, NodeId, Pod, well_known::TEMPLATE_HASH};
+use evictwise_model::{Cluster, NodeId, Pod, well_known::TEMPLATE_HASH};
 
 use crate::{
     Checks, Doubt, Landing, Prediction, Rejection, Replacement, ScheduleResult, SchedulerConfig,
-    Timing, context::SchedulingContext, cycle, mounts::mounts, overlay::ClusterOverlay, pending,
-    preemption, profile::STOCK_PROFILE, replacement::is_already_replaced,
+    Timing, context::SchedulingContext, cycle, filter, overlay::ClusterOverlay, pending,
+    pod_doubts::doubts_about, preemption, profile::STOCK_PROFILE, replacement::is_already_replaced,
+    version,
 };
 
 static ALL_CHECKS: LazyLock<Checks> = LazyLock::new(Checks::default);
@@ -19,18 +20,39 @@ pub struct Predictor<'a> {
     checks: &'a Checks,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    Replacement,
+    PodItself,
+}
+
 /// One scheduling cycle, and where it puts the pod.
 struct CycleOutcome {
     result: ScheduleResult,
     landing: Landing,
     /// No pending pod can be scheduled first in a way that is not known.
     is_uncontended: bool,
+    device_doubt: Option<Doubt>,
 }
 
 impl CycleOutcome {
     fn is_sure_of(&self, node: NodeId) -> bool {
         self.landing == Landing::Node(node)
+            && self.device_doubt.is_none()
             && (self.is_uncontended || self.result.feasible.len() == 1)
+    }
+
+    /// Widens the landing, for when the other cycle may be the one that counts.
+    fn include(&mut self, other: CycleOutcome) {
+        let mut nodes = [self.landing.nodes(), other.landing.nodes()].concat();
+        nodes.sort_unstable();
+        nodes.dedup();
+        self.landing = match self.landing {
+            Landing::Sampled(_) => Landing::Sampled(nodes),
+            Landing::Preempts(_) => Landing::Preempts(nodes),
+            _ => Landing::among(nodes),
+        };
+        self.device_doubt = self.device_doubt.take().or(other.device_doubt);
     }
 }
 
@@ -40,6 +62,7 @@ impl Prediction {
             estimate: Landing::NotReplaced,
             doubt: None,
             returns_for_certain: false,
+            unmodelled_version: None,
             result: ScheduleResult::default(),
             waits_for_exit: false,
             replacement: None,
@@ -61,7 +84,11 @@ impl<'a> Predictor<'a> {
     /// Where the replacement lands if the pod is evicted now. The pod may be a fresher copy than
     /// the cluster's.
     pub fn evict(&self, old: &Pod) -> Prediction {
-        self.predict(old, Replacement::of(self.cluster, old).filter(|_| !is_already_replaced(old)))
+        self.predict(
+            old,
+            Replacement::of(self.cluster, old).filter(|_| !is_already_replaced(old)),
+            Subject::Replacement,
+        )
     }
 
     /// Where the replacement lands if the pod is released from its ReplicaSet and keeps running.
@@ -70,26 +97,47 @@ impl<'a> Predictor<'a> {
         self.predict(
             old,
             replacement.map(|new| Replacement { timing: Timing::WhileRunning, ..new }),
+            Subject::Replacement,
         )
     }
 
-    /// Where the scheduler would put this pod itself, not a replacement. If the cluster has it, it is left out.
+    /// Where the scheduler would put this pod itself, not a replacement. If the cluster has it, it
+    /// is left out.
     pub fn schedule(&self, pod: &Pod) -> Prediction {
         let unbound = Pod { node_name: None, ..pod.clone() };
         self.predict(
             pod,
             Some(Replacement { pod: unbound, timing: Timing::AfterExit, doubt: None }),
+            Subject::PodItself,
         )
     }
 
-    fn predict(&self, old: &Pod, replacement: Option<Replacement>) -> Prediction {
+    fn predict(&self, old: &Pod, replacement: Option<Replacement>, subject: Subject) -> Prediction {
         let Some(new) = &replacement else { return Prediction::not_replaced() };
         let old_node = self.cluster.node_of(old).map(|node| node.id);
         let comes_back =
             |outcome: &CycleOutcome| old_node.is_some_and(|old_node| outcome.is_sure_of(old_node));
-        let after_exit = || self.run_cycle(old, &new.pod, Timing::AfterExit);
+        let cycle =
+            |timing, releases_claims| self.run_cycle(old, &new.pod, timing, releases_claims);
+        // The old pod's claims are deallocated a moment after it has gone, and the scheduler may
+        // try a new pod before that.
+        let races_deallocation = old.spec.has_resource_claims
+            && new.pod.spec.has_resource_claims
+            && subject == Subject::Replacement;
+        let after_exit = || {
+            let mut outcome = cycle(Timing::AfterExit, true);
+            let early = races_deallocation.then(|| cycle(Timing::AfterExit, false));
+            if let Some(early) = early.filter(|early| early.landing != Landing::Nowhere) {
+                outcome.is_uncontended &= early.is_uncontended;
+                outcome.include(early);
+            }
+            outcome
+        };
 
-        let mut outcome = self.run_cycle(old, &new.pod, new.timing);
+        let mut outcome = match new.timing {
+            Timing::AfterExit => after_exit(),
+            timing => cycle(timing, false),
+        };
         let (mut returns, mut waits_for_exit) = (comes_back(&outcome), false);
         match new.timing {
             Timing::WhileTerminating | Timing::Racing if outcome.landing == Landing::Nowhere => {
@@ -102,15 +150,18 @@ impl<'a> Predictor<'a> {
             Timing::Racing => {
                 let later = after_exit();
                 returns = returns && comes_back(&later);
-                outcome.landing = either(outcome.landing, &later.landing);
+                outcome.include(later);
             }
             Timing::AfterExit | Timing::WhileRunning => {}
         }
-        let doubt = (new.doubt.clone().into_iter().chain(self.doubts(&new.pod)))
+        let doubt = (new.doubt.clone().into_iter())
+            .chain(outcome.device_doubt)
+            .chain(doubts_about(self.cluster, self.config, &new.pod))
             .find(|doubt| outcome.result.feasible.len() > 1 || !doubt.only_affects_scores());
         Prediction {
             estimate: outcome.landing,
             returns_for_certain: returns && doubt.is_none(),
+            unmodelled_version: version::unmodelled(self.cluster),
             doubt,
             result: outcome.result,
             waits_for_exit,
@@ -118,14 +169,23 @@ impl<'a> Predictor<'a> {
         }
     }
 
-    fn run_cycle(&self, old: &Pod, pod: &Pod, timing: Timing) -> CycleOutcome {
+    fn run_cycle(
+        &self,
+        old: &Pod,
+        pod: &Pod,
+        timing: Timing,
+        releases_claims: bool,
+    ) -> CycleOutcome {
         if let Some(name) = &pod.node_name {
             return self.bypass_scheduler(name);
         }
-        let released;
+        let surged;
         let mut overlay = ClusterOverlay::new(self.cluster);
         let mut freed = None;
         if let Some(stored) = self.cluster.pod_named(&old.meta.namespace, &old.meta.name) {
+            if releases_claims {
+                overlay.release_claims(stored.id);
+            }
             match timing {
                 Timing::WhileTerminating | Timing::Racing => overlay.terminate(stored.id),
                 Timing::AfterExit => {
@@ -135,9 +195,9 @@ impl<'a> Predictor<'a> {
                 Timing::WhileRunning => {
                     let mut relabelled = stored.pod.clone();
                     relabelled.meta.labels = relabelled.meta.labels.without(TEMPLATE_HASH);
-                    released = relabelled;
+                    surged = relabelled;
                     overlay.remove(stored.id);
-                    stored.occupies().into_iter().for_each(|node| overlay.add(&released, node));
+                    stored.occupies().into_iter().for_each(|node| overlay.add(&surged, node));
                 }
             }
         }
@@ -153,7 +213,9 @@ impl<'a> Predictor<'a> {
         } else {
             Landing::among(result.best())
         };
-        CycleOutcome { result, landing, is_uncontended }
+        let passing = if result.feasible.is_empty() { landing.nodes() } else { &result.feasible };
+        let device_doubt = filter::device_doubt(context, passing);
+        CycleOutcome { result, landing, is_uncontended, device_doubt }
     }
 
     fn bypass_scheduler(&self, node_name: &str) -> CycleOutcome {
@@ -169,56 +231,7 @@ impl<'a> Predictor<'a> {
             landing: Landing::among(result.feasible.clone()),
             result,
             is_uncontended: true,
+            device_doubt: None,
         }
-    }
-
-    /// What keeps the scheduler's choice for this pod from being known, doubts about filters first.
-    fn doubts(&self, pod: &Pod) -> Vec<Doubt> {
-        if pod.node_name.is_some() {
-            return Vec::new();
-        }
-        let (cluster, spec) = (self.cluster, &pod.spec);
-        let mut doubts = match self.config.profile(&spec.scheduler_name) {
-            Some(profile) => profile.doubts(&spec.demand.requests).cloned().collect(),
-            None => vec![Doubt::OtherScheduler(spec.scheduler_name.clone())],
-        };
-        doubts.extend(spec.has_scheduling_gates.then_some(Doubt::SchedulingGates));
-        doubts.extend(spec.has_resource_claims.then_some(Doubt::ResourceClaims));
-        doubts.extend(mounts(cluster, pod).filter_map(|mount| mount.doubt(cluster)));
-
-        let selects_namespaces = || {
-            let others = cluster.affinity_towards(&pod.meta.namespace).map(|group| group.affinity);
-            let mut terms =
-                others.chain(spec.pod_affinity.as_deref()).flat_map(|affinity| affinity.terms());
-            terms.any(|term| {
-                term.namespace_selector.as_ref().is_some_and(|selector| !selector.is_empty())
-            })
-        };
-        let matters = |kind: &Kind| match kind {
-            Kind::Node | Kind::Pod => true,
-            Kind::Namespace => selects_namespaces(),
-            Kind::Service => spec.spread.is_empty(),
-            Kind::CsiNode => mounts(cluster, pod)
-                .any(|mount| mount.volume.is_none_or(|volume| volume.csi.is_some())),
-            Kind::CsiDriver | Kind::CsiStorageCapacity => {
-                mounts(cluster, pod).any(|mount| mount.waits_for_consumer())
-            }
-            _ => false,
-        };
-        doubts.extend(cluster.unreadable_kinds().filter(matters).map(Doubt::Unreadable));
-        doubts.sort_by_key(Doubt::only_affects_scores);
-        doubts
-    }
-}
-
-/// The landing when either of two cycles may be the one that counts.
-fn either(first: Landing, second: &Landing) -> Landing {
-    let mut nodes = [first.nodes(), second.nodes()].concat();
-    nodes.sort_unstable();
-    nodes.dedup();
-    match first {
-        Landing::Sampled(_) => Landing::Sampled(nodes),
-        Landing::Preempts(_) => Landing::Preempts(nodes),
-        _ => Landing::among(nodes),
     }
 }

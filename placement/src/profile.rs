@@ -41,6 +41,8 @@ pub enum Plugin {
     InterPodAffinity,
     NodeResourcesBalancedAllocation,
     ImageLocality,
+    DynamicResources,
+    NodeDeclaredFeatures,
 }
 
 /// The profiles of every scheduler that is known. By default, a stock `default-scheduler`.

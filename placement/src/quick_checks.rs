@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use evictwise_model::{Cluster, NodeRef, Pod, SpreadConstraint, Topology, Unsatisfiable};
 
 use crate::{
-    Check, Checks, Doubt, Profile, Rejection, SchedulerConfig, context::SchedulingContext,
+    Check, Checks, Doubt, Plugin, Profile, Rejection, SchedulerConfig, context::SchedulingContext,
     filter::Filters, mounts::mounts, overlay::ClusterOverlay, profile::STOCK_PROFILE,
     spread::Spread,
 };
@@ -27,8 +27,11 @@ pub fn fits_any_node<'n>(
     checks.off.extend(CROSS_NODE);
     let profile: &Profile = config.profile(&pod.spec.scheduler_name).unwrap_or(&STOCK_PROFILE);
     let overlay = ClusterOverlay::new(cluster);
-    let filters =
-        Filters::prepare(SchedulingContext { overlay: &overlay, pod, profile, checks: &checks });
+    // Which devices are free can depend on the pod that is about to leave another node.
+    let filters = Filters::prepare_without(
+        Plugin::DynamicResources,
+        SchedulingContext { overlay: &overlay, pod, profile, checks: &checks },
+    );
     let mut reasons = BTreeMap::new();
     for node in nodes {
         match filters.reject(node) {

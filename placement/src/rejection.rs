@@ -47,6 +47,20 @@ pub enum Rejection {
     PodAntiAffinity,
     /// The anti-affinity of a pod that is already there.
     OthersAntiAffinity,
+    MissingCsiDriver {
+        driver: Name,
+    },
+    /// `claim` is the name in the pod's spec, as in the next two.
+    ResourceClaimUnusable {
+        claim: Name,
+    },
+    DevicesElsewhere {
+        claim: Name,
+    },
+    NoDevices {
+        claim: Name,
+    },
+    MissingNodeFeature(&'static str),
 }
 
 impl Rejection {
@@ -69,7 +83,13 @@ impl Rejection {
             HostPort(_) => (Plugin::NodePorts, Check::HostPorts),
             TooManyPods | Insufficient(_) => (Plugin::NodeResourcesFit, Check::Resources),
             DiskInUse | ClaimInUse { .. } => (Plugin::VolumeRestrictions, Check::Volumes),
-            VolumeLimit { .. } => (Plugin::NodeVolumeLimits, Check::Volumes),
+            ResourceClaimUnusable { .. } | DevicesElsewhere { .. } | NoDevices { .. } => {
+                (Plugin::DynamicResources, Check::Resources)
+            }
+            MissingNodeFeature(_) => (Plugin::NodeDeclaredFeatures, Check::NodeAffinity),
+            VolumeLimit { .. } | MissingCsiDriver { .. } => {
+                (Plugin::NodeVolumeLimits, Check::Volumes)
+            }
             ClaimUnusable { .. } | VolumeElsewhere { .. } | NoVolume { .. } => {
                 (Plugin::VolumeBinding, Check::Volumes)
             }
@@ -125,6 +145,18 @@ impl fmt::Display for Rejection {
             PodAffinity => f.write_str("no match for the pod's affinity to other pods"),
             PodAntiAffinity => f.write_str("a conflict with the pod's anti-affinity"),
             OthersAntiAffinity => f.write_str("a conflict with another pod's anti-affinity"),
+            MissingCsiDriver { driver } => write!(f, "no CSI driver {driver}"),
+            ResourceClaimUnusable { claim } => {
+                write!(
+                    f,
+                    "no use of resource claim {claim}, which is missing, invalid or lacks its class"
+                )
+            }
+            DevicesElsewhere { claim } => {
+                write!(f, "no access to the devices of resource claim {claim}")
+            }
+            NoDevices { claim } => write!(f, "too few free devices for resource claim {claim}"),
+            MissingNodeFeature(feature) => write!(f, "no declared feature {feature}"),
         }
     }
 }

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use evictwise_model::{
-    Cluster, Controller, Kind, Labels, Meta, Name, Pod, PodSpec, Volume, well_known::REVISION_HASH,
+    Cluster, Container, Controller, Kind, Labels, Meta, Name, Pod, PodSpec, Volume,
+    well_known::REVISION_HASH,
 };
 
-use crate::Doubt;
+use crate::{
+    Doubt,
+    additions::{self, DEFAULT_TOLERATIONS},
+};
 
-/// Tolerations that admission adds to every pod that lacks them.
-const ADDED_TOLERATIONS: [&str; 2] =
-    ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+/// Kueue puts this label on the pods that it gates, though their template has no gate.
+const MANAGED_BY_KUEUE: &str = "kueue.x-k8s.io/managed";
 
 /// Labels that a StatefulSet adds to its template's.
 const IDENTITY_LABELS: [&str; 2] =
@@ -61,6 +64,9 @@ impl Replacement {
             (None, None) if old.is_daemon() => new.pod.node_name.clone_from(&old.node_name),
             (None, None) => new.doubt = Some(Doubt::OtherController(owner.kind.clone())),
         }
+        if old.meta.labels.get(MANAGED_BY_KUEUE).is_some_and(|value| value == "true") {
+            new.doubt.get_or_insert(Doubt::SchedulingGates);
+        }
         if ["vpaUpdates", "vpaObservedContainers"]
             .iter()
             .any(|key| old.meta.annotations.contains(key))
@@ -75,8 +81,13 @@ impl Replacement {
         self.pod.node_name.clone_from(&template.node_name);
         if has_changed(controller, old) {
             self.build_from_template(cluster, controller, old);
+        } else if !has_older_template(controller, old) {
+            if old.meta.generation > 1 {
+                undo_resize(&mut self.pod, &template.spec);
+            }
+            self.doubt = additions::review(cluster, controller, old, &mut self.pod.spec);
         } else if old.meta.generation > 1 {
-            undo_resize(&mut self.pod, &template.spec);
+            self.doubt = Some(Doubt::Mutator("the StatefulSet's older revision".into()));
         }
         if template.spec.has_scheduling_gates {
             self.doubt = Some(Doubt::SchedulingGates);
@@ -104,7 +115,7 @@ impl Replacement {
             .spec
             .tolerations
             .iter()
-            .filter(|each| ADDED_TOLERATIONS.contains(&each.key.as_str()));
+            .filter(|each| DEFAULT_TOLERATIONS.contains(&each.key.as_str()));
         spec.tolerations = spec.tolerations.iter().chain(added).cloned().collect();
         if spec.priority_class.is_empty() || spec.priority_class != old.spec.priority_class {
             let mut classes = cluster.priority_classes().iter();
@@ -160,6 +171,12 @@ pub(crate) fn wants_replacement(controller: &Controller, old: &Pod) -> bool {
     controller.replicas > 0 && !controller.meta.terminating && !controller.is_scaled_away(old)
 }
 
+/// Whether a StatefulSet's pod is of an earlier revision, whose template the model does not hold.
+fn has_older_template(controller: &Controller, old: &Pod) -> bool {
+    let update = &controller.status.update_revision;
+    !update.is_empty() && old.meta.labels.get(REVISION_HASH).is_some_and(|own| own != update)
+}
+
 /// Whether the controller would now build a pod other than the old one.
 fn has_changed(controller: &Controller, old: &Pod) -> bool {
     match controller.kind {
@@ -180,14 +197,14 @@ fn could_come_from(controller: &Controller, pod: &Pod) -> bool {
     let mut template = PodSpec::clone(&controller.template.spec);
     template.resolve_label_keys(&pod.meta.labels);
     let live = &pod.spec;
-    let has_container = |wanted: &evictwise_model::Container| {
+    let has_container = |wanted: &Container| {
         live.containers.iter().any(|own| {
             (&own.name, &own.image) == (&wanted.name, &wanted.image)
                 && wanted.requests.iter().all(|request| own.requests.contains(request))
         })
     };
     let is_stated = |toleration: &&evictwise_model::Toleration| {
-        !ADDED_TOLERATIONS.contains(&toleration.key.as_str())
+        !DEFAULT_TOLERATIONS.contains(&toleration.key.as_str())
     };
     controller.template.labels.is_subset_of(&pod.meta.labels)
         && template.containers.iter().all(has_container)
@@ -200,6 +217,9 @@ fn could_come_from(controller: &Controller, pod: &Pod) -> bool {
             == (&live.node_selector, &live.node_affinity)
         && (&template.pod_affinity, &template.spread) == (&live.pod_affinity, &live.spread)
         && (&template.host_ports, &template.volumes) == (&live.host_ports, &live.volumes)
+        && (&template.resource_claims, &template.image_volumes)
+            == (&live.resource_claims, &live.image_volumes)
+        && template.pod_requests.iter().all(|request| live.pod_requests.contains(request))
         && template.scheduler_name == live.scheduler_name
         && (template.priority_class.is_empty() || template.priority_class == live.priority_class)
 }
@@ -220,8 +240,17 @@ fn undo_resize(pod: &mut Pod, template: &PodSpec) {
                 .map_or(*amount, |stated| stated.1);
         }
     }
-    if *containers != *pod.spec.containers {
+    // A pod-level request covers the containers, also those that admission adds.
+    let totals = Container::total(&containers);
+    let mut pod_requests = pod.spec.pod_requests.clone();
+    for (resource, amount) in &mut pod_requests {
+        if let Some((_, stated)) = template.pod_requests.iter().find(|(name, _)| name == resource) {
+            *amount = totals.get(resource).max(*stated);
+        }
+    }
+    if *containers != *pod.spec.containers || pod_requests != pod.spec.pod_requests {
         let spec = Arc::make_mut(&mut pod.spec);
+        spec.pod_requests = pod_requests;
         spec.demand = spec.demand_of(&containers);
         spec.containers = containers.into();
     }

@@ -278,7 +278,10 @@ impl Follower {
         // A required kind keeps its objects: a reader may have just seen the mirror as synced.
         let is_required = self.health(|health| health.is_required);
         if !is_required {
-            self.shared.cluster.write().await.forget(self.kind);
+            let is_empty = error.is_not_found() && self.kind.is_empty_if_not_served();
+            let mut cluster = self.shared.cluster.write().await;
+            cluster.forget(self.kind);
+            cluster.set_readable(self.kind, is_empty);
         }
         let was_unavailable = self.health(|health| {
             health.current_as_of = None;

@@ -52,6 +52,7 @@ struct Uses {
     controllers: BTreeSet<Kind>,
     claims: bool,
     csi: bool,
+    devices: bool,
 }
 
 impl Uses {
@@ -60,6 +61,7 @@ impl Uses {
         for pod in cluster.pods() {
             uses.controllers.extend(pod.meta.controller().and_then(|owner| owner.builtin()));
             uses.claims |= pod.claim_names().next().is_some();
+            uses.devices |= pod.spec.has_resource_claims;
         }
         if uses.controllers.contains(&Kind::ReplicaSet) {
             uses.controllers.insert(Kind::Deployment);
@@ -89,6 +91,11 @@ impl Uses {
             CsiNode | CsiDriver | CsiStorageCapacity | VolumeAttachment => {
                 (self.csi, "limits on attached volumes and on storage are unknown")
             }
+            ResourceClaim | ResourceClaimTemplate | ResourceSlice | DeviceClass => {
+                (self.devices, "it is unknown which nodes have devices for a pod's resource claims")
+            }
+            // Most versions lack it, and a prediction that needs it says so itself.
+            DeviceTaintRule => return None,
             // Pods carry their priority, and a policy that needs a class says so itself.
             PriorityClass => return None,
             // Few answers depend on quotas, and a drain that does says so itself.

@@ -3,23 +3,25 @@
 mod namespace_index;
 mod nodes;
 mod pods;
+mod slices;
 mod table;
 mod topology;
 mod what_if;
 mod workloads;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 pub use nodes::{ImageSpread, Load, NodeId, NodeRef};
 pub use pods::{AffinityHolders, PodId, PodRef};
+pub use slices::{PoolState, StoredSlice};
 pub use table::Table;
 pub use topology::{Domain, Topology};
 pub use what_if::{Mark, WhatIf};
 
 use crate::{
-    Budget, Claim, CsiDriver, CsiNode, Kind, Labels, Name, Namespace, Node, Object,
-    PersistentVolume, Pod, PriorityClass, Quota, Service, StorageCapacity, StorageClass,
-    VolumeAttachment,
+    Budget, Claim, CsiDriver, CsiNode, DeviceClaim, DeviceClass, DeviceTaintRule, Kind, Labels,
+    Name, Namespace, Node, Object, PersistentVolume, Pod, PriorityClass, Quota, ResourceClaim,
+    Service, StorageCapacity, StorageClass, VolumeAttachment,
 };
 
 #[derive(Debug, Default)]
@@ -43,6 +45,11 @@ pub struct Cluster {
     storage_capacities: Table<StorageCapacity>,
     attachments: Table<VolumeAttachment>,
     attachments_by_node: table::Lists<Name, Name>,
+    resource_claims: Table<Box<ResourceClaim>>,
+    resource_claim_templates: Table<Arc<DeviceClaim>>,
+    device_classes: Table<DeviceClass>,
+    device_taint_rules: Table<DeviceTaintRule>,
+    slices: slices::Slices,
 }
 
 impl Cluster {
@@ -75,6 +82,19 @@ impl Cluster {
                 self.attachments_by_node.add(value.node.clone(), name.clone());
                 self.attachments.insert(namespace, name, value);
             }
+            Object::ResourceClaim(_, value) => {
+                self.resource_claims.insert(namespace, name, value);
+            }
+            Object::ResourceClaimTemplate(_, value) => {
+                self.resource_claim_templates.insert(namespace, name, value);
+            }
+            Object::DeviceClass(_, value) => {
+                self.device_classes.insert(namespace, name, value);
+            }
+            Object::DeviceTaintRule(_, value) => {
+                self.device_taint_rules.insert(namespace, name, value);
+            }
+            Object::ResourceSlice(_, slice) => self.slices.put(name, *slice),
         }
     }
 
@@ -103,6 +123,13 @@ impl Cluster {
             Kind::CsiDriver => drop(self.csi_drivers.remove(namespace, name)),
             Kind::CsiStorageCapacity => drop(self.storage_capacities.remove(namespace, name)),
             Kind::VolumeAttachment => self.remove_attachment(name),
+            Kind::ResourceClaim => drop(self.resource_claims.remove(namespace, name)),
+            Kind::ResourceClaimTemplate => {
+                drop(self.resource_claim_templates.remove(namespace, name))
+            }
+            Kind::DeviceClass => drop(self.device_classes.remove(namespace, name)),
+            Kind::DeviceTaintRule => drop(self.device_taint_rules.remove(namespace, name)),
+            Kind::ResourceSlice => self.slices.remove(&name.into()),
         }
     }
 
@@ -138,6 +165,11 @@ impl Cluster {
             Kind::CsiDriver => self.csi_drivers.keys(),
             Kind::CsiStorageCapacity => self.storage_capacities.keys(),
             Kind::VolumeAttachment => self.attachments.keys(),
+            Kind::ResourceClaim => self.resource_claims.keys(),
+            Kind::ResourceClaimTemplate => self.resource_claim_templates.keys(),
+            Kind::DeviceClass => self.device_classes.keys(),
+            Kind::DeviceTaintRule => self.device_taint_rules.keys(),
+            Kind::ResourceSlice => self.slices.keys(),
         }
     }
 
@@ -222,6 +254,22 @@ impl Cluster {
 
     pub fn storage_capacities(&self) -> &Table<StorageCapacity> {
         &self.storage_capacities
+    }
+
+    pub fn resource_claims(&self) -> &Table<Box<ResourceClaim>> {
+        &self.resource_claims
+    }
+
+    pub fn resource_claim_templates(&self) -> &Table<Arc<DeviceClaim>> {
+        &self.resource_claim_templates
+    }
+
+    pub fn device_classes(&self) -> &Table<DeviceClass> {
+        &self.device_classes
+    }
+
+    pub fn device_taint_rules(&self) -> &Table<DeviceTaintRule> {
+        &self.device_taint_rules
     }
 
     pub fn attachment_count(&self, node: &Name) -> usize {

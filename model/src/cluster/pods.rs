@@ -2,7 +2,7 @@
 
 use std::{hash::BuildHasher, ops::Deref, sync::Arc};
 
-use foldhash::{HashMap, fast::RandomState};
+use foldhash::{HashMap, HashSet, fast::RandomState};
 use hashbrown::HashTable;
 use slab::Slab;
 
@@ -65,6 +65,7 @@ pub(super) struct Pods {
     /// Affinity that looks beyond its own namespace. The rest is in the namespace's index.
     cross_namespace_affinity: Lists<(Name, Arc<PodAffinity>), PodId>,
     pending: Vec<PodId>,
+    with_resource_claims: HashSet<PodId>,
 }
 
 fn cross_namespace_affinity(pod: &Pod) -> Option<(Name, Arc<PodAffinity>)> {
@@ -77,11 +78,12 @@ fn key(pod: &Pod) -> (&str, &str) {
     (&pod.meta.namespace, &pod.meta.name)
 }
 
-/// Whether the indexes by label, owner and affinity list both pods under the same keys.
+/// Whether the indexes by label, owner, affinity and claims list both pods under the same keys.
 fn is_indexed_alike(one: &Pod, other: &Pod) -> bool {
     one.meta.labels == other.meta.labels
         && one.meta.owners == other.meta.owners
         && one.spec.pod_affinity == other.spec.pod_affinity
+        && one.spec.has_resource_claims == other.spec.has_resource_claims
 }
 
 impl Pods {
@@ -120,6 +122,9 @@ impl Cluster {
         if node.is_none() {
             pods.pending.push(id);
         }
+        if pod.spec.has_resource_claims {
+            pods.with_resource_claims.insert(id);
+        }
         pods.entries.insert(Box::new(Entry { pod, node }));
         id
     }
@@ -140,6 +145,7 @@ impl Cluster {
         if let Some(key) = cross_namespace_affinity(&pod) {
             pods.cross_namespace_affinity.remove(&key, &id);
         }
+        pods.with_resource_claims.remove(&id);
         match node {
             Some(node) => self.nodes.unbind(node, id, &pod),
             None => remove_one(&mut pods.pending, &id),
@@ -178,6 +184,10 @@ impl Cluster {
     /// The pods that are bound to no node.
     pub fn unscheduled_pods(&self) -> impl Iterator<Item = PodRef<'_>> {
         self.resolve(&self.pods.pending)
+    }
+
+    pub fn pods_with_resource_claims(&self) -> impl Iterator<Item = PodRef<'_>> {
+        self.pods.with_resource_claims.iter().filter_map(|id| self.pod(*id))
     }
 
     pub fn resolve<'a>(&'a self, ids: &'a [PodId]) -> impl Iterator<Item = PodRef<'a>> {

@@ -40,6 +40,13 @@ impl<T> Table<T> {
         self.0.values().flatten()
     }
 
+    /// Every object, with its namespace.
+    pub fn with_namespaces(&self) -> impl Iterator<Item = (&Name, &T)> {
+        let namespaces = self.0.iter();
+        namespaces
+            .flat_map(|(namespace, objects)| objects.values().map(move |each| (namespace, each)))
+    }
+
     pub(super) fn keys(&self) -> Vec<(Name, Name)> {
         let keys = self.0.iter().flat_map(|(namespace, objects)| {
             objects.keys().map(move |name| (namespace.clone(), name.clone()))

@@ -3,6 +3,9 @@
 //! These types also serialize, which is how a snapshot comes to hold those fields and no others.
 
 mod controller;
+mod device;
+#[cfg(test)]
+mod field_tests;
 mod job;
 mod meta;
 mod node;
@@ -49,6 +52,11 @@ pub(crate) fn for_kind<T: KindOperation>(kind: Kind, operation: T) -> T::Output 
         Kind::CsiDriver => operation.run::<storage::CsiDriver>(),
         Kind::CsiStorageCapacity => operation.run::<storage::Capacity>(),
         Kind::VolumeAttachment => operation.run::<storage::Attachment>(),
+        Kind::ResourceClaim => operation.run::<device::Claim>(),
+        Kind::ResourceClaimTemplate => operation.run::<device::ClaimTemplate>(),
+        Kind::ResourceSlice => operation.run::<device::Slice>(),
+        Kind::DeviceClass => operation.run::<device::Class>(),
+        Kind::DeviceTaintRule => operation.run::<device::TaintRule>(),
     }
 }
 

@@ -14,17 +14,18 @@ pub(super) struct Node {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Spec {
+pub(super) struct Spec {
     unschedulable: Option<bool>,
     taints: Vec<Taint>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Status {
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Status {
     allocatable: Quantities,
     conditions: Vec<Condition>,
     images: Vec<NodeImage>,
+    declared_features: Vec<Name>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,7 +45,7 @@ struct NodeImage {
 
 impl ApiObject for Node {
     fn convert(self, kind: Kind, pools: &mut Pools) -> Object {
-        let Status { allocatable, conditions, images } = self.status;
+        let Status { allocatable, conditions, images, declared_features } = self.status;
         let images = images.into_iter().flat_map(|NodeImage { names, size_bytes: size }| {
             names.into_iter().map(move |name| Image { name, size })
         });
@@ -55,6 +56,10 @@ impl ApiObject for Node {
             allocatable: amounts(allocatable).collect(),
             ready: conditions.iter().all(|each| each.r#type != "Ready" || each.status == "True"),
             images: images.map(|image| pools.images.share(&image)).collect(),
+            declared_features: declared_features
+                .iter()
+                .map(|each| pools.texts.name(each))
+                .collect(),
         })
     }
 }

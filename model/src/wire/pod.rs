@@ -4,8 +4,8 @@ use super::{
     ApiObject, Quantities, Requirements, amounts, is, meta::Metadata, non_empty, pod_spec::Spec,
 };
 use crate::{
-    ContainerRole, ContainerState, Demand, Kind, Name, Object, Phase, PodSpec, PodStatus, Qos,
-    StatusDetail, Timestamp, intern::Pools,
+    ContainerRole, ContainerState, Demand, Kind, Name, Object, Phase, PodResourceClaim, PodSpec,
+    PodStatus, Qos, StatusDetail, Timestamp, intern::Pools,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +29,9 @@ struct Status {
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
     ephemeral_container_statuses: Vec<ContainerStatus>,
+    resources: Option<Requirements>,
+    allocated_resources: Option<Quantities>,
+    resource_claim_statuses: Vec<PodResourceClaim>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -98,6 +101,7 @@ impl Status {
             nominated_node: non_empty(self.nominated_node_name),
             conditions: conditions.collect(),
             containers: containers.collect(),
+            generated_claims: self.resource_claim_statuses,
             resizing,
         };
         PodStatus {
@@ -110,33 +114,57 @@ impl Status {
         }
     }
 
-    /// A container holds the most of what it asks for, was allocated and runs with.
+    /// A container, or a pod with requests of its own, holds the most of what it asks for, was
+    /// allocated and runs with.
     fn demand_while_resizing(&self, spec: &PodSpec) -> Option<Demand> {
         let statuses = || self.container_statuses.iter().chain(&self.init_container_statuses);
-        statuses().find(|status| status.resources.is_some())?;
+        let pod_level = self.resources.as_ref().filter(|_| !spec.pod_requests.is_empty());
+        if pod_level.is_none() && statuses().all(|status| status.resources.is_none()) {
+            return None;
+        }
         let infeasible = self.conditions.iter().any(|condition| {
             condition.r#type == "PodResizePending" && is(&condition.reason, "Infeasible")
         });
         let mut containers = spec.containers.to_vec();
         for container in containers.iter_mut().filter(|each| each.role != ContainerRole::Init) {
-            let Some(status) = statuses().find(|status| status.name == container.name) else {
-                continue;
-            };
-            let Some(running) = &status.resources else { continue };
-            if infeasible {
-                container.requests.clear();
-            }
-            let held = running.requests.iter().chain(&status.allocated_resources).flatten();
-            for (resource, amount) in
-                amounts(held.map(|(name, quantity)| (name.clone(), *quantity)))
+            if let Some(status) = statuses().find(|status| status.name == container.name)
+                && let Some(running) = &status.resources
             {
-                match container.requests.iter_mut().find(|(name, _)| *name == resource) {
-                    Some((_, request)) => *request = amount.max(*request),
-                    None => container.requests.push((resource, amount)),
-                }
+                raise_to_status(
+                    &mut container.requests,
+                    running,
+                    &status.allocated_resources,
+                    infeasible,
+                );
             }
         }
-        (*containers != *spec.containers).then(|| spec.demand_of(&containers))
+        let Some(running) = pod_level else {
+            return (*containers != *spec.containers).then(|| spec.demand_of(&containers));
+        };
+        let mut pod_requests = spec.pod_requests.clone();
+        raise_to_status(&mut pod_requests, running, &self.allocated_resources, infeasible);
+        pod_requests.retain(|(name, _)| spec.pod_requests.iter().any(|(stated, _)| stated == name));
+        let demand = PodSpec { pod_requests, ..spec.clone() }.demand_of(&containers);
+        (demand != spec.demand).then_some(demand)
+    }
+}
+
+/// The requests of a resize that is infeasible do not count.
+fn raise_to_status(
+    requests: &mut Vec<(Name, i64)>,
+    running: &Requirements,
+    allocated: &Option<Quantities>,
+    is_infeasible: bool,
+) {
+    if is_infeasible {
+        requests.clear();
+    }
+    let held = running.requests.iter().chain(allocated).flatten();
+    for (resource, amount) in amounts(held.map(|(name, quantity)| (name.clone(), *quantity))) {
+        match requests.iter_mut().find(|(name, _)| *name == resource) {
+            Some((_, request)) => *request = amount.max(*request),
+            None => requests.push((resource, amount)),
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -7,9 +7,9 @@ use super::{
     storage::ClaimSpec,
 };
 use crate::{
-    ContainerRole, Demand, Disk, HostPort, Kind, Meta, Name, NodeAffinity, PodAffinity, PodRules,
-    PodSpec, Resources, SpreadConstraint, Toleration, intern::Pools, labels::Pairs,
-    pod_spec::effective,
+    ContainerRole, Demand, Disk, HostPort, Kind, Meta, Name, NodeAffinity, PodAffinity,
+    PodResourceClaim, PodRules, PodSpec, Resources, SpreadConstraint, Toleration, intern::Pools,
+    labels::Pairs, pod_spec::effective,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -22,9 +22,11 @@ pub(super) struct Spec {
     preemption_policy: Option<Name>,
     runtime_class_name: Option<Name>,
     host_network: Option<bool>,
+    host_users: Option<bool>,
     termination_grace_period_seconds: Option<i64>,
     scheduling_gates: Vec<Named>,
-    resource_claims: Vec<Named>,
+    scheduling_group: Option<Present>,
+    resource_claims: Vec<PodResourceClaim>,
     node_selector: Option<Pairs>,
     affinity: Option<Affinity>,
     topology_spread_constraints: Vec<SpreadConstraint>,
@@ -47,12 +49,19 @@ struct Affinity {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Container {
+pub(super) struct Container {
     name: Name,
     image: Name,
     restart_policy: Option<Name>,
     resources: Requirements,
     ports: Vec<Port>,
+    restart_policy_rules: Vec<RestartRule>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct RestartRule {
+    action: Name,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -70,9 +79,29 @@ impl Spec {
         non_empty(self.node_name.as_ref().map(|name| pools.texts.name(name)))
     }
 
+    fn node_features(&self) -> Box<[&'static str]> {
+        let containers = self.containers.iter().chain(&self.init_containers);
+        let mut rules = containers.flat_map(|container| &container.restart_policy_rules);
+        let features = [
+            (
+                "RestartAllContainersOnContainerExits",
+                rules.any(|rule| rule.action == "RestartAllContainers"),
+            ),
+            (
+                "UserNamespacesHostNetworkSupport",
+                self.host_network == Some(true) && self.host_users == Some(false),
+            ),
+        ];
+        features.into_iter().filter(|(_, is_needed)| *is_needed).map(|(name, _)| name).collect()
+    }
+
     /// Applies the defaults that a pod gets and a template does not. `pod` is `None` for a
     /// template, whose label keys stay unresolved.
     pub fn convert(self, pod: Option<&Meta>, pools: &mut Pools) -> Arc<PodSpec> {
+        let node_features = self.node_features();
+        let image_volumes = (self.volumes.iter())
+            .filter_map(|volume| Some(volume.image.as_ref()?.reference.clone()))
+            .collect();
         let Affinity { node_affinity, pod_affinity, pod_anti_affinity } =
             self.affinity.unwrap_or_default();
         let pod_affinity = PodAffinity {
@@ -80,8 +109,8 @@ impl Spec {
             anti_affinity: pod_anti_affinity.unwrap_or_default(),
         };
         let has_terms = pod_affinity.terms().next().is_some();
-        let Requirements { requests: pod_requests, limits: pod_limits } =
-            self.resources.unwrap_or_default();
+        let resources = self.resources.unwrap_or_default();
+        let pod_limits = resources.limits.clone();
         let mut spec = PodSpec {
             scheduler_name: non_empty(self.scheduler_name)
                 .unwrap_or(Name::new_static("default-scheduler")),
@@ -90,7 +119,11 @@ impl Spec {
             never_preempts: is(&self.preemption_policy, "Never"),
             runtime_class: self.runtime_class_name.unwrap_or_default(),
             has_scheduling_gates: !self.scheduling_gates.is_empty(),
+            has_scheduling_group: self.scheduling_group.is_some(),
             has_resource_claims: !self.resource_claims.is_empty(),
+            resource_claims: self.resource_claims.into(),
+            node_features,
+            image_volumes,
             exits_at_once: self.termination_grace_period_seconds == Some(0),
             node_selector: pools.labels(&self.node_selector.unwrap_or_default()),
             node_affinity: pools.node_affinities.share(&node_affinity.unwrap_or_default()),
@@ -98,7 +131,7 @@ impl Spec {
             spread: self.topology_spread_constraints.into(),
             tolerations: pools.tolerations.share(&self.tolerations),
             volumes: self.volumes.into_iter().filter_map(|volume| volume.convert(pod)).collect(),
-            pod_requests: amounts(pod_requests.unwrap_or_default()).collect(),
+            pod_requests: Vec::new(),
             overhead: amounts(self.overhead.unwrap_or_default()).collect(),
             limits: Resources::default(),
             host_ports: Vec::new(),
@@ -123,6 +156,7 @@ impl Spec {
             .map(|(container, role)| container.convert(role, host_network, &mut spec.host_ports))
             .collect();
         spec.containers = pools.containers.share(&containers);
+        spec.pod_requests = pod_requests(resources, &spec);
         spec.demand = spec.demand_of(&spec.containers);
         if let Some(pod) = pod {
             spec.resolve_label_keys(&pod.labels);
@@ -131,6 +165,23 @@ impl Spec {
         spec.spread = pools.spreads.share(&spec.spread);
         pools.specs.share(&spec)
     }
+}
+
+/// With any pod-level limit, a missing request for CPU or memory defaults to the containers' total.
+/// Any request that is still missing defaults to its limit.
+fn pod_requests(resources: Requirements, spec: &PodSpec) -> Vec<(Name, i64)> {
+    let mut requests: BTreeMap<Name, i64> = amounts(resources.limits.unwrap_or_default()).collect();
+    if !requests.is_empty() {
+        let totals = crate::Container::total(&spec.containers);
+        let stated = spec.containers.iter().flat_map(|container| &container.requests);
+        for (name, _) in
+            stated.filter(|(name, _)| name == Resources::CPU || name == Resources::MEMORY)
+        {
+            requests.insert(name.clone(), totals.get(name));
+        }
+    }
+    requests.extend(amounts(resources.requests.unwrap_or_default()));
+    requests.into_iter().collect()
 }
 
 impl Container {
@@ -166,7 +217,7 @@ impl Port {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Volume {
+pub(super) struct Volume {
     name: Name,
     persistent_volume_claim: Option<ClaimSource>,
     ephemeral: Option<Box<Ephemeral>>,
@@ -176,6 +227,13 @@ struct Volume {
     gce_persistent_disk: Option<Box<DiskSource>>,
     iscsi: Option<Box<DiskSource>>,
     rbd: Option<Box<DiskSource>>,
+    image: Option<Box<ImageSource>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct ImageSource {
+    reference: Name,
 }
 
 #[derive(Serialize, Deserialize)]

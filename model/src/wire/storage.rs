@@ -199,11 +199,13 @@ struct VolumeCount {
 
 impl ApiObject for CsiNode {
     fn convert(self, kind: Kind, pools: &mut Pools) -> Object {
-        let drivers = self.spec.drivers.into_iter();
-        let limits = drivers.filter_map(|driver| Some((driver.name, driver.allocatable?.count?)));
+        let drivers: Box<[Name]> =
+            self.spec.drivers.iter().map(|driver| pools.texts.name(&driver.name)).collect();
+        let limits = (drivers.iter().zip(self.spec.drivers))
+            .filter_map(|(name, driver)| Some((name.clone(), driver.allocatable?.count?)));
         Object::CsiNode(
             self.metadata.convert(kind, pools),
-            crate::CsiNode { limits: limits.collect() },
+            crate::CsiNode { limits: limits.collect(), drivers },
         )
     }
 }
@@ -217,15 +219,17 @@ pub(super) struct CsiDriver {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct CsiDriverSpec {
+pub(super) struct CsiDriverSpec {
     storage_capacity: bool,
     attach_required: Option<bool>,
+    prevent_pod_scheduling_if_missing: Option<bool>,
 }
 
 impl ApiObject for CsiDriver {
     fn convert(self, kind: Kind, pools: &mut Pools) -> Object {
         let driver = crate::CsiDriver {
             tracks_capacity: self.spec.storage_capacity,
+            must_be_installed: self.spec.prevent_pod_scheduling_if_missing == Some(true),
             skips_attaching: self.spec.attach_required == Some(false),
         };
         Object::CsiDriver(self.metadata.convert(kind, pools), driver)

@@ -136,8 +136,7 @@ fn apply_to(plugin: Plugin, args: &Node, profile: &mut Profile) -> Result<(), Er
                 args.ignore_preferred_terms_of_existing_pods;
         }
         Plugin::VolumeBinding if args.get("shape").is_some() => {
-            profile
-                .add_doubt(Doubt::UnmodelledScore(Name::new_static("scoring by storage capacity")));
+            profile.add_doubt(Doubt::STORAGE_CAPACITY_SCORING);
         }
         _ => {}
     }

@@ -8,12 +8,14 @@ use crate::{Doubt, Plugin, Profile};
 
 /// Stock plugins that neither filter nor score, or that act only on pods whose prediction is unknown
 /// anyway, or that are idle since in-tree disks moved to CSI.
-const OTHER_STOCK: [&str; 9] = [
+const OTHER_STOCK: [&str; 11] = [
     "PrioritySort",
     "DefaultBinder",
     PREEMPTION,
     "SchedulingGates",
-    "DynamicResources",
+    "GangScheduling",
+    "TopologyPlacementGenerator",
+    "PodGroupPodsCount",
     "EBSLimits",
     "GCEPDLimits",
     "AzureDiskLimits",
@@ -39,6 +41,13 @@ pub(super) struct Plugins {
     /// Comes too late to change a pod's node.
     #[serde(rename = "postBind")]
     _post_bind: PluginSet,
+    /// These three run only for pods of a group, whose prediction is unknown anyway.
+    #[serde(rename = "placementGenerate")]
+    _placement_generate: PluginSet,
+    #[serde(rename = "placementScore")]
+    _placement_score: PluginSet,
+    #[serde(rename = "podGroupPostFilter")]
+    _pod_group_post_filter: PluginSet,
 }
 
 #[derive(Default, Deserialize)]

@@ -3,7 +3,9 @@
 //! Each one works out once what it needs to know of the pod and the other pods, and returns a
 //! cheap test of one node, or nothing if it cannot reject any.
 
+mod devices;
 mod node_affinity;
+mod node_features;
 mod pod_affinity;
 mod ports;
 mod resources;
@@ -16,20 +18,23 @@ mod volume_zone;
 
 use evictwise_model::NodeRef;
 
-pub(crate) use self::pod_affinity::is_skipped as skips_pod_affinity;
+pub(crate) use self::{
+    devices::doubt as device_doubt, pod_affinity::is_skipped as skips_pod_affinity,
+};
 use crate::{Check, Plugin, Rejection, context::SchedulingContext};
 
 type Filter<'a> = Box<dyn Fn(NodeRef<'_>) -> Option<Rejection> + 'a>;
 type Prepare = for<'a> fn(SchedulingContext<'a>) -> Option<Filter<'a>>;
 
 /// In the scheduler's order, which decides the reason given for a node that fails several.
-const FILTERS: [(Plugin, Check, Prepare); 13] = [
+const FILTERS: [(Plugin, Check, Prepare); 16] = [
     (Plugin::NodeUnschedulable, Check::Unschedulable, taints::cordon),
     (Plugin::TaintToleration, Check::Taints, taints::prepare),
     (Plugin::NodeAffinity, Check::NodeAffinity, node_affinity::prepare),
     (Plugin::NodePorts, Check::HostPorts, ports::prepare),
     (Plugin::NodeResourcesFit, Check::Resources, resources::prepare),
     (Plugin::VolumeRestrictions, Check::Volumes, volume_restrictions::prepare),
+    (Plugin::NodeVolumeLimits, Check::Volumes, volume_limits::missing_driver),
     (Plugin::NodeVolumeLimits, Check::Volumes, volume_limits::prepare),
     (Plugin::VolumeBinding, Check::Volumes, volume_binding::prepare),
     (Plugin::VolumeZone, Check::Volumes, volume_zone::prepare),
@@ -37,13 +42,19 @@ const FILTERS: [(Plugin, Check, Prepare); 13] = [
     (Plugin::InterPodAffinity, Check::PodAffinity, pod_affinity::own_affinity),
     (Plugin::InterPodAffinity, Check::PodAntiAffinity, pod_affinity::own_anti_affinity),
     (Plugin::InterPodAffinity, Check::PodAntiAffinity, pod_affinity::others_anti_affinity),
+    (Plugin::DynamicResources, Check::Resources, devices::prepare),
+    (Plugin::NodeDeclaredFeatures, Check::NodeAffinity, node_features::prepare),
 ];
 
 pub(crate) struct Filters<'a>(Vec<Filter<'a>>);
 
 impl<'a> Filters<'a> {
     pub fn prepare(context: SchedulingContext<'a>) -> Self {
-        Filters(prepared(context).collect())
+        Filters(prepared(context, None).collect())
+    }
+
+    pub fn prepare_without(plugin: Plugin, context: SchedulingContext<'a>) -> Self {
+        Filters(prepared(context, Some(plugin)).collect())
     }
 
     pub fn reject(&self, node: NodeRef) -> Option<Rejection> {
@@ -53,12 +64,17 @@ impl<'a> Filters<'a> {
 
 /// For a single node: the costly filters come last, and are prepared only if it gets that far.
 pub(crate) fn reject_one(context: SchedulingContext, node: NodeRef) -> Option<Rejection> {
-    prepared(context).find_map(|filter| filter(node))
+    prepared(context, None).find_map(|filter| filter(node))
 }
 
-fn prepared(context: SchedulingContext<'_>) -> impl Iterator<Item = Filter<'_>> {
+fn prepared(
+    context: SchedulingContext<'_>,
+    skipped: Option<Plugin>,
+) -> impl Iterator<Item = Filter<'_>> {
     let enabled = FILTERS.iter().filter(move |(plugin, check, _)| {
-        context.checks.is_on(*check) && !context.profile.disabled_filters.contains(plugin)
+        Some(*plugin) != skipped
+            && context.checks.is_on(*check)
+            && !context.profile.disabled_filters.contains(plugin)
     });
     enabled.filter_map(move |(_, _, prepare)| prepare(context))
 }

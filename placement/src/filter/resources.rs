@@ -3,7 +3,7 @@
 use evictwise_model::Resources;
 
 use super::{Filter, filter};
-use crate::{Profile, Rejection, context::SchedulingContext};
+use crate::{Profile, Rejection, context::SchedulingContext, devices::provides_extended_resource};
 
 pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
     let scope = &context.checks.resources;
@@ -18,15 +18,20 @@ pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
         let free = |resource| {
             node.allocatable.get(resource).saturating_sub(node.load.demand.requests.get(resource))
         };
-        let (lacking, _) = requests.iter().find(|(resource, amount)| *amount > free(resource))?;
+        let has_devices = |resource| {
+            node.allocatable.get(resource) == 0
+                && provides_extended_resource(context.cluster(), &node, resource)
+        };
+        let (lacking, _) = (requests.iter())
+            .find(|(resource, amount)| *amount > free(resource) && !has_devices(resource))?;
         Some(Rejection::Insufficient((*lacking).into()))
     })
 }
 
-/// A profile can ignore only extended resources: those of a domain other than Kubernetes' own.
+/// A profile can ignore only extended resources.
 fn is_ignored(profile: &Profile, resource: &str) -> bool {
     let Some((group, _)) = resource.split_once('/') else { return false };
-    !group.ends_with("kubernetes.io")
+    Resources::is_extended(resource)
         && (profile.ignored_resources.iter().any(|ignored| ignored == resource)
             || profile.ignored_resource_groups.iter().any(|ignored| ignored == group))
 }

@@ -1,6 +1,6 @@
-//! NodeVolumeLimits: how many volumes of one CSI driver a node can attach.
+//! NodeVolumeLimits: whether a node has a CSI driver, and how many of its volumes it can attach.
 
-use evictwise_model::{Claim, Cluster, Name, NodeRef, Pod};
+use evictwise_model::{Claim, Cluster, Kind, Name, NodeRef, Pod};
 use foldhash::HashSet;
 
 use super::{Filter, filter};
@@ -22,14 +22,35 @@ enum Identity<'a> {
     Unbound(&'a Name, Name),
 }
 
-pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
-    let SchedulingContext { overlay, pod, .. } = context;
-    let wanted: HashSet<Attachable> = known_mounts(overlay.cluster, pod)
-        .filter_map(|mount| {
-            let provisioner = mount.class.map(|(_, class)| &class.provisioner);
-            attachable(overlay.cluster, pod, mount.name, mount.claim?, provisioner)
-        })
+fn wanted_volumes(context: SchedulingContext<'_>) -> impl Iterator<Item = Attachable<'_>> {
+    let (cluster, pod) = (context.cluster(), context.pod);
+    known_mounts(cluster, pod).filter_map(move |mount| {
+        let provisioner = mount.class.map(|(_, class)| &class.provisioner);
+        attachable(cluster, pod, mount.name, mount.claim?, provisioner)
+    })
+}
+
+/// The API server stores `preventPodSchedulingIfMissing` only while its feature gate is on, so this
+/// needs no check of the version.
+pub(super) fn missing_driver(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    let cluster = context.cluster();
+    let drivers: Vec<&Name> = (wanted_volumes(context).map(|volume| volume.driver))
+        .filter(|name| cluster.csi_drivers().named(name).is_some_and(|each| each.must_be_installed))
         .collect();
+    if drivers.is_empty() || !cluster.is_readable(Kind::CsiNode) {
+        return None;
+    }
+    filter(move |node| {
+        let installed =
+            cluster.csi_nodes().named(node.name()).map_or(&[][..], |each| &each.drivers);
+        let missing = drivers.iter().find(|driver| !installed.contains(driver))?;
+        Some(Rejection::MissingCsiDriver { driver: (*missing).clone() })
+    })
+}
+
+pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    let overlay = context.overlay;
+    let wanted: HashSet<Attachable> = wanted_volumes(context).collect();
     if wanted.is_empty() {
         return None;
     }

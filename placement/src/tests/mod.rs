@@ -2,10 +2,12 @@
 //! test checks the same code against the scheduler itself.
 
 mod config_file;
+mod devices;
 mod filters;
 mod replacement;
 mod sampling;
 mod scores;
+mod versions;
 mod volumes;
 
 use evictwise_config::Source;

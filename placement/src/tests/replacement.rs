@@ -4,7 +4,7 @@ use evictwise_testbed::*;
 use super::{TestCluster, scene};
 
 /// The landing, with a `!` if the pod is certain to come back.
-fn outcome(scene: &TestCluster) -> String {
+pub(super) fn outcome(scene: &TestCluster) -> String {
     let prediction = scene.evict("web-0");
     prediction.describe(&scene.cluster) + if prediction.returns_for_certain() { "!" } else { "" }
 }
@@ -67,14 +67,74 @@ fn a_changed_template_counts_only_where_the_controller_would_use_it() {
 }
 
 #[test]
-fn what_admission_added_stays_but_a_resize_is_lost() {
-    let running = || deployment("web", 1).cpu("1").running_on(&["a"]);
-    assert_eq!(
-        outcome(&scene(edited(running(), "Pod", |pod| pod.node_selector(ZONE, "west")))),
-        "c"
-    );
-    let resized = |pod: Object| pod.cpu("5").set("/metadata/generation", 2);
-    assert_eq!(outcome(&scene(edited(running(), "Pod", resized))), "one of b, c");
+fn what_admission_added_to_every_replica_stays() {
+    let west = |pod: Object| pod.node_selector(ZONE, "west");
+    let with =
+        |workload: Object, nodes| outcome(&scene(edited(workload.running_on(nodes), "Pod", west)));
+    assert_eq!(with(deployment("web", 2), &["c", "c"]), "c!");
+    let sandboxed = deployment("web", 1).pod_spec(json!({"runtimeClassName": "sandbox"}));
+    assert_eq!(with(sandboxed, &["c"]), "c!");
+    let gpu = deployment("web", 1).request("example.com/gpu", "1").running_on(&["a"]);
+    let tolerating =
+        |pod: Object| pod.tolerates("example.com/gpu").tolerates("node.kubernetes.io/not-ready");
+    let only_a = scene([node("a").allocatable("example.com/gpu", "1")]);
+    assert_eq!(outcome(&only_a.with(edited(gpu, "Pod", tolerating))), "a!");
+}
+
+#[test]
+fn any_other_scheduling_field_that_the_template_lacks_is_a_doubt() {
+    type Edit = fn(Object) -> Object;
+    let unknown =
+        |field| format!("unknown: whatever set the pod's {field} may change the replacement");
+    let pair = || deployment("web", 2).running_on(&["a", "a"]);
+    let additions: [(&str, Edit); 7] = [
+        ("nodeSelector", |pod| pod.node_selector(ZONE, "east")),
+        ("node affinity", |pod| pod.requires_node(ZONE, &["east"])),
+        ("node affinity", |pod| pod.prefers_node(ZONE, &["east"], 1)),
+        ("tolerations", |pod| pod.tolerates("spot")),
+        ("pod affinity", |pod| pod.affinity("web", ZONE)),
+        ("spread constraints", |pod| pod.spread(ZONE, 1)),
+        ("schedulerName", |pod| pod.scheduler("other")),
+    ];
+    for (field, add) in additions {
+        let lone = edited(deployment("web", 1).running_on(&["a"]), "Pod", add);
+        let after_creation = edited(pair(), "Pod", |pod| add(pod).set("/metadata/generation", 2));
+        let only_first =
+            |pod: Object| if pod.clone().json().name() == "web-0" { add(pod) } else { pod };
+        for objects in [lone, after_creation, edited(pair(), "Pod", only_first)] {
+            assert_eq!(outcome(&scene(objects)), unknown(field));
+        }
+    }
+    let pins: [(&str, Edit); 2] = [
+        ("nodeSelector", |pod| pod.node_selector(HOSTNAME, "a")),
+        ("node affinity", |pod| pod.requires_node(HOSTNAME, &["a"])),
+    ];
+    for (field, pin) in pins {
+        let scene = scene(edited(pair(), "Pod", pin));
+        assert_eq!(outcome(&scene), unknown(field));
+        assert_eq!(scene.evict("web-0").result.feasible.len(), 3, "the estimate is not pinned");
+    }
+}
+
+#[test]
+fn a_resize_is_lost() {
+    let pod_level = |field: &str, cpu: &str| json!({"resources": {field: {"cpu": cpu}}});
+    let web = || deployment("web", 1);
+    let resized_pod = |pod: Object| pod.pod_spec(pod_level("requests", "5"));
+    let cases: [(Object, &dyn Fn(Object) -> Object); 4] = [
+        (web().cpu("1"), &|pod| pod.cpu("5")),
+        (web().pod_spec(pod_level("requests", "1")), &resized_pod),
+        (web().pod_spec(pod_level("limits", "1")), &resized_pod),
+        // The request defaults to the containers' total, not to the limit.
+        (web().cpu("1").pod_spec(pod_level("limits", "9")), &resized_pod),
+    ];
+    for (workload, resize) in cases {
+        let resized = |pod| resize(pod).set("/metadata/generation", 2);
+        assert_eq!(
+            outcome(&scene(edited(workload.running_on(&["a"]), "Pod", resized))),
+            "one of b, c"
+        );
+    }
 }
 
 #[test]
@@ -130,7 +190,11 @@ fn what_cannot_be_known_is_never_certain() {
         (pinned().scheduler("volcano"), "the configuration of scheduler volcano is not known"),
         (
             pinned().pod_spec(json!({"resourceClaims": [{"name": "gpu"}]})),
-            "the pod has resource claims",
+            "the pod's resource claims involve an entry that names no claim or template, which is not modelled",
+        ),
+        (
+            pinned().pod_label("kueue.x-k8s.io/managed", "true"),
+            "the pod starts with scheduling gates",
         ),
         (
             pinned().pod_spec(json!({"schedulingGates": [{"name": "quota"}]})),

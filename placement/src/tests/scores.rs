@@ -4,7 +4,7 @@ use super::{TestCluster, scene};
 use crate::Plugin::{self, *};
 
 /// The plugin's weighted scores for the nodes that fit, by name. Empty if it is skipped.
-fn scores(scene: &TestCluster, plugin: Plugin, pod: Object) -> Vec<i64> {
+pub(super) fn scores(scene: &TestCluster, plugin: Plugin, pod: Object) -> Vec<i64> {
     let result = scene.schedule(pod).result;
     let scores =
         result.scores.iter().filter(|each| each.plugin == plugin).flat_map(|each| &each.scores);

@@ -94,9 +94,16 @@ impl Memory {
         }
     }
 
-    /// Whether the prediction is free of doubt, and rests on no scores that are known to be off.
+    /// Whether the prediction is free of doubt, and rests on no scores that are known to be off or,
+    /// on a Kubernetes newer than the model, not yet confirmed by outcomes.
     pub fn trusts(&self, pod: &Pod, prediction: &Prediction) -> bool {
-        let is_off = || self.mismatch(&pod.spec.scheduler_name).is_some();
+        let scheduler = &pod.spec.scheduler_name;
+        let is_confirmed =
+            |version| self.schedulers.get(scheduler).is_some_and(|each| each.confirms(version));
+        let is_off = || {
+            self.mismatch(scheduler).is_some()
+                || !prediction.unmodelled_version().is_none_or(is_confirmed)
+        };
         prediction.landing().is_ok() && !(prediction.rests_on_scores() && is_off())
     }
 

@@ -14,6 +14,8 @@ const MISSES_TO_BEGIN: usize = 6;
 const WORKLOADS_TO_BEGIN: usize = 3;
 /// It ends when no more than so many are left in the window.
 const MISSES_TO_END: usize = 3;
+/// So many hits confirm the model on a newer Kubernetes, with at most one miss for every ten.
+const HITS_TO_CONFIRM: usize = 10;
 const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// One placement that the scores decided, checked against the model.
@@ -30,6 +32,9 @@ struct Check {
     pod: u32,
     workload: u32,
     hit: bool,
+    /// The minor version of Kubernetes, if it is newer than the model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    version: Option<u32>,
 }
 
 impl PlacementSample {
@@ -38,10 +43,14 @@ impl PlacementSample {
         workload: &impl ToString,
         pod: &Uid,
         hit: bool,
+        version: Option<u32>,
         time: Timestamp,
     ) -> Self {
         let (pod, workload) = (digest(&pod.to_string()), digest(&workload.to_string()));
-        PlacementSample { scheduler: scheduler.clone(), check: Check { time, pod, workload, hit } }
+        PlacementSample {
+            scheduler: scheduler.clone(),
+            check: Check { time, pod, workload, hit, version },
+        }
     }
 
     /// Checks a pod that has only just been bound. None if that would prove nothing.
@@ -73,7 +82,14 @@ impl PlacementSample {
             let workload = cluster.workload_of(pod);
             let workload =
                 workload.as_ref().map_or_else(|| pod.meta.to_string(), Workload::to_string);
-            PlacementSample::new(&pod.spec.scheduler_name, &workload, &pod.meta.uid, hit, now)
+            PlacementSample::new(
+                &pod.spec.scheduler_name,
+                &workload,
+                &pod.meta.uid,
+                hit,
+                prediction.unmodelled_version(),
+                now,
+            )
         })
     }
 
@@ -156,6 +172,12 @@ impl SchedulerChecks {
             misses: self.misses().count(),
             checked: self.checks.len(),
         })
+    }
+
+    pub fn confirms(&self, version: u32) -> bool {
+        let checks = self.checks.iter().filter(|check| check.version == Some(version));
+        let (hits, misses): (Vec<&Check>, Vec<&Check>) = checks.partition(|check| check.hit);
+        hits.len() >= HITS_TO_CONFIRM * misses.len().max(1)
     }
 
     fn misses(&self) -> impl Iterator<Item = &Check> {

@@ -312,6 +312,28 @@ fn misses_across_workloads_end_refusals_by_score_until_hits_return() {
 }
 
 #[test]
+fn on_a_newer_kubernetes_refusals_by_score_wait_for_hits_on_that_version() {
+    let mut world = world(STOCK);
+    world.run(deployment("best", 1).cpu("1"), &["c"]);
+    world.run(deployment("pinned", 1).node_selector(HOSTNAME, "b"), &["b"]);
+    world.cluster.minor_version = Some(37);
+    assert!(world.is_refused("best", "c"));
+    (0..20).for_each(|_| assert!(world.sample("web", "c").unwrap().is_hit()));
+
+    for version in [98, 99] {
+        world.cluster.minor_version = Some(version);
+        assert!(world.is_refused("pinned", "b"), "the filters still hold");
+        for _ in 0..10 {
+            assert!(!world.is_refused("best", "c"));
+            assert!(world.sample("web", "c").unwrap().is_hit());
+        }
+        assert!(world.is_refused("best", "c"));
+    }
+    (0..2).for_each(|_| assert!(!world.sample("web", "b").unwrap().is_hit()));
+    assert!(!world.is_refused("best", "c"));
+}
+
+#[test]
 fn a_placement_that_proves_nothing_is_not_sampled() {
     assert_eq!(world("other").sample("web", "b"), None);
     let mut world = world(STOCK);

@@ -58,6 +58,8 @@ struct Expected {
     /// The scheduler whose scores decide the landing, if they do.
     #[serde(rename = "tests")]
     scored_by: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unmodelled_version: Option<u32>,
 }
 
 /// How to tell the replacement from the pods that were there, without comparing two clocks.
@@ -131,6 +133,7 @@ impl TrackedEviction {
                 return_foreseen: is_among_best && memory.trusts(pod, prediction),
                 scored_by: PlacementSample::depends_on_scores(prediction)
                     .then(|| pod.spec.scheduler_name.clone()),
+                unmodelled_version: prediction.unmodelled_version(),
             },
             replacement: ReplacementFilter::of(cluster, &workload, pod, now)?,
             workload,
@@ -186,7 +189,14 @@ impl TrackedEviction {
         Observation {
             time: now,
             sample: scheduler.zip(as_expected).map(|(scheduler, is_hit)| {
-                PlacementSample::new(scheduler, &self.workload, &replacement.meta.uid, is_hit, now)
+                PlacementSample::new(
+                    scheduler,
+                    &self.workload,
+                    &replacement.meta.uid,
+                    is_hit,
+                    self.expected.unmodelled_version,
+                    now,
+                )
             }),
             was_foreseen: match &landed {
                 Some(node) if *node == self.node => self.expected.return_foreseen,

@@ -3,12 +3,14 @@
 //! A name may be written `namespace/name`. Methods about pods work on a pod and on any workload's
 //! template. What has no method is set with `merge`, `pod_spec` or `set`.
 
+mod devices;
 mod nodes;
 mod offline;
 mod scheduling;
 mod storage;
 mod workloads;
 
+pub use devices::*;
 pub use nodes::{HOSTNAME, ZONE, node};
 pub(crate) use offline::running_status;
 use serde_json::{Value, json};

@@ -9,7 +9,7 @@ use evictwise_placement::{Landing, Prediction, Predictor, SchedulerConfig};
 use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History, Rule};
 use evictwise_testbed::*;
 
-use super::generate::{Feature, Parameters};
+use super::generate::{Feature, Parameters, has_resource_claims};
 use super::live_cluster::{ABSENT_NODE, Exit, LiveCluster, Observed, Outcome};
 use super::scheduler_log::{Scores, top_nodes};
 
@@ -20,6 +20,9 @@ const ABSOLUTE: [&str; 3] =
 pub struct Comparison {
     pub pod: String,
     pub owner_kind: String,
+    pub has_resource_claims: bool,
+    /// The scheduler may have tried the replacement before or after the old claims were deallocated.
+    pub raced_deallocation: bool,
     pub observed: Observed,
     /// `None` if the prediction was unknown.
     pub predicted: Option<Predicted>,
@@ -94,6 +97,11 @@ pub fn run(
     Some(Comparison {
         pod: old.full_name(),
         owner_kind: old.controller()["kind"].as_str().unwrap().to_owned(),
+        has_resource_claims: has_resource_claims(old),
+        raced_deallocation: has_resource_claims(old)
+            && (exit == Exit::Immediate
+                || prediction.waits_for_exit
+                || old.controller()["kind"] == "StatefulSet"),
         predicted,
         is_refused,
         came_back,
@@ -159,7 +167,7 @@ fn kind_of(object: &Value) -> Kind {
     object["kind"].as_str().unwrap().parse().unwrap()
 }
 
-fn decode(objects: &[Value], version: Version) -> Cluster {
+pub fn decode(objects: &[Value], version: Version) -> Cluster {
     let mut decoder = Decoder::default();
     let mut cluster: Cluster = objects
         .iter()

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use evictwise_testbed::*;
 
-use super::generate::{LINGERING, Nomination, Scenario, has_ports};
+use super::generate::{LINGERING, Nomination, Scenario, cannot_be_forced, has_resource_claims};
 use super::scheduler_log::{Scores, last_scores};
 
 /// Kinds that no eviction changes.
@@ -34,6 +34,7 @@ pub struct LiveCluster<'a> {
     unchanging: Vec<Value>,
     replicas: usize,
     has_volumes: bool,
+    has_devices: bool,
     provisions: bool,
 }
 
@@ -75,6 +76,7 @@ impl<'a> LiveCluster<'a> {
             unchanging: Vec::new(),
             replicas: 0,
             has_volumes: has("PersistentVolume", "") || has("StorageClass", ""),
+            has_devices: has("ResourceSlice", ""),
             provisions: has("StorageClass", "provisioned"),
         };
         scenario.nominations.iter().for_each(|nomination| live.nominate(nomination));
@@ -100,6 +102,11 @@ impl<'a> LiveCluster<'a> {
         let mut objects = self.settle();
         if self.has_volumes {
             objects.extend(["pv", "pvc"].iter().flat_map(|kind| self.bed.list(kind)));
+        }
+        if self.has_devices {
+            objects.extend(self.settled_claims());
+            let kinds = ["resourceclaimtemplates", "resourceslices", "deviceclasses"];
+            objects.extend(kinds.iter().flat_map(|kind| self.bed.list(kind)));
         }
         objects.extend(self.nodes.iter().chain(&self.unchanging).cloned());
         objects
@@ -157,8 +164,13 @@ impl<'a> LiveCluster<'a> {
 
         let mut known = siblings.to_vec();
         let mut new = self.tried_replacement(old, &known);
-        if outcome(&new) == Outcome::Nowhere && beside_old_pod {
-            self.remove(old);
+        if outcome(&new) == Outcome::Nowhere && (beside_old_pod || has_resource_claims(old)) {
+            if beside_old_pod {
+                self.remove(old);
+            }
+            if self.has_devices {
+                self.settled_claims();
+            }
             let start = Instant::now();
             new = wait_for("a retry", || {
                 self.provision();
@@ -213,8 +225,11 @@ impl<'a> LiveCluster<'a> {
             let replicas: Vec<_> = pods.iter().filter(|pod| !pod.controller().is_null()).collect();
             for pod in replicas.iter().filter(|pod| pod.node().is_empty() && is_tried(pod)) {
                 if outcome(pod) == Outcome::Nowhere || start.elapsed() > RETRY_TIMEOUT / 4 {
-                    let node =
-                        if has_ports(pod) { ABSENT_NODE.to_owned() } else { self.any_node() };
+                    let node = if cannot_be_forced(pod) {
+                        ABSENT_NODE.to_owned()
+                    } else {
+                        self.any_node()
+                    };
                     let binding =
                         object("v1", "Binding", &pod.full_name()).set("/target/name", node).json();
                     self.bed.request(
@@ -228,6 +243,17 @@ impl<'a> LiveCluster<'a> {
             let is_settled =
                 replicas.len() == self.replicas && replicas.iter().all(|pod| pod.is_ready());
             (is_settled && !pods.iter().any(is_going)).then_some(pods)
+        })
+    }
+
+    /// Waits until no claim is reserved for a pod that has gone, and returns all claims.
+    fn settled_claims(&self) -> Vec<Value> {
+        wait_for("claims to be released", || {
+            let (claims, pods) = (self.bed.list("resourceclaims"), self.bed.list("pods"));
+            let consumers =
+                claims.iter().filter_map(|claim| claim["status"]["reservedFor"].as_array());
+            let exists = |consumer: &Value| pods.iter().any(|pod| consumer["uid"] == pod.uid());
+            consumers.flatten().all(exists).then_some(claims)
         })
     }
 

@@ -23,7 +23,7 @@ pub const PROFILES: [(&str, &[Feature]); 7] = [
 
 pub fn configuration() -> Value {
     let fit = |args: Value| json!({"name": "NodeResourcesFit", "args": args});
-    let parameters = json!([{"utilization": 10, "score": 0}, {"utilization": 45, "score": 10}, {"utilization": 90, "score": 3}]);
+    let shape = json!([{"utilization": 10, "score": 0}, {"utilization": 45, "score": 10}, {"utilization": 90, "score": 3}]);
     let resources = json!([{"name": "cpu", "weight": 3}, {"name": "memory"}, {"name": "example.com/gpu", "weight": 5}]);
     let balanced =
         ["cpu", "memory", "ephemeral-storage", "example.com/gpu"].map(|name| json!({"name": name}));
@@ -38,7 +38,7 @@ pub fn configuration() -> Value {
                 fit(json!({"scoringStrategy": {
                     "type": "RequestedToCapacityRatio",
                     "resources": resources,
-                    "requestedToCapacityRatio": {"shape": parameters},
+                    "requestedToCapacityRatio": {"shape": shape},
                 }})),
                 {"name": "NodeResourcesBalancedAllocation", "args": {"resources": balanced}},
             ],

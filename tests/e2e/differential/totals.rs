@@ -11,6 +11,8 @@ use super::live_cluster::Outcome;
 /// Larger cluster files are only saved, not printed.
 const LONGEST_PRINTED: usize = 60_000;
 
+const PREDICTED_WITH_CLAIMS: &str = "with resource claims: predicted";
+
 #[derive(Default)]
 pub struct Totals {
     counts: BTreeMap<String, usize>,
@@ -46,17 +48,31 @@ impl Totals {
         let mut faults = Vec::from_iter(
             (comparison.is_refused && !comparison.came_back).then(|| "wrongly refused".to_owned()),
         );
+        self.count("with resource claims: evictions", comparison.has_resource_claims);
         if let Some(predicted) = &comparison.predicted {
+            // A prediction has the scores after the deallocation, and the landings of both cases.
+            let difference =
+                predicted.difference.clone().filter(|_| !comparison.raced_deallocation);
+            if comparison.has_resource_claims {
+                self.count(PREDICTED_WITH_CLAIMS, true);
+                self.count(&format!("with resource claims: outcome {outcome}"), true);
+                self.count("with resource claims: refused as SameNode", comparison.is_refused);
+                self.count(
+                    "with resource claims: raced the deallocation",
+                    comparison.raced_deallocation,
+                );
+                self.count(
+                    "with resource claims: raced, and scores differed",
+                    difference != predicted.difference,
+                );
+            }
             self.count("predicted", true);
             self.count("predicted, and landed in the predicted set", predicted.is_hit);
             self.count(
                 &format!("{size}: score tables compared"),
                 !comparison.observed.scores.is_empty(),
             );
-            self.count(
-                &format!("{size}: scores or top set differed"),
-                predicted.difference.is_some(),
-            );
+            self.count(&format!("{size}: scores or top set differed"), difference.is_some());
             if predicted.is_sampled {
                 self.count(&format!("{size}: sampled"), true);
                 *self
@@ -65,7 +81,7 @@ impl Totals {
                     .or_default() += predicted.nodes.len();
             }
             faults.extend((!predicted.is_hit).then(|| format!("predicted {:?}", predicted.nodes)));
-            faults.extend(predicted.difference.clone());
+            faults.extend(difference);
         }
         if !faults.is_empty() {
             self.report(parameters, &comparison, &faults.join("; "));
@@ -88,6 +104,11 @@ impl Totals {
             small("untied returns refused") * 100 >= small("untied returns") * 95,
             "under 95% of untied returns were refused"
         );
+    }
+
+    pub fn assert_claims_predicted(&self, at_least: usize) {
+        let predicted = self.get(PREDICTED_WITH_CLAIMS);
+        assert!(predicted >= at_least, "only {predicted} predictions of pods with claims");
     }
 
     fn report(&mut self, parameters: &Parameters, comparison: &Comparison, fault: &str) {

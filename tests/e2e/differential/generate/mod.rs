@@ -1,5 +1,6 @@
 //! Random clusters. The same parameters give the same objects every time.
 
+mod devices;
 mod nodes;
 mod pods;
 mod storage;
@@ -45,6 +46,8 @@ pub struct Parameters {
     pub seed: u64,
     pub nodes: usize,
     pub features: Vec<Feature>,
+    /// Nodes have devices, and most workloads have resource claims.
+    pub has_devices: bool,
     pub scheduler: &'static str,
     pub version: Version,
 }
@@ -98,16 +101,23 @@ pub fn scenario(parameters: &Parameters) -> Scenario {
     generator.add_nodes();
     generator.add_storage();
     generator.add_classes();
+    if parameters.has_devices {
+        generator.add_devices();
+    }
     let workloads = generator.apps.clone().iter().map(|app| generator.workload(app)).collect();
     let nominated = if generator.has(Feature::NominatedPods) { 2 } else { 0 };
     let nominations = (0..nominated).map(|index| generator.nomination(index)).collect();
     Scenario { objects: generator.objects, workloads, nominations }
 }
 
-/// Such pods are never forced onto a node: no kubelet would run two on one port, and the scheduler
-/// frees a port when the first of them goes.
-pub fn has_ports(object: &Value) -> bool {
-    object["spec"].to_string().contains("containerPort")
+/// No kubelet would run two pods on one port, and the scheduler frees a port when the first of
+/// them goes. And only the scheduler allocates claims.
+pub fn cannot_be_forced(object: &Value) -> bool {
+    object["spec"].to_string().contains("containerPort") || has_resource_claims(object)
+}
+
+pub fn has_resource_claims(object: &Value) -> bool {
+    object["spec"].to_string().contains("resourceClaims")
 }
 
 impl Generator<'_> {
@@ -165,6 +175,9 @@ impl Generator<'_> {
         };
         let bare = bare.pod_label("tier", self.pick(&TIERS)).scheduler(self.parameters.scheduler);
         let mut bare = self.with_volumes(bare, namespace, app, replicas);
+        if self.parameters.has_devices {
+            bare = self.with_claims(bare, namespace, app);
+        }
         if self.uses(Feature::QuickExits) {
             bare = bare.pod_spec(json!({"terminationGracePeriodSeconds": 0}));
         }
@@ -182,7 +195,7 @@ impl Generator<'_> {
             || self.has(Feature::UnboundClaims)
             || self.has(Feature::EphemeralVolumes);
         let object = self.with_constraints(bare.clone(), app).json();
-        let forced = if is_forced && !has_ports(&object) { replicas } else { 0 };
+        let forced = if is_forced && !cannot_be_forced(&object) { replicas } else { 0 };
         let start_on = (0..forced).map(|_| self.any_node()).collect();
         let changed = changes.then(|| self.with_constraints(bare, app).json());
         Workload { object, start_on, changed }

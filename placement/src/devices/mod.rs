@@ -1,0 +1,12 @@
+//! Dynamic resource allocation: which devices are in use, and whether a node has enough of the
+//! rest for a pod's claims.
+
+mod allocate;
+mod extended;
+mod matching;
+mod needs;
+mod usage;
+
+pub(crate) use extended::{extended_resource_doubt, provides_extended_resource};
+pub(crate) use needs::Unmet;
+pub(crate) use usage::DeviceUsage;
