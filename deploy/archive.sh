@@ -11,12 +11,13 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
 cd "$root"
-cargo install --locked --no-track --path . --root "$stage/build"
+deploy/compile.sh "$stage/build"
+ln -s evictwise "$stage/build/bin/descheduler"
 version=$("$stage/build/bin/evictwise" --version)
 name=evictwise-${version##* }-$(rustc --print host-tuple)
 
 mkdir "$stage/$name"
-cp -R "$stage"/build/bin/* README.md docs deploy "$stage/$name"
+cp -RP "$stage"/build/bin/* README.md docs deploy "$stage/$name"
 tar -C "$stage" -czf "$out/$name.tar.gz" "$name"
 (cd "$out" && shasum -a 256 "$name.tar.gz" >"$name.tar.gz.sha256")
 echo "$out/$name.tar.gz"

@@ -48,6 +48,10 @@ pub fn descheduler(plugins: Plugins) -> ExitCode {
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     let mut arguments = deschedule::arguments();
+    // The image holds one file for both programs.
+    if arguments.first().is_some_and(|path| Path::new(path).ends_with("descheduler")) {
+        return descheduler(Plugins::default());
+    }
     // Help and errors name the program as it was typed.
     if let Some(program) = arguments.first_mut().filter(|path| Path::new(path).ends_with(PLUGIN)) {
         *program = "kubectl evictwise".into();

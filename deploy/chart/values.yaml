@@ -4,7 +4,7 @@
 ## Both programs
 
 image:
-  # Required. No image is published: build one from the Dockerfile and push it.
+  # Required. No image is published: build and push one, as docs/install.md says.
   repository: ""
   # Defaults to the chart's appVersion. Quote one that looks like a number.
   tag: ""

@@ -83,6 +83,14 @@ fn a_flag_that_upstream_removed_still_limits_evictions() {
 }
 
 #[test]
+fn evictwise_is_the_descheduler_when_called_by_that_name() {
+    let link = scratch_dir().join("descheduler");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_evictwise"), &link).unwrap();
+    let help = |program: &std::path::Path| run(std::process::Command::new(program).arg("--help"));
+    assert_eq!(help(&link).success(), help(env!("CARGO_BIN_EXE_descheduler").as_ref()).success());
+}
+
+#[test]
 fn a_bad_start_names_its_cause_and_evicts_nothing() {
     let (bed, pods) = with_duplicates();
     let guard_config = format!(
