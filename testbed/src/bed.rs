@@ -37,7 +37,7 @@ impl Testbed {
     }
 
     pub fn kubelet(&self) -> &Kubelet {
-        &self.workers().kubelet
+        self.workers().kubelet.as_ref().expect("this testbed has real kubelets")
     }
 
     /// For its log. A test that stops it must let it continue.
@@ -71,7 +71,12 @@ impl Testbed {
     /// and returns them in that order once they are Ready. Replacements go through the scheduler.
     #[track_caller]
     pub fn start_on(&self, workload: impl Into<Value>, nodes: &[&str]) -> Vec<Value> {
-        let mut pods = self.wait_started(&self.apply_on(workload, nodes), nodes.len());
+        self.wait_started_on(&self.apply_on(workload, nodes), nodes)
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_started_on(&self, workload: &Value, nodes: &[&str]) -> Vec<Value> {
+        let mut pods = self.wait_started(workload, nodes.len());
         let mut take = |node: &&str| {
             pods.iter().position(|pod| pod.node() == *node).map(|index| pods.remove(index))
         };

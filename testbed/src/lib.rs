@@ -11,6 +11,8 @@
 //! assert_eq!(ready.lowest(), 1);
 //! ```
 //!
+//! [`with_containers`] gives a cluster with real kubelets instead.
+//!
 //! Every call blocks, works from any thread, and panics with the cause when it fails. An object is
 //! named `name` in the default namespace and `namespace/name` elsewhere.
 #![allow(
@@ -23,6 +25,7 @@
 mod api;
 mod bed;
 mod build;
+mod containers;
 mod guard;
 mod host;
 mod kubelet;
@@ -34,6 +37,7 @@ mod webhooks;
 pub use api::{Api, Endpoint, Gauge, Named, ObjectExt, Reply, evict_at_once};
 pub use bed::Testbed;
 pub use build::*;
+pub use containers::{ContainerBed, Tally, Traffic, pack_image, with_containers};
 pub use guard::GuardProcess;
 pub use host::{
     Certificate, Output, Process, Relay, Signal, Tool, Version, block_on, free_port, run,

@@ -39,17 +39,14 @@ impl Api {
 
     /// From now on, counts the ready endpoints in a Service's EndpointSlices.
     pub fn watch_endpoints(&self, service: impl Named) -> Gauge {
+        self.watch_sum(self.slices_path(service), |slice| ready_addresses(slice).count())
+    }
+
+    pub(crate) fn slices_path(&self, service: impl Named) -> String {
         let service = service.full_name();
         let (namespace, name) = split(&service);
         let slices = self.collection("endpointslices", Some(namespace));
-        self.watch_sum(
-            format!("{slices}?labelSelector=kubernetes.io/service-name%3D{name}"),
-            |slice| {
-                each(&slice["endpoints"])
-                    .filter(|endpoint| endpoint["conditions"]["ready"] == true)
-                    .count()
-            },
-        )
+        format!("{slices}?labelSelector=kubernetes.io/service-name%3D{name}")
     }
 
     fn watch_sum(&self, path: String, count: fn(&Value) -> usize) -> Gauge {
@@ -72,6 +69,12 @@ impl Api {
         wait_until("a watch to start", || !seen.lock().history.is_empty());
         Gauge { api: self.clone(), path, seen, _watch: watch }
     }
+}
+
+pub(crate) fn ready_addresses(slice: &Value) -> impl Iterator<Item = &str> {
+    let ready =
+        each(&slice["endpoints"]).filter(|endpoint| endpoint["conditions"]["ready"] == true);
+    ready.filter_map(|endpoint| endpoint["addresses"][0].as_str())
 }
 
 impl Gauge {

@@ -8,10 +8,11 @@ mod resources;
 mod users;
 mod watch;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 pub use gauge::Gauge;
+pub(crate) use gauge::ready_addresses;
 pub use http::{Endpoint, Reply};
 pub use object::{Named, ObjectExt};
 pub(crate) use object::{each, split};
@@ -70,6 +71,10 @@ impl Api {
 
     pub fn url(&self) -> &str {
         &self.server.url
+    }
+
+    pub(crate) fn ca_file(&self) -> &Path {
+        &self.server.certificate.ca_file
     }
 
     pub fn version(&self) -> Version {

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 pub use rustix::process::Signal;
@@ -105,7 +106,12 @@ impl Process {
     /// Waits for the program to end by itself.
     #[track_caller]
     pub fn wait(&self) -> Output {
-        let status = poll(PATIENCE * 3, || self.exit_status());
+        self.wait_at_most(PATIENCE * 3)
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_at_most(&self, limit: Duration) -> Output {
+        let status = poll(limit, || self.exit_status());
         let status = status.unwrap_or_else(|| panic!("{} did not end", self.name));
         Output { code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
     }

@@ -26,34 +26,64 @@ pub enum Tool {
     Helm,
     Prometheus,
     Promtool,
+    Kubelet(Version),
+    Containerd,
+    ContainerdShim,
+    Ctr,
+    Runc,
+    /// A CNI plugin, such as `ptp`.
+    Cni(&'static str),
+    Busybox,
+}
+
+/// Where a program comes from: a package, and the program's folder in it.
+enum Origin {
+    CondaForge(&'static str, &'static str),
+    /// The first of these packages that the distribution has.
+    Debian(&'static [&'static str], &'static str),
 }
 
 impl Tool {
     /// Where the program is: in `K8S_BIN` (`K8S_BIN_1_30` and so on for other versions), else in the
-    /// cache, into which micromamba installs it on first use.
+    /// cache, into which it is installed on first use.
     pub fn path(self) -> PathBuf {
-        let (program, package, version) = self.origin();
+        let (program, origin, version) = self.origin();
         let variable = match version {
             Some(version) if version != Version::default() => format!("K8S_BIN_1_{}", version.0),
             _ => "K8S_BIN".to_owned(),
         };
-        if let Some(given) = env::var_os(&variable).map(|folder| Path::new(&folder).join(program))
-            && given.is_file()
+        let mut folders = Vec::from_iter(env::var_os(&variable).map(PathBuf::from));
+        if self == Self::Promtool {
+            folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+        }
+        if let Some(given) =
+            folders.iter().map(|folder| folder.join(program)).find(|it| it.is_file())
         {
             return given;
         }
-        if self == Self::Promtool {
-            return promtool().unwrap_or_else(|cause| {
-                panic!("the testbed needs promtool. Put it on PATH or in {variable} ({cause})")
-            });
-        }
-        let package =
-            version.map_or(package.to_owned(), |Version(minor)| format!("{package}=1.{minor}"));
-        match install(&package, |prefix| from_conda_forge(&package, prefix)) {
-            Ok(prefix) => prefix.join("bin").join(program),
+        let (installed, means) = match origin {
+            Origin::CondaForge(package, folder) => {
+                let package = version.iter().fold(package.to_owned(), |package, Version(minor)| {
+                    format!("{package}=1.{minor}")
+                });
+                let prefix = install(&package, |prefix| from_conda_forge(&package, prefix));
+                (
+                    prefix.map(|prefix| prefix.join(folder)),
+                    format!(
+                        "put micromamba on PATH so that it can install {package} from conda-forge"
+                    ),
+                )
+            }
+            Origin::Debian(packages, folder) => (
+                install(packages[0], |prefix| from_debian(packages, prefix))
+                    .map(|it| it.join(folder)),
+                format!("let apt-get download the package {}", packages[0]),
+            ),
+        };
+        match installed {
+            Ok(folder) => folder.join(program),
             Err(cause) => panic!(
-                "the testbed needs {program}. Set {variable} to a folder that holds it, or put micromamba on PATH \
-                 so that it can install {package} from conda-forge ({cause})"
+                "the testbed needs {program}. Set {variable} to a folder that holds it, or {means} ({cause})"
             ),
         }
     }
@@ -62,18 +92,28 @@ impl Tool {
         Command::new(self.path())
     }
 
-    fn origin(self) -> (&'static str, &'static str, Option<Version>) {
+    fn origin(self) -> (&'static str, Origin, Option<Version>) {
+        let conda = |package| Origin::CondaForge(package, "bin");
+        let server = conda("kubernetes-server");
+        let containerd = Origin::Debian(&["containerd"], "usr/bin");
         match self {
-            Self::Etcd => ("etcd", "etcd", None),
-            Self::ApiServer(version) => ("kube-apiserver", "kubernetes-server", Some(version)),
-            Self::Scheduler(version) => ("kube-scheduler", "kubernetes-server", Some(version)),
-            Self::ControllerManager(version) => {
-                ("kube-controller-manager", "kubernetes-server", Some(version))
+            Self::Etcd => ("etcd", conda("etcd"), None),
+            Self::ApiServer(version) => ("kube-apiserver", server, Some(version)),
+            Self::Scheduler(version) => ("kube-scheduler", server, Some(version)),
+            Self::ControllerManager(version) => ("kube-controller-manager", server, Some(version)),
+            Self::Kubectl(version) => ("kubectl", conda("kubernetes-client"), Some(version)),
+            Self::Helm => ("helm", conda("kubernetes-helm"), None),
+            Self::Prometheus => ("prometheus", conda("prometheus"), None),
+            Self::Promtool => {
+                ("promtool", Origin::Debian(&["promtool", "prometheus"], "usr/bin"), None)
             }
-            Self::Kubectl(version) => ("kubectl", "kubernetes-client", Some(version)),
-            Self::Helm => ("helm", "kubernetes-helm", None),
-            Self::Prometheus => ("prometheus", "prometheus", None),
-            Self::Promtool => ("promtool", "prometheus", None),
+            Self::Kubelet(version) => ("kubelet", conda("kubernetes-node"), Some(version)),
+            Self::Containerd => ("containerd", containerd, None),
+            Self::ContainerdShim => ("containerd-shim-runc-v2", containerd, None),
+            Self::Ctr => ("ctr", containerd, None),
+            Self::Runc => ("runc", Origin::Debian(&["runc"], "usr/sbin"), None),
+            Self::Cni(plugin) => (plugin, Origin::CondaForge("cni-plugins", "lib/cni"), None),
+            Self::Busybox => ("busybox", Origin::Debian(&["busybox-static"], "bin"), None),
         }
     }
 }
@@ -115,16 +155,13 @@ fn from_conda_forge(package: &str, prefix: &Path) -> Result<(), String> {
     succeed(create.arg("--prefix").arg(prefix).arg(package))
 }
 
-/// conda-forge has no promtool. Debian's package is only unpacked, so that it starts no service.
-fn promtool() -> Result<PathBuf, String> {
-    const UNPACK: &str = r#"mkdir -p "$1/lists/partial" && cd "$1"
+/// For what conda-forge lacks. The package is only unpacked, so that it starts no service.
+fn from_debian(packages: &[&str], prefix: &Path) -> Result<(), String> {
+    const UNPACK: &str = r#"mkdir -p "$1/lists/partial" && cd "$1" && shift
         apt() { apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" "$@"; }
-        apt update && { apt download promtool || apt download prometheus; } && dpkg-deb -x ./*.deb ."#;
-    let path = env::var_os("PATH").unwrap_or_default();
-    let on_path =
-        env::split_paths(&path).map(|folder| folder.join("promtool")).find(|it| it.is_file());
-    let unpack = |prefix: &Path| succeed(Command::new("sh").args(["-c", UNPACK, "sh"]).arg(prefix));
-    on_path.map_or_else(|| Ok(install("promtool", unpack)?.join("usr/bin/promtool")), Ok)
+        apt update && for package; do apt download "$package" && break; done && dpkg-deb -x ./*.deb . &&
+        rm -rf lists ./*.deb ./*.bin"#;
+    succeed(Command::new("sh").args(["-c", UNPACK, "sh"]).arg(prefix).args(packages))
 }
 
 fn succeed(command: &mut Command) -> Result<(), String> {

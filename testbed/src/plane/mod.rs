@@ -18,6 +18,9 @@ use crate::api::each;
 use crate::host::{Certificate, Process, free_port, scratch_dir};
 use crate::{Api, Kubelet, ObjectExt, Value, deployment, wait::poll};
 
+/// The address of the Service `kubernetes`.
+pub(crate) const API_SERVICE_ADDRESS: &str = "10.96.0.1";
+
 const AUDIT_LOG: &str = "audit.log";
 
 /// Even an idle control plane uses some CPU and several hundred megabytes.
@@ -39,7 +42,7 @@ pub(crate) struct Plane {
 }
 
 pub(crate) struct Workers {
-    pub(crate) kubelet: Kubelet,
+    pub(crate) kubelet: Option<Kubelet>,
     pub(crate) scheduler: Process,
     pub(crate) controller_manager: Process,
 }
@@ -67,12 +70,12 @@ impl Plane {
     }
 
     pub(crate) fn release(mut self) {
-        if self.store.is_crowded() {
+        if self.options.has_containers || self.store.is_crowded() {
             return self.discard();
         }
         self.store.restore();
-        if let Some(workers) = &self.workers {
-            workers.kubelet.reset();
+        if let Some(Workers { kubelet: Some(kubelet), .. }) = &self.workers {
+            kubelet.reset();
         }
         let mut idle = IDLE.lock();
         idle.push(self);
@@ -84,12 +87,13 @@ impl Plane {
     }
 
     fn start(options: Options) -> Self {
-        let (folder, port, etcd_port) = (scratch_dir(), free_port(), free_port());
+        let (folder, etcd_port) = (scratch_dir(), free_port());
+        let port = if options.has_containers { 443 } else { free_port() };
         let etcd = programs::etcd(&folder, etcd_port, &options);
         let store = Store::new(etcd_port);
         etcd.wait_until("etcd answers", || store.is_up());
 
-        let certificate = Certificate::loopback(&[]);
+        let certificate = Certificate::loopback(&[API_SERVICE_ADDRESS, "kubernetes.default.svc"]);
         let secret = format!("{:x}", RandomState::new().hash_one(port));
         let flags = programs::ApiServer {
             folder: &folder,
@@ -137,7 +141,8 @@ impl Plane {
             each(&api.get("clusterrole", "admin")["rules"]).any(may_list_pods)
         });
 
-        Workers { kubelet: Kubelet::start(api.user("kubelet")), scheduler, controller_manager }
+        let kubelet = (!options.has_containers).then(|| Kubelet::start(api.user("kubelet")));
+        Workers { kubelet, scheduler, controller_manager }
     }
 
     pub(crate) fn store_directly(&self, objects: impl IntoIterator<Item = Value>) {

@@ -16,6 +16,8 @@ pub struct Options {
     pub(super) scheduler_config: Option<Value>,
     pub(crate) api_server_only: bool,
     pub(super) is_durable: bool,
+    /// Real nodes will join, so all the stock controllers run and no stand-in kubelet.
+    pub(super) has_containers: bool,
 }
 
 impl Options {
@@ -53,6 +55,10 @@ impl Options {
     /// No scheduler, controllers or kubelet: objects stay exactly as they are written.
     pub fn api_server_only(self) -> Self {
         Self { api_server_only: true, ..self }
+    }
+
+    pub(crate) fn with_containers(self) -> Self {
+        Self { has_containers: true, ..self }
     }
 
     /// etcd waits for the disk on every write, as in production.

@@ -62,16 +62,25 @@ impl ApiServer<'_> {
         command.arg(format!("--secure-port={}", self.port));
         command.arg(format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_port));
         command.args([
-            "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://localhost",
             "--service-cluster-ip-range=10.96.0.0/16",
-            "--disable-admission-plugins=TaintNodesByCondition",
             "--allow-privileged",
             "--profiling=false",
         ]);
+        match options.has_containers {
+            false => command.args([
+                "--bind-address=127.0.0.1",
+                "--disable-admission-plugins=TaintNodesByCondition",
+            ]),
+            // It dials a webhook's pods itself, so no kube-proxy is needed.
+            true => command.args([
+                "--enable-aggregator-routing",
+                "--kubelet-preferred-address-types=InternalIP",
+            ]),
+        };
         command.args(&options.api_server_args);
         command
     }
@@ -92,11 +101,11 @@ fn audit_policy() -> Value {
 }
 
 pub(super) fn controller_manager(api: &Api, options: &Options) -> Process {
-    let controllers = options
-        .other_controllers
-        .iter()
-        .fold(CONTROLLERS.to_owned(), |all, other| all + "," + other);
+    let usual = if options.has_containers { "*" } else { CONTROLLERS };
+    let controllers =
+        options.other_controllers.iter().fold(usual.to_owned(), |all, other| all + "," + other);
     let mut command = go(Tool::ControllerManager(options.version));
+    command.arg("--root-ca-file").arg(api.ca_file());
     command.arg("--kubeconfig").arg(api.user("system:kube-controller-manager").kubeconfig());
     command.args([
         "--leader-elect=false",
