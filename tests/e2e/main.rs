@@ -8,6 +8,7 @@
 
 mod ask;
 mod cluster;
+mod containers;
 mod deschedule;
 mod differential;
 mod guard;

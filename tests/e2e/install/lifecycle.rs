@@ -4,6 +4,7 @@ use evictwise_testbed::*;
 
 use super::monitoring::assert_queries_find_their_series;
 use super::release::{CHART, Container, GUARD, Release, SECRET, WEBHOOK, values_file};
+use super::traces::{traces, wait_no_traces};
 use crate::support::descheduler::fetch;
 
 const DESCHEDULER: &str = "evictwise/evictwise-descheduler";
@@ -17,20 +18,6 @@ fn with_upstream_policy(mut values: Value) -> Value {
 fn assert_lacks_no_permission(container: &Container) {
     let log = container.process.stderr();
     assert!(!log.contains("may not") && !log.contains("forbidden"), "{log}");
-}
-
-/// Every object of any kind that is in the release's namespace or bears its name.
-fn traces(bed: &Testbed) -> Vec<String> {
-    let kinds = bed.kubectl("api-resources --verbs=list,delete --output=name").success();
-    let kinds = Vec::from_iter(kinds.lines().filter(|kind| !kind.starts_with("events")));
-    let all =
-        bed.kubectl(&format!("get {} --all-namespaces --output=json", kinds.join(","))).success();
-    let all: Value = serde_json::from_str(&all).unwrap();
-    let is_ours =
-        |object: &&Value| object.namespace() == "evictwise" || object.name().contains("evictwise");
-    let describe =
-        |object: &Value| format!("{} {}", object["kind"].as_str().unwrap(), object.name());
-    all["items"].as_array().unwrap().iter().filter(is_ours).map(describe).collect()
 }
 
 #[test]
@@ -137,15 +124,7 @@ fn uninstall_in_mid_surge(bed: &Testbed, release: &Release<'_>, guards: [Contain
     let restored = bed.wait_ready("slow", 1).remove(0);
     assert_eq!((restored.uid(), restored.controller()), (old.uid(), old.controller()));
     assert_eq!(restored["metadata"]["labels"], old["metadata"]["labels"]);
-    let mut left = Vec::new();
-    wait_until("only the namespace to be left", || {
-        let now = traces(bed);
-        if now != left {
-            println!("left: {now:?}");
-            left = now;
-        }
-        left == ["Namespace evictwise", "ServiceAccount default"]
-    });
+    wait_no_traces(bed);
 }
 
 #[test]

@@ -6,5 +6,6 @@ mod flow_control;
 mod lifecycle;
 mod load;
 mod monitoring;
-mod release;
+pub mod release;
 mod soak;
+pub mod traces;

@@ -1,0 +1,76 @@
+//! The descheduler in both of the chart's forms, behind the guard.
+
+use super::*;
+
+const NAME: &str = "evictwise/evictwise-descheduler";
+
+fn install_descheduler(bed: &ContainerBed, mut values: Value) {
+    let plugins = json!({"balance": {"enabled": ["RemoveDuplicates"]}});
+    let config = json!([{"name": "RemoveDuplicates"}]);
+    values["deschedulerPolicy"] =
+        json!({"profiles": [{"name": "default", "plugins": plugins, "pluginConfig": config}]});
+    install(bed, values);
+}
+
+/// Puts both pods of an application on one node. Exactly one must move, while the other serves.
+fn assert_spreads(bed: &ContainerBed, app: &str) {
+    // The move may come before both have been seen Ready.
+    bed.cordon("b");
+    let pods = bed.serve_on(deployment(app, 2), &["a", "a"]);
+    let traffic = bed.traffic(app);
+    bed.uncordon("b");
+
+    wait_until("one pod on each node", || bed.nodes_of(app) == ["a", "b"]);
+    let now = bed.wait_ready(app, 2);
+    assert_eq!(now.iter().filter(|pod| pods.iter().any(|old| old.uid() == pod.uid())).count(), 1);
+    traffic.assert_no_failure();
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn as_a_deployment_its_leader_and_then_the_next_leader_make_a_useful_move() {
+    with_containers(|bed| {
+        bed.add_nodes(&["a", "b"]);
+        let election = json!({"enabled": true, "retryPeriod": "2s"});
+        install_descheduler(
+            bed,
+            json!({"kind": "Deployment", "replicas": 2, "deschedulingInterval": "5s", "leaderElection": election}),
+        );
+        let leader = || {
+            wait_for("a leader", || {
+                let holder = bed.try_get("lease", NAME)?["spec"]["holderIdentity"].take();
+                let holds =
+                    |pod: &Value| holder.as_str().is_some_and(|it| it.starts_with(pod.name()));
+                pods_of(bed, "descheduler").into_iter().find(holds)
+            })
+        };
+
+        assert_spreads(bed, "web");
+        for pod in pods_of(bed, "descheduler") {
+            image::wait_probed(bed, &pod, "Liveness");
+        }
+        assert_healthy(bed, "descheduler");
+
+        let first = leader();
+        bed.delete("pod", &first);
+        bed.wait_gone("pod", &first);
+        assert_spreads(bed, "api");
+        assert!(bed.log_of(leader()).contains("api-"));
+        assert_healthy(bed, "descheduler");
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn as_a_cron_job_it_makes_a_useful_move() {
+    with_containers(|bed| {
+        bed.add_nodes(&["a", "b"]);
+        install_descheduler(bed, json!({"schedule": "* * * * *"}));
+
+        assert_spreads(bed, "web");
+
+        bed.wait_object("cronjob", NAME, |it| it["status"]["lastSuccessfulTime"].is_string());
+        assert!(bed.list("jobs").iter().all(|job| job["status"]["failed"].is_null()));
+        assert_healthy(bed, "descheduler");
+    });
+}
