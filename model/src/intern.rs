@@ -13,6 +13,7 @@ use crate::{
     PodAffinity, PodSpec, SpreadConstraint, StatusDetail, Toleration,
     device::Property,
     labels::{Pair, Pairs},
+    well_known::POD_NAME,
 };
 
 /// Hands out one allocation for equal values, and forgets those that nothing uses any more.
@@ -86,13 +87,29 @@ impl Pools {
         if read.is_empty() {
             return Labels::default();
         }
-        let share = |pair: &(Name, Name)| {
-            let copy = || Arc::new((self.texts.name(&pair.0), pair.1.clone()));
-            self.pairs.share_with(pair, |known| known == pair, copy)
-        };
+        let share = |pair| share_pair(&mut self.pairs, &mut self.texts, pair);
         let is_equal = |known: &[Pair]| known.iter().map(Arc::as_ref).eq(&read.0);
         Labels(self.maps.share_with(read, is_equal, || read.0.iter().map(share).collect()))
     }
+
+    /// As [`Pools::labels`]. But no other pod has the labels of a StatefulSet's pod, since one
+    /// holds its name, so they take no room in the pools and share that name.
+    pub fn labels_of(&mut self, name: &Name, read: &Pairs) -> Labels {
+        let is_own_name = |(key, value): &(Name, Name)| key == POD_NAME && value == name;
+        if !read.0.iter().any(is_own_name) {
+            return self.labels(read);
+        }
+        let pairs = read.0.iter().map(|pair| match is_own_name(pair) {
+            true => Arc::new((Name::new_static(POD_NAME), name.clone())),
+            false => share_pair(&mut self.pairs, &mut self.texts, pair),
+        });
+        Labels(pairs.collect())
+    }
+}
+
+fn share_pair(pairs: &mut Pool<(Name, Name)>, texts: &mut Pool<str>, pair: &(Name, Name)) -> Pair {
+    let copy = || Arc::new((texts.name(&pair.0), pair.1.clone()));
+    pairs.share_with(pair, |known| known == pair, copy)
 }
 
 #[cfg(test)]

@@ -83,6 +83,8 @@ pub mod well_known {
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
     pub const ZONE: &str = "topology.kubernetes.io/zone";
     pub const TEMPLATE_HASH: &str = "pod-template-hash";
+    pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
+    pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
     pub const REVISION_HASH: &str = "controller-revision-hash";
     pub const SURGE_FINALIZER: &str = "evictwise.io/surge";
 }

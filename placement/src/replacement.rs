@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use evictwise_model::{
     Cluster, Container, Controller, Kind, Labels, Meta, Name, Pod, PodSpec, Volume,
-    well_known::REVISION_HASH,
+    well_known::{POD_INDEX, POD_NAME, REVISION_HASH},
 };
 
 use crate::{
@@ -16,8 +16,7 @@ use crate::{
 const MANAGED_BY_KUEUE: &str = "kueue.x-k8s.io/managed";
 
 /// Labels that a StatefulSet adds to its template's.
-const IDENTITY_LABELS: [&str; 2] =
-    ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"];
+const IDENTITY_LABELS: [&str; 2] = [POD_NAME, POD_INDEX];
 
 /// The state of the old pod when its replacement is first scheduled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

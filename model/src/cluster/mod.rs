@@ -4,6 +4,7 @@ mod namespace_index;
 mod nodes;
 mod pods;
 mod slices;
+mod storage;
 mod table;
 mod topology;
 mod what_if;
@@ -67,8 +68,8 @@ impl Cluster {
             Object::PriorityClass(_, value) => {
                 self.priority_classes.insert(namespace, name, value);
             }
-            Object::Claim(_, value) => drop(self.claims.insert(namespace, name, value)),
-            Object::PersistentVolume(_, value) => drop(self.volumes.insert(namespace, name, value)),
+            Object::Claim(_, value) => self.put_claim(namespace, name, value),
+            Object::PersistentVolume(_, value) => self.put_volume(name, value),
             Object::StorageClass(_, value) => {
                 self.storage_classes.insert(namespace, name, value);
             }

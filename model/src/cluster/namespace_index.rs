@@ -7,8 +7,26 @@ use super::{
     table::{Lists, remove_one},
 };
 use crate::{
-    AffinityTerm, Labels, Name, Operator, Pod, PodAffinity, Requirement, Selector, labels::Pair,
+    AffinityTerm, Labels, Name, Operator, Pod, PodAffinity, Requirement, Selector,
+    labels::Pair,
+    well_known::{POD_INDEX, POD_NAME},
 };
+
+/// Labels that differ between the replicas of a StatefulSet or an indexed Job. The index leaves
+/// them out, or each such pod would be a group of its own.
+const PER_POD_LABELS: [&str; 3] = [POD_NAME, POD_INDEX, "batch.kubernetes.io/job-completion-index"];
+
+pub(super) fn is_indexed(key: &str) -> bool {
+    !PER_POD_LABELS.contains(&key)
+}
+
+fn indexed_labels(pod: &Pod) -> Labels {
+    let labels = &pod.meta.labels;
+    if labels.0.iter().all(|pair| is_indexed(&pair.0)) {
+        return labels.clone();
+    }
+    Labels(labels.0.iter().filter(|pair| is_indexed(&pair.0)).cloned().collect())
+}
 
 #[derive(Debug, Default)]
 pub(super) struct NamespaceIndex {
@@ -27,7 +45,7 @@ fn local_affinity(pod: &Pod) -> Option<&Arc<PodAffinity>> {
 
 impl NamespaceIndex {
     pub fn add(&mut self, id: PodId, pod: &Pod) {
-        let labels = &pod.meta.labels;
+        let labels = &indexed_labels(pod);
         if self.by_labels.add(labels.clone(), id) {
             for pair in labels.0.iter() {
                 self.by_pair.add(pair.clone(), labels.clone());
@@ -42,7 +60,7 @@ impl NamespaceIndex {
     }
 
     pub fn remove(&mut self, id: PodId, pod: &Pod) {
-        let labels = &pod.meta.labels;
+        let labels = &indexed_labels(pod);
         if self.by_labels.remove(labels, &id) {
             for pair in labels.0.iter() {
                 self.by_pair.remove(pair, labels);
@@ -65,14 +83,15 @@ impl NamespaceIndex {
         self.by_labels.0.is_empty()
     }
 
-    /// The pods that match, in groups of equal labels.
+    /// The pods that meet the requirements on indexed labels, in groups.
     pub fn matching(&self, selector: &Selector) -> Vec<&[PodId]> {
-        let narrowest = (selector.requirements.iter())
+        let indexed = || selector.requirements.iter().filter(|each| is_indexed(&each.key));
+        let narrowest = indexed()
             .filter(|requirement| requirement.operator == Operator::In)
             .map(|requirement| self.label_sets_meeting(requirement))
             .min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
         let pods_if_matching =
-            |labels| selector.matches(labels).then(|| self.by_labels.get(labels));
+            |labels| indexed().all(|each| each.matches(labels)).then(|| self.by_labels.get(labels));
         match narrowest {
             Some(lists) => lists.into_iter().flatten().filter_map(pods_if_matching).collect(),
             None => self.by_labels.0.keys().filter_map(pods_if_matching).collect(),

@@ -8,7 +8,7 @@ use slab::Slab;
 
 use super::{
     Cluster, NodeId,
-    namespace_index::NamespaceIndex,
+    namespace_index::{NamespaceIndex, is_indexed},
     table::{Lists, remove_one},
 };
 use crate::{AffinityTerm, Labels, Name, Pod, PodAffinity, Selector};
@@ -201,7 +201,10 @@ impl Cluster {
     ) -> impl Iterator<Item = PodRef<'a>> + use<'a> {
         let index = self.pods.namespaces.get(namespace);
         let groups = index.map(|index| index.matching(selector)).unwrap_or_default();
-        groups.into_iter().flat_map(|ids| self.resolve(ids))
+        let requirements = selector.requirements.iter();
+        let rest: Vec<_> = requirements.filter(|each| !is_indexed(&each.key)).cloned().collect();
+        let pods = groups.into_iter().flat_map(|ids| self.resolve(ids));
+        pods.filter(move |pod| rest.iter().all(|each| each.matches(&pod.meta.labels)))
     }
 
     /// As [`Cluster::pods_matching`], in every namespace.

@@ -23,6 +23,11 @@ impl<T> Table<T> {
         self.0.get(namespace)?.get(name)
     }
 
+    /// As [`Table::get`], with the table's own copy of the name.
+    pub(super) fn entry(&self, namespace: &str, name: &str) -> Option<(&Name, &T)> {
+        self.0.get(namespace)?.get_key_value(name)
+    }
+
     /// A cluster-scoped object.
     pub fn named(&self, name: &str) -> Option<&T> {
         self.get("", name)

@@ -1,5 +1,7 @@
 //! Controllers, and which pods make up a workload.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::{Cluster, PodRef, Table, table::Lists};
@@ -146,8 +148,10 @@ impl Cluster {
         let pods = controllers.into_iter().flat_map(|name| self.resolve(index.controlled_by(name)));
         pods.filter(|pod| {
             let known = last.filter(|(seen, _)| {
-                seen.meta.owners == pod.meta.owners
-                    && seen.meta.labels.get(TEMPLATE_HASH) == pod.meta.labels.get(TEMPLATE_HASH)
+                let (labels, other) = (&seen.meta.labels, &pod.meta.labels);
+                Arc::ptr_eq(&seen.meta.owners, &pod.meta.owners)
+                    && (Arc::ptr_eq(&labels.0, &other.0)
+                        || labels.get(TEMPLATE_HASH) == other.get(TEMPLATE_HASH))
             });
             let belongs = known
                 .map_or_else(|| self.workload_of(pod).as_ref() == Some(workload), |known| known.1);

@@ -60,11 +60,11 @@ impl Metadata {
             } else {
                 Name::default()
             },
+            labels: pools.labels_of(&self.name, &self.labels.unwrap_or_default()),
             name: self.name,
             uid: self.uid.unwrap_or_default(),
             resource_version: self.resource_version,
             generation: self.generation.unwrap_or_default(),
-            labels: pools.labels(&self.labels.unwrap_or_default()),
             annotations: pools.labels(&self.annotations),
             owners: pools.owners.share(&self.owner_references),
             created: self.creation_timestamp.into(),

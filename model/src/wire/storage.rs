@@ -118,10 +118,10 @@ impl ApiObject for Volume {
             size: storage(spec.capacity.as_ref()),
             block: is(&spec.volume_mode, "Block"),
             node_affinity: required.map(|selector| pools.node_selectors.share(&selector)),
-            csi: spec.csi,
+            csi: spec.csi.map(|csi| CsiVolume { driver: pools.texts.name(&csi.driver), ..csi }),
             skips_attaching: spec.nfs.is_some() || spec.host_path.is_some(),
             available: !meta.terminating && is(&self.status.phase, "Available"),
-            claim: spec.claim_ref.map(|claim| (claim.namespace, claim.name)),
+            claim: spec.claim_ref.map(|claim| (pools.texts.name(&claim.namespace), claim.name)),
         };
         Object::PersistentVolume(meta, Box::new(volume))
     }

@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
 
-use evictwise_model::{Cluster, Kind, Labels, Object, Pod, PodRef, Selector, Workload};
+use evictwise_model::{
+    Cluster, Kind, Labels, Object, Pod, PodRef, Selector, Workload,
+    well_known::{POD_INDEX, POD_NAME},
+};
 use proptest::{collection::vec, prelude::*};
 use serde_json::{Value, json};
 
@@ -159,5 +162,50 @@ proptest! {
         prop_assert_eq!(ids(&cluster), before);
         prop_assert!(!cluster.node(n1).unwrap().unschedulable);
         assert_indexes_agree(&cluster, &pods, &selector);
+    }
+}
+
+#[test]
+fn labels_that_differ_between_replicas_select_like_any_other() {
+    let replica = |index: u32| {
+        let name = format!("db-{index}");
+        let labels = json!({"app": "db", POD_NAME: name, POD_INDEX: index.to_string()});
+        object(Kind::Pod, &json!({"metadata": {"name": name, "labels": labels}}))
+    };
+    let plain = object(Kind::Pod, &json!({"metadata": {"name": "plain", "labels": {"app": "db"}}}));
+    let mut cluster: Cluster = (0..3).map(replica).chain([plain]).collect();
+    cluster.remove(Kind::Pod, "default", "db-2");
+    for (selector, expected) in [
+        ("app=db".to_owned(), &["db-0", "db-1", "plain"][..]),
+        (format!("{POD_NAME}=db-1"), &["db-1"]),
+        (format!("{POD_NAME}=db-2"), &[]),
+        (format!("app=db,{POD_INDEX}!=0"), &["db-1", "plain"]),
+        (format!("!{POD_INDEX}"), &["plain"]),
+    ] {
+        let matching = cluster.pods_matching("default", &selector.parse().unwrap());
+        assert_eq!(names(matching), expected, "{selector}");
+    }
+}
+
+#[test]
+fn a_claim_and_its_volume_hold_each_name_once_in_either_order() {
+    let (claim_name, volume_name) = ("c".repeat(40), "v".repeat(40));
+    let claim = json!({"metadata": {"name": claim_name}, "spec": {"volumeName": volume_name}});
+    let volume = json!({"metadata": {"name": volume_name}, "spec": {
+        "claimRef": {"namespace": "default", "name": claim_name},
+        "csi": {"driver": "d", "volumeHandle": volume_name},
+    }});
+    let (claim, volume) = (
+        || object(Kind::PersistentVolumeClaim, &claim),
+        || object(Kind::PersistentVolume, &volume),
+    );
+    for objects in [[claim(), volume()], [volume(), claim()]] {
+        let cluster = Cluster::from_iter(objects);
+        let (claim_key, claim) = cluster.claims().iter().next().unwrap();
+        let (volume_key, volume) = cluster.volumes().iter().next().unwrap();
+        assert_eq!((claim_key.as_str(), volume_key.as_str()), (&*claim_name, &*volume_name));
+        assert_eq!(volume.claim.as_ref().unwrap().1.as_ptr(), claim_key.as_ptr());
+        assert_eq!(claim.volume_name.as_ref().unwrap().as_ptr(), volume_key.as_ptr());
+        assert_eq!(volume.csi.as_ref().unwrap().handle.as_ptr(), volume_key.as_ptr());
     }
 }

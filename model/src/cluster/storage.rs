@@ -1,0 +1,35 @@
+//! A bound claim and its volume each hold the other's name. The later of the two to arrive takes
+//! both names from the earlier one, so that each is stored once.
+
+use super::Cluster;
+use crate::{Claim, Name, PersistentVolume};
+
+/// The known copy of a name if it is equal, since cloning that allocates nothing.
+fn shared(name: &Name, known: Option<&Name>) -> Name {
+    known.filter(|known| *known == name).unwrap_or(name).clone()
+}
+
+impl Cluster {
+    pub(super) fn put_claim(&mut self, namespace: &Name, name: &Name, mut claim: Box<Claim>) {
+        let volume = claim.volume_name.as_ref().and_then(|name| self.volumes.entry("", name));
+        if let Some((volume_name, _)) = volume {
+            claim.volume_name = Some(volume_name.clone());
+        }
+        let name = shared(name, volume.and_then(|(_, volume)| Some(&volume.claim.as_ref()?.1)));
+        self.claims.insert(namespace, &name, claim);
+    }
+
+    pub(super) fn put_volume(&mut self, name: &Name, mut volume: Box<PersistentVolume>) {
+        let claim =
+            volume.claim.as_ref().and_then(|(namespace, name)| self.claims.entry(namespace, name));
+        if let (Some((_, reference)), Some((claim_name, _))) = (&mut volume.claim, claim) {
+            reference.clone_from(claim_name);
+        }
+        let name = shared(name, claim.and_then(|(_, claim)| claim.volume_name.as_ref()));
+        // Many drivers use the volume's name as its handle.
+        if let Some(csi) = &mut volume.csi {
+            csi.handle = shared(&csi.handle, Some(&name));
+        }
+        self.volumes.insert(&Name::default(), &name, volume);
+    }
+}
