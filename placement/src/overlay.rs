@@ -6,7 +6,7 @@ use evictwise_model::{
     AffinityTerm, Cluster, Load, NodeId, NodeRef, Pod, PodAffinity, PodId, PodRef, Selector,
 };
 
-use crate::devices::DeviceUsage;
+use crate::devices::{DeviceUsage, Release};
 
 /// Pods added to or removed from a cluster without changing it, since other threads read it too.
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub(crate) struct ClusterOverlay<'a> {
     loads: Vec<(NodeId, Load)>,
     /// Removing or adding a pod changes no claim: the scheduler frees no device of a preemption
     /// victim, and keeps none for a nominated pod. Only these two do.
-    claims_released: Option<PodId>,
+    claims_released: Option<Release>,
     claims_assumed: Vec<(&'a Pod, NodeId)>,
     /// Computed on first use, and shared with clones.
     device_usage: Rc<OnceCell<DeviceUsage>>,
@@ -80,9 +80,9 @@ impl<'a> ClusterOverlay<'a> {
         }
     }
 
-    /// Deallocates the claims that only this pod uses.
-    pub fn release_claims(&mut self, id: PodId) {
-        (self.claims_released, self.device_usage) = (Some(id), Rc::default());
+    /// Deallocates those of the released claims that no other pod uses.
+    pub fn release_claims(&mut self, release: Release) {
+        (self.claims_released, self.device_usage) = (Some(release), Rc::default());
     }
 
     /// Allocates the claims of a pending pod on a node.
@@ -95,7 +95,7 @@ impl<'a> ClusterOverlay<'a> {
 
     pub fn device_usage(&self) -> &DeviceUsage {
         self.device_usage.get_or_init(|| {
-            DeviceUsage::new(self.cluster, self.claims_released, &self.claims_assumed)
+            DeviceUsage::new(self.cluster, self.claims_released.clone(), &self.claims_assumed)
         })
     }
 

@@ -2,12 +2,21 @@
 
 use std::sync::LazyLock;
 
-use evictwise_model::{Cluster, NodeId, Pod, well_known::TEMPLATE_HASH};
+use evictwise_model::{Cluster, Name, NodeId, Pod, well_known::TEMPLATE_HASH};
 
 use crate::{
     Checks, Doubt, Landing, Prediction, Rejection, Replacement, ScheduleResult, SchedulerConfig,
-    Timing, context::SchedulingContext, cycle, filter, overlay::ClusterOverlay, pending,
-    pod_doubts::doubts_about, preemption, profile::STOCK_PROFILE, replacement::is_already_replaced,
+    Timing,
+    context::SchedulingContext,
+    cycle,
+    devices::{Release, partial_releases},
+    filter,
+    overlay::ClusterOverlay,
+    pending,
+    pod_doubts::doubts_about,
+    preemption,
+    profile::STOCK_PROFILE,
+    replacement::is_already_replaced,
     version,
 };
 
@@ -117,26 +126,11 @@ impl<'a> Predictor<'a> {
         let old_node = self.cluster.node_of(old).map(|node| node.id);
         let comes_back =
             |outcome: &CycleOutcome| old_node.is_some_and(|old_node| outcome.is_sure_of(old_node));
-        let cycle =
-            |timing, releases_claims| self.run_cycle(old, &new.pod, timing, releases_claims);
-        // The old pod's claims are deallocated a moment after it has gone, and the scheduler may
-        // try a new pod before that.
-        let races_deallocation = old.spec.has_resource_claims
-            && new.pod.spec.has_resource_claims
-            && subject == Subject::Replacement;
-        let after_exit = || {
-            let mut outcome = cycle(Timing::AfterExit, true);
-            let early = races_deallocation.then(|| cycle(Timing::AfterExit, false));
-            if let Some(early) = early.filter(|early| early.landing != Landing::Nowhere) {
-                outcome.is_uncontended &= early.is_uncontended;
-                outcome.include(early);
-            }
-            outcome
-        };
+        let after_exit = || self.after_exit(old, &new.pod, subject);
 
         let mut outcome = match new.timing {
             Timing::AfterExit => after_exit(),
-            timing => cycle(timing, false),
+            timing => self.run_cycle(old, &new.pod, timing, Vec::new()),
         };
         let (mut returns, mut waits_for_exit) = (comes_back(&outcome), false);
         match new.timing {
@@ -169,12 +163,33 @@ impl<'a> Predictor<'a> {
         }
     }
 
+    /// Covers every state of the old pod's claims in which the scheduler finds a node.
+    fn after_exit(&self, old: &Pod, pod: &Pod, subject: Subject) -> CycleOutcome {
+        let mut outcome = self.run_cycle(old, pod, Timing::AfterExit, Vec::new());
+        if subject == Subject::PodItself || !pod.spec.has_resource_claims {
+            return outcome;
+        }
+        let Some(states) = partial_releases(old) else {
+            outcome.device_doubt = Some(Doubt::ResourceClaims("more than four claims"));
+            return outcome;
+        };
+        for still_held in states {
+            let early = self.run_cycle(old, pod, Timing::AfterExit, still_held);
+            if early.landing != Landing::Nowhere {
+                outcome.is_uncontended &= early.is_uncontended;
+                outcome.include(early);
+            }
+        }
+        outcome
+    }
+
+    /// `still_held` names the claims that the old pod has not released, once it has exited.
     fn run_cycle(
         &self,
         old: &Pod,
         pod: &Pod,
         timing: Timing,
-        releases_claims: bool,
+        still_held: Vec<Name>,
     ) -> CycleOutcome {
         if let Some(name) = &pod.node_name {
             return self.bypass_scheduler(name);
@@ -183,13 +198,11 @@ impl<'a> Predictor<'a> {
         let mut overlay = ClusterOverlay::new(self.cluster);
         let mut freed = None;
         if let Some(stored) = self.cluster.pod_named(&old.meta.namespace, &old.meta.name) {
-            if releases_claims {
-                overlay.release_claims(stored.id);
-            }
             match timing {
                 Timing::WhileTerminating | Timing::Racing => overlay.terminate(stored.id),
                 Timing::AfterExit => {
                     overlay.remove(stored.id);
+                    overlay.release_claims(Release { pod: stored.id, still_held });
                     freed = stored.occupies();
                 }
                 Timing::WhileRunning => {

@@ -45,18 +45,15 @@ impl<T> Table<T> {
         self.0.values().flatten()
     }
 
-    /// Every object, with its namespace.
-    pub fn with_namespaces(&self) -> impl Iterator<Item = (&Name, &T)> {
-        let namespaces = self.0.iter();
-        namespaces
-            .flat_map(|(namespace, objects)| objects.values().map(move |each| (namespace, each)))
+    /// Every object, with its namespace and name.
+    pub fn with_keys(&self) -> impl Iterator<Item = (&Name, &Name, &T)> {
+        self.0.iter().flat_map(|(namespace, objects)| {
+            objects.iter().map(move |(name, object)| (namespace, name, object))
+        })
     }
 
     pub(super) fn keys(&self) -> Vec<(Name, Name)> {
-        let keys = self.0.iter().flat_map(|(namespace, objects)| {
-            objects.keys().map(move |name| (namespace.clone(), name.clone()))
-        });
-        keys.collect()
+        self.with_keys().map(|(namespace, name, _)| (namespace.clone(), name.clone())).collect()
     }
 
     pub(super) fn insert(&mut self, namespace: &Name, name: &Name, value: T) -> Option<T> {

@@ -5,8 +5,10 @@ mod allocate;
 mod extended;
 mod matching;
 mod needs;
+mod release;
 mod usage;
 
 pub(crate) use extended::{extended_resource_doubt, provides_extended_resource};
 pub(crate) use needs::Unmet;
+pub(crate) use release::{Release, partial_releases};
 pub(crate) use usage::DeviceUsage;

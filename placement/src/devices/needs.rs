@@ -108,7 +108,7 @@ impl<'a> Needs<'a> {
 }
 
 /// A replacement has no status, so no claim has been made for it yet.
-fn claim_name<'a>(pod: &'a Pod, entry: &'a PodResourceClaim) -> Option<&'a Name> {
+pub(super) fn claim_name<'a>(pod: &'a Pod, entry: &'a PodResourceClaim) -> Option<&'a Name> {
     let generated = pod.status.detail.generated_claims.iter().find(|each| each.name == entry.name);
     generated.unwrap_or(entry).resource_claim_name.as_ref()
 }

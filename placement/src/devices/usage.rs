@@ -5,20 +5,20 @@
 //! assumed to have taken the first devices that suit it there.
 
 use evictwise_model::{
-    Cluster, Consumer, DeviceNodes, Name, Node, NodeId, Pod, PodId, PoolId, ResourceClaim,
+    Cluster, Consumer, DeviceNodes, Name, Node, NodeId, Pod, PodId, PodRef, PoolId, ResourceClaim,
 };
 use foldhash::{HashMap, HashSet};
 
 use super::{
     allocate::{Allocated, allocate},
     needs::{Needs, Unmet},
+    release::Release,
 };
 use crate::{Doubt, Rejection};
 
 #[derive(Default)]
 pub(crate) struct DeviceUsage {
-    /// A pod that no longer holds its claims, though the cluster has it.
-    released: Option<PodId>,
+    release: Option<Release>,
     in_use: HashMap<PoolId, HashSet<Name>>,
     /// The claims that assumed pods have allocated, by namespace and name.
     assumed_claims: HashMap<(Name, Name), Vec<DeviceNodes>>,
@@ -30,28 +30,35 @@ impl DeviceUsage {
     /// `placed_ahead` are pending pods that get these nodes first.
     pub fn new(
         cluster: &Cluster,
-        released: Option<PodId>,
+        release: Option<Release>,
         placed_ahead: &[(&Pod, NodeId)],
     ) -> Self {
-        let mut usage = DeviceUsage { released, ..DeviceUsage::default() };
+        let mut usage = DeviceUsage { release, ..DeviceUsage::default() };
         let mut reserving = HashSet::default();
-        for (namespace, claim) in cluster.resource_claims().with_namespaces() {
+        for (namespace, name, claim) in cluster.resource_claims().with_keys() {
             if let Some(allocation) = &claim.allocation
-                && usage.stays_allocated(cluster, namespace, claim)
+                && usage.stays_allocated(cluster, namespace, name, claim)
             {
                 allocation.devices.iter().for_each(|(pool, device)| usage.take(pool, device));
                 let consumers = claim.reserved_for.iter();
-                reserving
-                    .extend(consumers.filter_map(|each| usage.pod_of(cluster, namespace, each)));
+                reserving.extend(
+                    consumers.filter_map(|each| Some(pod_of(cluster, namespace, each)?.id)),
+                );
             }
         }
-        let mut assumed: Vec<(&Pod, NodeId)> = (cluster.pods_with_resource_claims())
-            .filter(|pod| Some(pod.id) != released && !reserving.contains(&pod.id))
-            .filter_map(|pod| Some((pod.pod, pod.occupies()?)))
+        let mut assumed: Vec<_> = cluster
+            .pods_with_resource_claims()
+            .filter(|pod| !reserving.contains(&pod.id))
             .collect();
-        assumed.sort_by_key(|(pod, _)| (pod.meta.created, &pod.meta.namespace, &pod.meta.name));
-        for (pod, node) in assumed.iter().chain(placed_ahead) {
-            cluster.node(*node).into_iter().for_each(|node| usage.assume(cluster, pod, &node));
+        assumed.sort_by_key(|PodRef { pod, .. }| {
+            (pod.meta.created, &pod.meta.namespace, &pod.meta.name)
+        });
+        let assumed =
+            assumed.iter().filter_map(|pod| Some((Some(pod.id), pod.pod, pod.occupies()?)));
+        for (id, pod, node) in
+            assumed.chain(placed_ahead.iter().map(|(pod, node)| (None, *pod, *node)))
+        {
+            cluster.node(node).into_iter().for_each(|node| usage.assume(cluster, id, pod, &node));
         }
         usage
     }
@@ -59,7 +66,7 @@ impl DeviceUsage {
     pub fn needs<'a>(&self, cluster: &'a Cluster, pod: &'a Pod) -> Result<Needs<'a>, Unmet> {
         let namespace = &pod.meta.namespace;
         Needs::of(cluster, pod, |name, claim| match &claim.allocation {
-            Some(allocation) if self.stays_allocated(cluster, namespace, claim) => {
+            Some(allocation) if self.stays_allocated(cluster, namespace, name, claim) => {
                 Some(vec![allocation.nodes.clone()])
             }
             _ => self.assumed_claims.get(&(namespace.clone(), name.clone())).cloned(),
@@ -88,9 +95,15 @@ impl DeviceUsage {
         })
     }
 
-    fn assume(&mut self, cluster: &Cluster, pod: &Pod, node: &Node) {
+    fn assume(&mut self, cluster: &Cluster, id: Option<PodId>, pod: &Pod, node: &Node) {
         let node_name = node.meta.name.clone();
-        match self.needs(cluster, pod).and_then(|needs| self.allocate(cluster, &needs, node)) {
+        let allocated = self.needs(cluster, pod).and_then(|mut needs| {
+            if let Some(release) = self.release.as_ref().filter(|release| Some(release.pod) == id) {
+                needs.requests.retain(|request| release.still_held.contains(request.name));
+            }
+            self.allocate(cluster, &needs, node)
+        });
+        match allocated {
             Ok(devices) => {
                 for Allocated { claim, slice, device } in devices {
                     self.take(&slice.pool, &device.name);
@@ -114,16 +127,23 @@ impl DeviceUsage {
     }
 
     /// A claim is deallocated when the last of its pods has gone or finished.
-    fn stays_allocated(&self, cluster: &Cluster, namespace: &str, claim: &ResourceClaim) -> bool {
+    fn stays_allocated(
+        &self,
+        cluster: &Cluster,
+        namespace: &str,
+        name: &Name,
+        claim: &ResourceClaim,
+    ) -> bool {
+        let holds = |pod| !self.release.as_ref().is_some_and(|release| release.frees(pod, name));
         claim.reserved_for.is_empty()
             || claim.reserved_for.iter().any(|consumer| {
-                consumer.resource != "pods" || self.pod_of(cluster, namespace, consumer).is_some()
+                consumer.resource != "pods"
+                    || pod_of(cluster, namespace, consumer).is_some_and(holds)
             })
     }
+}
 
-    fn pod_of(&self, cluster: &Cluster, namespace: &str, consumer: &Consumer) -> Option<PodId> {
-        let pod = cluster.pod_named(namespace, &consumer.name)?;
-        (pod.meta.uid == consumer.uid && !pod.is_finished() && Some(pod.id) != self.released)
-            .then_some(pod.id)
-    }
+fn pod_of<'a>(cluster: &'a Cluster, namespace: &str, consumer: &Consumer) -> Option<PodRef<'a>> {
+    let pod = cluster.pod_named(namespace, &consumer.name)?;
+    (pod.meta.uid == consumer.uid && !pod.is_finished()).then_some(pod)
 }

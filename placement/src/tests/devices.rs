@@ -172,6 +172,24 @@ fn the_old_pod_frees_its_devices_a_moment_after_it_has_gone() {
 }
 
 #[test]
+fn the_claims_of_one_pod_are_deallocated_one_at_a_time() {
+    let web = deployment("web", 1).shares_claim("first").shares_claim("second");
+    let pods = web.prefers_node(HOSTNAME, &["a"], 1).running_on(&["a"]);
+    let claims =
+        [allocated("first", "a", "0", &["web-0"]), allocated("second", "a", "1", &["web-0"])];
+    let roomy = resource_slice("b", [small("0"), small("1")]);
+    let with = |pods| outcome(&with_devices(claims.clone()).with([roomy.clone()]).with(pods));
+    assert_eq!(with(pods), "a!");
+
+    // With only the shared claim released, `a` has one free device and `b` has two.
+    let web = deployment("web", 1).shares_claim("first").claims_from("one");
+    let mut pods = web.prefers_node(HOSTNAME, &["a"], 1).running_on(&["a"]);
+    pods.last_mut().unwrap()["status"]["resourceClaimStatuses"] =
+        json!([{"name": "one", "resourceClaimName": "second"}]);
+    assert_eq!(with(pods), "one of a, b");
+}
+
+#[test]
 fn a_shared_claim_stays_where_it_is_while_another_pod_uses_it() {
     let pods = deployment("web", 2).shares_claim("ours").running_on(&["b", "b"]);
     let cluster = with_devices([allocated("ours", "b", "0", &["web-0", "web-1"])]).with(pods);
