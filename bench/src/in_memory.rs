@@ -18,6 +18,7 @@ use evictwise_rules::{
     CallerKind, Case, Forecast, GuardConfig, History,
     learning::{Memory, TrackedEviction},
 };
+use evictwise_simulation::{Setup, Simulation};
 use parking_lot::RwLock;
 
 use crate::{
@@ -62,7 +63,10 @@ fn plans(cluster: &mut Cluster) -> anyhow::Result<()> {
     for (name, text) in [("capped", POLICY), ("uncapped", &uncapped_policy())] {
         let policy = policy::read(&Source::from_text(name, text), &Plugins::default())?.policy;
         let started = Instant::now();
-        let moves = plan(cluster, &Input::new(&policy, Timestamp::now()), &mut DryRun).moves.len();
+        let setup = Setup::new(Timestamp::now());
+        let mut simulation = Simulation::new(cluster.what_if(), &setup);
+        let moves = plan(&mut simulation, &Input::new(&policy), &mut DryRun).moves().count();
+        drop(simulation);
         println!("the {name} plan has {moves} moves, and takes {:.2?}", started.elapsed());
     }
     Ok(())

@@ -2,20 +2,24 @@
 
 use std::{ops::DerefMut, sync::Arc, time::Duration};
 
-use evictwise_client::{ApiServer, Events, Outcomes, Permission, Reading, rbac_rules};
+use evictwise_client::{
+    ApiServer, Events, Outcomes, OutcomesUser, Permission, Reading, RunningGuard, StoredOutcomes,
+    rbac_rules,
+};
 use evictwise_model::{Cluster, Kind, Timestamp};
 use evictwise_placement::SchedulerConfig;
 use evictwise_planner::Plugins;
-use evictwise_planner::plan::{Input, plan_within};
+use evictwise_planner::plan::{Input, plan};
+use evictwise_simulation::{Setup, Simulation};
 use tokio::{runtime::Handle, task::spawn_blocking, time::Instant};
 use tokio_util::sync::CancellationToken;
-use tracing::warn;
+use tracing::{info, warn};
 
 use crate::departures::Departures;
-use crate::executor::{Evicting, Progress};
+use crate::executor::{ApiExecutor, CycleProgress};
 use crate::{
     Error, Rate, Settings,
-    election::Tenure,
+    election::Leadership,
     files::Files,
     metrics::Metrics,
     reporter::{Reporter, log_outcome},
@@ -39,6 +43,8 @@ pub(crate) struct Runner {
     departures: Departures,
     rate: Option<Rate>,
     reported_denials: Vec<Permission>,
+    /// As the last cycle found it.
+    running_guard: Option<RunningGuard>,
 }
 
 impl Runner {
@@ -71,6 +77,7 @@ impl Runner {
             departures: Departures::new(settings.evictions_in_background),
             rate: settings.eviction_rate,
             reported_denials: Vec::new(),
+            running_guard: None,
         }
     }
 
@@ -90,56 +97,85 @@ impl Runner {
     pub async fn cycle<C>(
         &mut self,
         cluster: impl Future<Output = C>,
-        tenure: Option<Tenure>,
+        leadership: Option<Leadership>,
     ) -> Result<(), Error>
     where
         C: DerefMut<Target = Cluster> + Send + 'static,
     {
         let start = Instant::now();
-        let (policy, guard) = (self.files.policy(), self.files.guard_config());
-        let (scheduler, plugins) = (self.scheduler.clone(), self.plugins.clone());
-        let Some(usage) = self.stop.run_until_cancelled(self.usage.read(&policy)).await else {
+        let (policy, plugins, stop) =
+            (self.files.policy(), self.plugins.clone(), self.stop.clone());
+        let gather =
+            async { (self.usage.read(&policy).await, self.find_guard().await, cluster.await) };
+        let Some((usage, guard_outcomes, mut cluster)) = stop.run_until_cancelled(gather).await
+        else {
             return Ok(());
         };
         self.reporter.publishes_failures = policy.eviction_failure_event_notification;
-        let Some(mut cluster) = self.stop.run_until_cancelled(cluster).await else { return Ok(()) };
         self.outcomes.settle(&cluster).iter().for_each(log_outcome);
-        let memory = Arc::new(self.outcomes.begin_cycle());
-        let mut evicting = Evicting {
+        let running = self.running_guard.as_ref();
+        let given = self.files.guard_config().map(Arc::unwrap_or_clone);
+        let setup = Arc::new(Setup {
+            guard: given.or(running.map(|guard| guard.config.clone())).unwrap_or_default(),
+            guard_surges: running.is_none_or(|guard| guard.surges),
+            guard_memory: guard_outcomes.into_memory(&cluster, &self.scheduler),
+            descheduler_memory: self.outcomes.begin_cycle(),
+            scheduler: SchedulerConfig::clone(&self.scheduler),
+            ..Setup::new(Timestamp::now())
+        });
+        let is_guard_in_doubt = running.is_none();
+        let mut executor = ApiExecutor {
             runtime: Handle::current(),
             server: self.server.clone(),
             reporter: self.reporter.clone(),
             departures: self.departures.clone(),
             outcomes: self.outcomes.clone(),
-            memory: memory.clone(),
+            setup: setup.clone(),
+            model_taken: Instant::now(),
             grace_period_seconds: policy.grace_period_seconds,
             rate: self.rate,
             stop: self.stop.clone(),
-            tenure,
-            progress: Progress::default(),
+            leadership,
+            progress: CycleProgress::default(),
         };
-        let (plan, evicting) = spawn_blocking(move || {
-            let mut world = cluster.what_if();
-            let under_way = evicting.departures.mark(&mut world);
+        let (plan, executor) = spawn_blocking(move || {
+            let mut cluster = cluster.what_if();
+            let under_way = &executor.departures.mark(&mut cluster);
             let input = Input {
-                guard: &guard,
-                scheduler: &scheduler,
+                policy: &policy,
                 plugins: &plugins,
                 usage: &usage,
-                memory: &memory,
-                under_way: &under_way,
-                may_surge: true,
-                ..Input::new(&policy, Timestamp::now())
+                under_way,
+                is_guard_in_doubt,
             };
-            (plan_within(&mut world, &input, &mut evicting), evicting)
+            (plan(&mut Simulation::new(cluster, &setup), &input, &mut executor), executor)
         })
         .await?;
-        self.departures = evicting.departures;
+        self.departures = executor.departures;
         self.reporter.cycle_finished(&plan, start.elapsed());
-        evicting.progress.failure.map_or(Ok(()), |failure| Err(failure.into()))
+        executor.progress.failure.map_or(Ok(()), |failure| Err(failure.into()))
     }
 
-    /// A threshold that cannot be resolved would silence its profile for good.
+    /// Notes whether a guard is running, and returns what that guard has learned.
+    async fn find_guard(&mut self) -> StoredOutcomes {
+        let search = self.server.find_guard().await;
+        // Most namespaces that it looks in are not its own, so a refusal there is no fault.
+        for error in search.errors.iter().filter(|error| error.missing_permission().is_none()) {
+            warn!(%error, "cannot read the running guard's configuration");
+        }
+        match &search.found {
+            found if *found == self.running_guard => {}
+            Some(RunningGuard { namespace, surges, .. }) => {
+                info!(namespace, surges, "found the running guard")
+            }
+            None => info!("no longer finds a running guard"),
+        }
+        self.running_guard = search.found;
+        let namespace = self.running_guard.as_ref().map(|guard| guard.namespace.clone());
+        StoredOutcomes::find(&self.server, namespace.as_slice(), OutcomesUser::Guard).await
+    }
+
+    /// A threshold that cannot be resolved would make every cycle skip its profile.
     pub fn check_start(&self, cluster: &Cluster) -> Result<(), Error> {
         let policy = self.files.policy();
         let evictors = policy.profiles.iter().map(|profile| &profile.evictor);

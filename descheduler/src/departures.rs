@@ -12,8 +12,8 @@ const IN_PROGRESS: &str = "descheduler.alpha.kubernetes.io/eviction-in-progress"
 const EVACUATION: &str = "Eviction triggered evacuation";
 /// After this long, a pod that still shows no sign of leaving is taken to stay. The API server gives
 /// up on a request after one minute, and a fresh model lags by less than another.
-const EVICTION_PATIENCE: Duration = Duration::from_secs(120);
-const MIGRATION_PATIENCE: Duration = Duration::from_secs(600);
+const EVICTION_TIMEOUT: Duration = Duration::from_secs(120);
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub(crate) struct Departures {
@@ -26,11 +26,11 @@ struct Departure {
     namespace: Name,
     name: Name,
     since: Instant,
-    manner: Manner,
+    kind: DepartureKind,
 }
 
 #[derive(Clone)]
-enum Manner {
+enum DepartureKind {
     Eviction,
     Migration,
     /// With the version of the pod from before its release.
@@ -45,11 +45,11 @@ impl Departures {
     /// Notes an eviction that succeeded, or may have. The next cycle can start before the watch
     /// reports it, and would then count the pod as Ready and evict its sibling too.
     pub fn note_eviction(&mut self, pod: &Meta) {
-        self.note(pod, Manner::Eviction);
+        self.note(pod, DepartureKind::Eviction);
     }
 
     pub fn note_surge(&mut self, pod: &Meta) {
-        self.note(pod, Manner::Surge(pod.resource_version.clone()));
+        self.note(pod, DepartureKind::Surge(pod.resource_version.clone()));
     }
 
     /// Notes a refusal, and says whether it means that the pod has begun to move by other means.
@@ -58,7 +58,7 @@ impl Departures {
             && pod.annotations.contains(REQUEST_EVICT_ONLY)
             && message.contains(EVACUATION);
         if has_begun {
-            self.note(pod, Manner::Migration);
+            self.note(pod, DepartureKind::Migration);
         }
         has_begun
     }
@@ -80,15 +80,15 @@ impl Departures {
                 && pod.meta.annotations.contains(REQUEST_EVICT_ONLY)
                 && !is_migrating(&pod);
             let age = departure.since.elapsed();
-            let (is_awaited, departing) = match &departure.manner {
-                Manner::Eviction => (age < EVICTION_PATIENCE, &mut evicted),
-                Manner::Migration => {
-                    (awaits_migration && age < MIGRATION_PATIENCE, &mut background)
+            let (is_awaited, departing) = match &departure.kind {
+                DepartureKind::Eviction => (age < EVICTION_TIMEOUT, &mut evicted),
+                DepartureKind::Migration => {
+                    (awaits_migration && age < MIGRATION_TIMEOUT, &mut background)
                 }
-                // From the release on, the marker speaks for the pod.
-                Manner::Surge(before) => {
+                // Once the model shows the release, the marker label says that the pod is leaving.
+                DepartureKind::Surge(before) => {
                     let is_unchanged = pod.meta.resource_version == *before;
-                    (is_unchanged && age < EVICTION_PATIENCE, &mut background)
+                    (is_unchanged && age < EVICTION_TIMEOUT, &mut background)
                 }
             };
             departing.extend(is_awaited.then_some(pod.id));
@@ -100,10 +100,10 @@ impl Departures {
         background
     }
 
-    fn note(&mut self, pod: &Meta, manner: Manner) {
+    fn note(&mut self, pod: &Meta, kind: DepartureKind) {
         let (namespace, name) = (pod.namespace.clone(), pod.name.clone());
         self.asked
-            .insert(pod.uid.clone(), Departure { namespace, name, since: Instant::now(), manner });
+            .insert(pod.uid.clone(), Departure { namespace, name, since: Instant::now(), kind });
     }
 }
 

@@ -23,9 +23,9 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Says whether this process leads at this very moment, even just after it was paused.
 #[derive(Clone)]
-pub(crate) struct Tenure(watch::Receiver<Instant>);
+pub(crate) struct Leadership(watch::Receiver<Instant>);
 
-impl Tenure {
+impl Leadership {
     pub fn is_current(&self) -> bool {
         Instant::now() < *self.0.borrow()
     }
@@ -54,7 +54,7 @@ impl Candidate {
     }
 
     /// Waits to become the leader. Fails only for what waiting cannot cure.
-    pub async fn acquire(&mut self) -> Result<Tenure, Error> {
+    pub async fn acquire(&mut self) -> Result<Leadership, Error> {
         let lease = format!("{}/{}", self.election.namespace, self.election.name);
         info!(lease, identity = self.identity, "waiting to lead");
         loop {
@@ -69,7 +69,7 @@ impl Candidate {
             sleep(self.election.retry_period.mul_f64(1.0 + fastrand::f64() / 5.0)).await;
         }
         info!(lease, identity = self.identity, "started leading");
-        Ok(Tenure(self.leads_until.subscribe()))
+        Ok(Leadership(self.leads_until.subscribe()))
     }
 
     /// Renews the Lease, and returns once the lead is lost.

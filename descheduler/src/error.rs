@@ -8,7 +8,7 @@ pub enum Error {
     Policy(#[from] Invalid),
     #[error(transparent)]
     File(#[from] evictwise_config::Error),
-    #[error("{}", with_cure(.0))]
+    #[error("{}", with_missing_rule(.0))]
     Cluster(evictwise_client::Error),
     #[error(transparent)]
     Serving(#[from] evictwise_listener::Error),
@@ -26,7 +26,7 @@ impl From<evictwise_client::Error> for Error {
     }
 }
 
-pub(crate) fn with_cure(error: &evictwise_client::Error) -> String {
+pub(crate) fn with_missing_rule(error: &evictwise_client::Error) -> String {
     match error.missing_permission() {
         Some(permission) => {
             format!("{error}\nAdd to its role:\n{}", rbac_rules([permission]).trim_end())

@@ -3,35 +3,40 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use evictwise_client::{ApiServer, Evicted, Eviction, Outcomes};
-use evictwise_model::{Pod, Timestamp};
-use evictwise_planner::plan::{Answer, Basis, Executor, Move, Origin};
+use evictwise_model::{Name, Pod, Timestamp};
+use evictwise_planner::plan::{Answer, Executor, LiveObjects, Move, MoveContext, Origin};
 use evictwise_rules::Rule;
-use evictwise_rules::learning::{Memory, TrackedEviction};
+use evictwise_rules::learning::TrackedEviction;
+use evictwise_simulation::Setup;
 use tokio::{runtime::Handle, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use crate::{Rate, departures::Departures, election::Tenure, reporter::Reporter};
+use crate::{Rate, departures::Departures, election::Leadership, reporter::Reporter};
 
 /// The model stands still during a cycle, and pods may have failed meanwhile.
-const LONGEST_EVICTING: Duration = Duration::from_secs(60);
+const MAX_EVICTING_TIME: Duration = Duration::from_secs(60);
+/// A model of this age is about as current as a watch, so reading again would gain nothing.
+const MODEL_FRESH_FOR: Duration = Duration::from_secs(2);
 
-pub(crate) struct Evicting {
+pub(crate) struct ApiExecutor {
     pub runtime: Handle,
     pub server: ApiServer,
     pub reporter: Reporter,
     pub departures: Departures,
     pub outcomes: Outcomes,
-    pub memory: Arc<Memory>,
+    pub setup: Arc<Setup>,
+    /// When the cycle's model last took in a change.
+    pub model_taken: Instant,
     pub grace_period_seconds: Option<u32>,
     pub rate: Option<Rate>,
     pub stop: CancellationToken,
-    pub tenure: Option<Tenure>,
-    pub progress: Progress,
+    pub leadership: Option<Leadership>,
+    pub progress: CycleProgress,
 }
 
 #[derive(Default)]
-pub(crate) struct Progress {
+pub(crate) struct CycleProgress {
     /// The first error that was no verdict on the pod.
     pub failure: Option<evictwise_client::Error>,
     requests: u32,
@@ -39,23 +44,33 @@ pub(crate) struct Progress {
     strategy_start: Option<Instant>,
 }
 
-impl Executor for Evicting {
-    fn evict(&mut self, planned: &Move, basis: Basis) -> Answer {
+impl Executor for ApiExecutor {
+    fn prepare(&mut self, planned: &Move) -> Option<LiveObjects> {
+        if self.reporter.dry_run && !planned.is_surge {
+            return Some(LiveObjects::default());
+        }
+        self.wait_for_turn().then_some(())?;
+        if self.model_taken.elapsed() < MODEL_FRESH_FOR {
+            return Some(LiveObjects::default());
+        }
+        let live = self.runtime.block_on(self.stop.run_until_cancelled(self.read_live(planned)));
+        // The reads can take long enough for the lead to be lost.
+        live.filter(|_| self.may_evict())
+    }
+
+    fn evict(&mut self, planned: &Move, context: MoveContext) -> Answer {
         if planned.is_surge {
-            return self.surge(planned, basis);
+            return self.surge(planned, context);
         }
         if self.reporter.dry_run {
             self.reporter.evicted(planned);
             return Answer::Evicted;
         }
-        if !self.wait_for_turn() {
-            return Answer::Stop;
-        }
         let asked = Timestamp::now();
-        let result = self.runtime.block_on(self.server.evict(&self.eviction(planned, basis.pod)));
-        let answer = self.answer(planned, basis.pod, result);
-        if matches!(answer, Answer::Evicted) {
-            self.follow(planned, basis, asked);
+        let result = self.runtime.block_on(self.server.evict(&self.eviction(planned, context.pod)));
+        let answer = self.answer(planned, context.pod, result);
+        if matches!(answer, Answer::Evicted | Answer::Surging) {
+            self.follow(planned, context, asked);
         }
         answer
     }
@@ -71,13 +86,22 @@ impl Executor for Evicting {
     }
 }
 
-impl Evicting {
+impl ApiExecutor {
+    /// The pod, its node and its likeliest destination. For what cannot be read, the model stands.
+    async fn read_live(&self, Move { pod, from, to, .. }: &Move) -> LiveObjects {
+        let node =
+            async |name: Option<&Name>| Some((name?.clone(), self.server.node(name?).await.ok()?));
+        let (pod, from, to) = tokio::join!(
+            self.server.pod(&pod.namespace, &pod.name),
+            node(Some(from)),
+            node(to.as_ref())
+        );
+        LiveObjects { pod: pod.ok().flatten(), nodes: from.into_iter().chain(to).collect() }
+    }
+
     /// Asks for real only once a dry run has shown that a guard will surge the pod.
-    fn surge(&mut self, planned: &Move, basis: Basis) -> Answer {
-        if !self.wait_for_turn() {
-            return Answer::Stop;
-        }
-        let (asked, eviction) = (Timestamp::now(), self.eviction(planned, basis.pod));
+    fn surge(&mut self, planned: &Move, context: MoveContext) -> Answer {
+        let (asked, eviction) = (Timestamp::now(), self.eviction(planned, context.pod));
         if let Err(answer) =
             self.ask_for_surge(planned, &Eviction { dry_run: true, ..eviction.clone() })
         {
@@ -90,11 +114,11 @@ impl Evicting {
             {
                 return answer;
             }
-            self.departures.note_surge(&basis.pod.meta);
-            self.follow(planned, basis, asked);
+            self.departures.note_surge(&context.pod.meta);
+            self.follow(planned, context, asked);
         }
         self.reporter.surging(planned);
-        Answer::UnderWay
+        Answer::Surging
     }
 
     /// Neither form of the request can remove the pod, so it stays whatever else the answer is.
@@ -112,11 +136,15 @@ impl Evicting {
             Err(error) => {
                 let message = error.to_string();
                 self.reporter.failed(planned, &message);
-                let failure = Failure::of(error.code(), &message);
-                if matches!(failure, Failure::MissingRule | Failure::NoServer) {
+                let failure = FailureKind::of(error.code(), &message);
+                if matches!(failure, FailureKind::MissingRule | FailureKind::NoServer) {
                     self.progress.failure.get_or_insert(error);
                 }
-                if failure == Failure::NoServer { Answer::Stop } else { Answer::Refused(message) }
+                if failure == FailureKind::NoServer {
+                    Answer::Stop
+                } else {
+                    Answer::Refused(message)
+                }
             }
         })
     }
@@ -129,7 +157,7 @@ impl Evicting {
         let wait = self
             .rate
             .map_or(Duration::ZERO, |rate| rate.spacing.saturating_mul(beyond_burst(rate)));
-        if wait.max(first.elapsed()) > LONGEST_EVICTING {
+        if wait.max(first.elapsed()) > MAX_EVICTING_TIME {
             warn!("the cycle has been evicting for a minute; the rest is left to the next one");
             return false;
         }
@@ -140,14 +168,29 @@ impl Evicting {
             );
         }
         self.progress.requests += 1;
-        !self.stop.is_cancelled() && self.tenure.as_ref().is_none_or(Tenure::is_current)
+        self.may_evict()
     }
 
-    fn follow(&self, planned: &Move, Basis { cluster, pod, prediction }: Basis, asked: Timestamp) {
+    fn may_evict(&self) -> bool {
+        !self.stop.is_cancelled() && self.leadership.as_ref().is_none_or(Leadership::is_current)
+    }
+
+    fn follow(
+        &self,
+        planned: &Move,
+        MoveContext { cluster, pod, prediction }: MoveContext,
+        asked: Timestamp,
+    ) {
         let wants_move = !planned.is_restart;
         if let Some(prediction) = prediction
-            && let Some(followed) =
-                TrackedEviction::new(cluster, pod, prediction, &self.memory, wants_move, asked)
+            && let Some(followed) = TrackedEviction::new(
+                cluster,
+                pod,
+                prediction,
+                &self.setup.descheduler_memory,
+                wants_move,
+                asked,
+            )
         {
             self.outcomes.follow(if planned.is_forced { followed.forced() } else { followed });
         }
@@ -185,6 +228,13 @@ impl Evicting {
                 self.departures.note_eviction(&pod.meta);
                 Answer::Gone
             }
+            Ok(Evicted::Refused { cause: Some(cause), .. })
+                if cause.parse() == Ok(Rule::Surging) =>
+            {
+                self.departures.note_surge(&pod.meta);
+                self.reporter.surging(planned);
+                Answer::Surging
+            }
             Ok(Evicted::Refused { message, .. })
                 if self.departures.note_refusal(&pod.meta, &message) =>
             {
@@ -202,18 +252,18 @@ impl Evicting {
     fn after_error(&mut self, planned: &Move, pod: &Pod, error: evictwise_client::Error) -> Answer {
         let message = error.to_string();
         self.reporter.failed(planned, &message);
-        match Failure::of(error.code(), &message) {
-            Failure::Refusal => Answer::Refused(message),
-            Failure::MissingRule => {
+        match FailureKind::of(error.code(), &message) {
+            FailureKind::Refusal => Answer::Refused(message),
+            FailureKind::MissingRule => {
                 self.progress.failure.get_or_insert(error);
                 Answer::Refused(message)
             }
-            Failure::Unclear => {
+            FailureKind::Unclear => {
                 warn!(pod = %planned.pod, %error, "the pod may or may not have been evicted");
                 self.departures.note_eviction(&pod.meta);
                 Answer::Unclear
             }
-            Failure::NoServer => {
+            FailureKind::NoServer => {
                 self.progress.failure = Some(error);
                 self.departures.note_eviction(&pod.meta);
                 Answer::Stop
@@ -223,7 +273,7 @@ impl Evicting {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum Failure {
+enum FailureKind {
     /// The pod is certainly still there.
     Refusal,
     /// RBAC forbids it, perhaps only in this namespace.
@@ -234,7 +284,7 @@ enum Failure {
     NoServer,
 }
 
-impl Failure {
+impl FailureKind {
     fn of(code: Option<u16>, message: &str) -> Self {
         let is_before_deletion = || {
             ["failed calling webhook", "more than one PodDisruptionBudget"]
@@ -252,23 +302,27 @@ impl Failure {
 
 #[cfg(test)]
 mod tests {
-    use super::Failure;
+    use super::FailureKind;
 
     #[test]
     fn a_pod_counts_as_staying_only_when_that_is_certain() {
         for (code, message, expected) in [
-            (Some(500), "Internal error occurred: failed calling webhook \"x\"", Failure::Refusal),
-            (Some(500), "etcdserver: request timed out", Failure::Unclear),
-            (Some(504), "Timeout: request did not complete", Failure::NoServer),
-            (None, "connection reset", Failure::NoServer),
-            (Some(403), "namespace shop is being terminated", Failure::Refusal),
+            (
+                Some(500),
+                "Internal error occurred: failed calling webhook \"x\"",
+                FailureKind::Refusal,
+            ),
+            (Some(500), "etcdserver: request timed out", FailureKind::Unclear),
+            (Some(504), "Timeout: request did not complete", FailureKind::NoServer),
+            (None, "connection reset", FailureKind::NoServer),
+            (Some(403), "namespace shop is being terminated", FailureKind::Refusal),
             (
                 Some(403),
                 "User \"x\" cannot create resource \"pods/eviction\"",
-                Failure::MissingRule,
+                FailureKind::MissingRule,
             ),
         ] {
-            assert_eq!(Failure::of(code, message), expected, "{message}");
+            assert_eq!(FailureKind::of(code, message), expected, "{message}");
         }
     }
 }

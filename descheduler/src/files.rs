@@ -11,12 +11,12 @@ use tracing::{error, info, warn};
 use crate::{Error, PolicySource, Settings, metrics::Metrics};
 
 pub(crate) struct Files {
-    policy: Tracked<Policy, Invalid>,
-    guard: Tracked<GuardConfig, evictwise_config::Error>,
+    policy: Reloadable<Policy, Invalid>,
+    guard: Option<Reloadable<GuardConfig, evictwise_config::Error>>,
     metrics: Metrics,
 }
 
-enum Tracked<T, E> {
+enum Reloadable<T, E> {
     Fixed(Arc<T>),
     File(Reloader<T, E>),
 }
@@ -28,10 +28,10 @@ impl Files {
         metrics: Metrics,
     ) -> Result<Self, Error> {
         let policy = match settings.policy.clone() {
-            PolicySource::Fixed(policy) => Tracked::Fixed(policy.into()),
+            PolicySource::Fixed(policy) => Reloadable::Fixed(policy.into()),
             PolicySource::File { path, overrides } => {
                 metrics.set_file_valid("policy", true);
-                Tracked::File(Reloader::open(path, move |source| {
+                Reloadable::File(Reloader::open(path, move |source| {
                     let Loaded { mut policy, warnings } = policy::read(source, &*plugins)?;
                     warnings.iter().for_each(|warning| warn!("{}", warning.text()));
                     overrides.apply(&mut policy);
@@ -40,10 +40,10 @@ impl Files {
             }
         };
         let guard = match &settings.guard_config {
-            None => Tracked::Fixed(Arc::default()),
+            None => None,
             Some(path) => {
                 metrics.set_file_valid("guard-config", true);
-                Tracked::File(Reloader::open(path, Source::parse)?)
+                Some(Reloadable::File(Reloader::open(path, Source::parse)?))
             }
         };
         Ok(Self { policy, guard, metrics })
@@ -53,17 +53,20 @@ impl Files {
         self.policy.current()
     }
 
-    pub fn guard_config(&self) -> Arc<GuardConfig> {
-        self.guard.current()
+    /// None without `--guard-config`.
+    pub fn guard_config(&self) -> Option<Arc<GuardConfig>> {
+        self.guard.as_ref().map(Reloadable::current)
     }
 
     pub fn reload(&mut self) {
         self.policy.reload("policy", &self.metrics);
-        self.guard.reload("guard-config", &self.metrics);
+        if let Some(guard) = &mut self.guard {
+            guard.reload("guard-config", &self.metrics);
+        }
     }
 }
 
-impl<T, E: Display + From<evictwise_config::Error>> Tracked<T, E> {
+impl<T, E: Display + From<evictwise_config::Error>> Reloadable<T, E> {
     fn current(&self) -> Arc<T> {
         match self {
             Self::Fixed(value) => value.clone(),

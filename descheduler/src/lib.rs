@@ -82,8 +82,8 @@ async fn lead(
 ) -> Result<(), Error> {
     let result = match stop.run_until_cancelled(candidate.acquire()).await.transpose()? {
         None => Ok(()),
-        Some(tenure) => tokio::select! {
-            result = runner.repeat(interval, Some(tenure)) => result,
+        Some(leadership) => tokio::select! {
+            result = runner.repeat(interval, Some(leadership)) => result,
             () = candidate.hold() => return Err(Error::LostLead),
         },
     };

@@ -8,18 +8,18 @@ use tokio::time::{self, Instant, MissedTickBehavior};
 use tracing::{debug, warn};
 
 use crate::{
-    Error, cycle::Runner, election::Tenure, reporter::log_outcome, schedule::Schedule,
+    Error, cycle::Runner, election::Leadership, reporter::log_outcome, schedule::Schedule,
     usage::SAMPLE_PERIOD,
 };
 
 /// Beyond this, the watches are not known to work, and a plan could rest on pods that have gone.
-const STALEST: Duration = Duration::from_secs(45);
+const MAX_STALENESS: Duration = Duration::from_secs(45);
 
 impl Runner {
     pub(crate) async fn repeat(
         &mut self,
         interval: Duration,
-        tenure: Option<Tenure>,
+        leadership: Option<Leadership>,
     ) -> Result<(), Error> {
         let mirror = Mirror::start(&self.server, &Reading::default());
         let stop = self.stop.clone();
@@ -44,7 +44,7 @@ impl Runner {
                 schedule.cycle_started(Instant::now());
                 self.files.reload();
                 self.report_denied(mirror.status().denied);
-                match self.cycle(mirror.lock(), tenure.clone()).await {
+                match self.cycle(mirror.lock(), leadership.clone()).await {
                     Err(error @ Error::Cluster(_)) => warn!("{error}"),
                     result => result?,
                 }
@@ -60,19 +60,19 @@ impl Runner {
 
     /// Returns once a cycle is due and the model is fresh.
     async fn wait(&mut self, schedule: &mut Schedule, mirror: &Mirror, node_opened: &Notify) {
-        let mut chores = time::interval_at(Instant::now() + SAMPLE_PERIOD, SAMPLE_PERIOD);
-        chores.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut periodic = time::interval_at(Instant::now() + SAMPLE_PERIOD, SAMPLE_PERIOD);
+        periodic.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 () = time::sleep_until(schedule.due()) => break,
                 () = node_opened.notified() => schedule.node_opened(Instant::now()),
-                _ = chores.tick() => {
+                _ = periodic.tick() => {
                     self.files.reload();
                     self.usage.sample(&self.files.policy()).await;
                 }
             }
         }
-        let is_fresh = || mirror.staleness().is_some_and(|age| age <= STALEST);
+        let is_fresh = || mirror.staleness().is_some_and(|age| age <= MAX_STALENESS);
         if !is_fresh() {
             warn!("the next cycle waits for the watches to catch up");
         }

@@ -1,9 +1,9 @@
-//! Tells of a cycle through Events, metrics and the log.
+//! Reports a cycle through Events, metrics and the log.
 
 use std::{collections::HashSet, time::Duration};
 
 use evictwise_client::{Event, Events, Subject};
-use evictwise_planner::plan::{Limit, Move, Origin, Plan, PodKey, Why};
+use evictwise_planner::plan::{Limit, Move, Origin, Plan, PodKey, SkipReason};
 use evictwise_rules::learning::Observation;
 use tracing::{debug, info};
 
@@ -19,13 +19,13 @@ pub(crate) struct Reporter {
 
 /// An eviction that was made, tried or withheld.
 #[derive(Clone, Copy)]
-struct Attempt<'a> {
+struct ReportedEviction<'a> {
     pod: &'a PodKey,
     node: &'a str,
     origin: &'a Origin,
 }
 
-impl<'a> From<&'a Move> for Attempt<'a> {
+impl<'a> From<&'a Move> for ReportedEviction<'a> {
     fn from(planned: &'a Move) -> Self {
         Self { pod: &planned.pod, node: &planned.from, origin: &planned.origin }
     }
@@ -87,7 +87,7 @@ impl Reporter {
             info!("{line}");
         }
         let took = format_args!("{took:.0?}");
-        info!(evictions = plan.moves.len(), dry_run = self.dry_run, took, "cycle finished");
+        info!(evictions = plan.moves().count(), dry_run = self.dry_run, took, "cycle finished");
     }
 
     /// Once for each strategy and each node or namespace that ran into a limit, not once for each pod.
@@ -95,13 +95,13 @@ impl Reporter {
         let mut reported = HashSet::new();
         for stay in &plan.stays {
             let (result, scope) = match stay.why {
-                Why::Limit(Limit::Total) => {
+                SkipReason::Limit(Limit::Total) => {
                     ("maximum number of evicted pods per a descheduling cycle reached", None)
                 }
-                Why::Limit(Limit::Node) => {
+                SkipReason::Limit(Limit::Node) => {
                     ("maximum number of evicted pods per node reached", Some(&stay.node))
                 }
-                Why::Limit(Limit::Namespace) => (
+                SkipReason::Limit(Limit::Namespace) => (
                     "maximum number of evicted pods per namespace reached",
                     Some(&stay.pod.namespace),
                 ),
@@ -109,7 +109,7 @@ impl Reporter {
             };
             if reported.insert((&stay.origin, result, scope)) {
                 self.failure(
-                    Attempt { pod: &stay.pod, node: &stay.node, origin: &stay.origin },
+                    ReportedEviction { pod: &stay.pod, node: &stay.node, origin: &stay.origin },
                     result,
                     result,
                 );
@@ -117,18 +117,22 @@ impl Reporter {
         }
     }
 
-    fn failure(&self, attempt: Attempt, result: &'static str, cause: &str) {
-        self.count(attempt, result);
+    fn failure(&self, eviction: ReportedEviction, result: &'static str, cause: &str) {
+        self.count(eviction, result);
         if self.publishes_failures {
             let note = format!(
                 "pod eviction from {} node by sigs.k8s.io/descheduler failed: {cause}",
-                attempt.node
+                eviction.node
             );
-            self.publish(attempt.pod, true, "EvictionFailed", note);
+            self.publish(eviction.pod, true, "EvictionFailed", note);
         }
     }
 
-    fn count(&self, Attempt { pod, node, origin }: Attempt, result: &'static str) {
+    fn count(
+        &self,
+        ReportedEviction { pod, node, origin }: ReportedEviction,
+        result: &'static str,
+    ) {
         self.metrics.count_eviction(&EvictionLabels {
             namespace: pod.namespace.to_string(),
             node: node.to_owned(),

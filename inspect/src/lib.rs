@@ -6,7 +6,7 @@
 //! API server ────────────┘                  └── plan::page (HTML)
 //! ```
 //!
-//! Nothing here decides. Each report asks the rules, the predictor or the planner, and holds their
+//! Nothing here decides. Each report asks the simulation or the planner, and holds their
 //! answers as plain values whose serialized form is the documented output.
 
 pub mod audit;
@@ -16,14 +16,11 @@ pub mod input;
 pub mod lookup;
 pub mod plan;
 mod screen;
-mod setup;
 pub mod snapshot;
 #[cfg(test)]
 mod tests;
 
-pub use evictwise_planner::plan::Destination;
 pub use screen::{Screen, printable, printable_json};
-pub use setup::Setup;
 
 /// The version of snapshots and of every report.
 pub const API_VERSION: &str = "evictwise.io/v1alpha1";

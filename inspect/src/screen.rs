@@ -1,4 +1,4 @@
-//! Text for a terminal. Everything passes through [`printable`], so a name cannot steer it.
+//! Text for a terminal. Everything passes through [`printable`], so a name cannot hold an escape sequence.
 
 use std::{borrow::Cow, fmt::Display};
 

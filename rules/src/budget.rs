@@ -26,11 +26,6 @@ pub enum BudgetBlock {
 impl BudgetBlock {
     /// Why the API server would refuse to evict the pod, if it would.
     pub fn of(cluster: &Cluster, pod: &Pod) -> Option<Self> {
-        Self::after(cluster, pod, |_| 0)
-    }
-
-    /// The same, once each budget has had `spent` more disruptions than its status shows.
-    pub fn after(cluster: &Cluster, pod: &Pod, spent: impl Fn(&Budget) -> i32) -> Option<Self> {
         if !pod.is_active() || pod.status.phase == Phase::Pending {
             return None;
         }
@@ -41,9 +36,7 @@ impl BudgetBlock {
             budgets.sort();
             return (!budgets.is_empty()).then_some(Self::Several { budgets });
         };
-        let spent = spent(budget);
-        let (healthy, needed) =
-            (budget.current_healthy.saturating_sub(spent), budget.desired_healthy);
+        let (healthy, needed) = (budget.current_healthy, budget.desired_healthy);
         let name = budget.meta.name.clone();
         if !pod.is_ready() && (budget.always_allows_unhealthy || (healthy >= needed && needed > 0))
         {
@@ -53,7 +46,7 @@ impl BudgetBlock {
         } else if budget.observed_generation < budget.meta.generation {
             Some(Self::Unobserved { budget: name })
         } else {
-            (budget.disruptions_allowed <= spent).then_some(Self::Exhausted {
+            (budget.disruptions_allowed <= 0).then_some(Self::Exhausted {
                 budget: name,
                 healthy,
                 needed,

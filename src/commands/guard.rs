@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use evictwise_client::{ApiServer, Connection};
 use evictwise_config::{GoDuration, Reloader, Source};
-use evictwise_webhook::{Guard, Options};
+use evictwise_webhook::{ConfigPublisher, Guard, Options};
 use prometheus_client::registry::Registry;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 
 use super::guard_tls::TlsArgs;
 use crate::logging::LogArgs;
@@ -70,7 +70,11 @@ impl Args {
         self.log.init()?;
         process::exit_on_panic();
         let terminated = process::termination()?;
-        let config = self.config.map(|path| Reloader::open(path, Source::parse)).transpose()?;
+        let (loaded, config_text) = watch::channel(String::new());
+        let parse = move |source: &Source| {
+            source.parse().inspect(|_| drop(loaded.send_replace(source.text().to_owned())))
+        };
+        let config = self.config.map(|path| Reloader::open(path, parse)).transpose()?;
         let scheduler = self.scheduler.load()?;
         let connection = Connection { kubeconfig: self.kubeconfig, context: None };
         let server = ApiServer::connect(&connection).await?;
@@ -83,6 +87,8 @@ impl Args {
         let admin = admin.with_context(|| format!("cannot listen on {}", self.admin_listen))?;
         tracing::info!(webhook = %webhook.local_addr(), admin = %admin.local_addr()?, namespace, "listening");
 
+        let publisher =
+            ConfigPublisher::start(&server, &namespace, config_text, self.no_surge).await;
         let probe_namespace = self.probe_namespace;
         let guard = Guard::start(
             &server,
@@ -104,6 +110,7 @@ impl Args {
             tokio::time::sleep(self.shutdown_delay.0).await;
         };
         tokio::select! {
+            never = publisher.run() => match never {},
             () = webhook.serve(guard.admission_routes.clone(), shutdown) => {}
             _ = axum::serve(admin, guard.admin_routes.clone()).into_future() => {
                 anyhow::bail!("stopped serving probes and metrics");

@@ -91,7 +91,7 @@ impl Input {
 }
 
 fn text_report(policy: &Policy) -> String {
-    let steps = policy.steps().map(|(profile, strategy)| {
+    let steps = policy.enabled_strategies().map(|(profile, strategy)| {
         format!("  {} (profile {:?})\n", strategy.args.name(), profile.name)
     });
     match steps.collect::<String>() {

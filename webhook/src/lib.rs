@@ -18,6 +18,7 @@ mod metrics;
 mod pod_patch;
 mod pod_scan;
 mod probe;
+mod publisher;
 mod readiness;
 mod reply;
 mod report;
@@ -29,3 +30,4 @@ mod upkeep;
 
 pub use cleanup::{Undone, remove_autoscaler_annotations, undo_surges};
 pub use guard::{Guard, Options};
+pub use publisher::ConfigPublisher;

@@ -44,12 +44,35 @@ impl OutcomesUser {
     }
 }
 
+/// What one program's Lease holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct StoredOutcomes {
+pub struct StoredOutcomes {
     memory: Memory,
     #[serde(rename = "following")]
     tracked: TrackedEvictions,
+}
+
+impl StoredOutcomes {
+    /// The first that can be read in one of the namespaces, or else an empty one.
+    pub async fn find(server: &ApiServer, namespaces: &[String], user: OutcomesUser) -> Self {
+        for namespace in namespaces {
+            match Store::new(server, namespace).get(user.lease()).await {
+                Ok(stored) if stored.exists() => return stored.value,
+                Ok(_) => {}
+                Err(error) => tracing::debug!(%error, "cannot read stored outcomes"),
+            }
+        }
+        Self::default()
+    }
+
+    /// The memory that the program's next decision or cycle would use.
+    pub fn into_memory(mut self, cluster: &Cluster, config: &SchedulerConfig) -> Memory {
+        let settled = self.tracked.settle(cluster, Timestamp::now()).into_iter();
+        let updates = settled.map(|each| MemoryUpdate::Outcome(Box::new(each)));
+        apply(&mut self.memory, &Vec::from_iter(updates.chain([MemoryUpdate::Cycle])), config);
+        self.memory.awaiting(&self.tracked)
+    }
 }
 
 impl Record for StoredOutcomes {
@@ -104,26 +127,6 @@ impl Outcomes {
             state: Mutex::default(),
             sync: tokio::sync::Mutex::default(),
         }))
-    }
-
-    /// The stored memory as the program would next use it, for a reader that writes nothing. None
-    /// if the namespace has none.
-    pub async fn read(
-        server: &ApiServer,
-        namespace: &str,
-        user: OutcomesUser,
-        cluster: &Cluster,
-        config: &SchedulerConfig,
-    ) -> Result<Option<Memory>, Error> {
-        let stored = Store::<StoredOutcomes>::new(server, namespace).get(user.lease()).await?;
-        if !stored.exists() {
-            return Ok(None);
-        }
-        let StoredOutcomes { mut memory, mut tracked } = stored.value;
-        let settled = tracked.settle(cluster, Timestamp::now()).into_iter();
-        let updates = settled.map(|each| MemoryUpdate::Outcome(Box::new(each)));
-        apply(&mut memory, &Vec::from_iter(updates.chain([MemoryUpdate::Cycle])), config);
-        Ok(Some(memory.awaiting(&tracked)))
     }
 
     /// The configuration that predictions are made with. Checks made under another one are discarded.

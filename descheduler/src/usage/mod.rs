@@ -11,14 +11,14 @@ use evictwise_planner::policy::{Policy, UsageSource};
 use evictwise_planner::usage::{Measured, Usage};
 use tracing::warn;
 
-use super::error::with_cure;
+use super::error::with_missing_rule;
 
 /// How often node metrics are sampled between cycles.
 pub(super) const SAMPLE_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 enum UsageError {
-    #[error("{}", with_cure(.0))]
+    #[error("{}", with_missing_rule(.0))]
     Cluster(#[from] evictwise_client::Error),
     #[error("{0}")]
     Other(String),
@@ -102,7 +102,7 @@ fn smooth(earlier: &Resources, latest: &Resources) -> Resources {
     for resource in ["cpu", "memory"] {
         let (from, to) = (earlier.get(resource), latest.get(resource));
         let gap = to.saturating_sub(from);
-        // At least one unit, or the last few would never be closed.
+        // At least one unit, or rounding would keep it short of the sample for ever.
         let step = if gap.abs() < 10 { gap.signum() } else { gap / 10 };
         smoothed.set(resource, from + step);
     }

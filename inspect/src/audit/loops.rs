@@ -6,7 +6,7 @@ use evictwise_model::Name;
 use evictwise_rules::learning::OutcomeRecord;
 use serde::Serialize;
 
-use super::{Attempt, group, users};
+use super::{LoggedRequest, group, users};
 
 /// Evictions within this many seconds of the first are one round.
 const ROUND: i64 = 45;
@@ -27,12 +27,12 @@ pub struct Loop {
 
 /// A workload loops if its pods keep coming back, or if one caller keeps evicting it from one node.
 /// The API server's log names no nodes, so there the caller alone counts.
-pub(super) fn find(attempts: &[Attempt], outcomes: &[OutcomeRecord]) -> Vec<Loop> {
+pub(super) fn find(logged_requests: &[LoggedRequest], outcomes: &[OutcomeRecord]) -> Vec<Loop> {
     let mut returns: BTreeMap<&str, usize> = BTreeMap::new();
     for outcome in outcomes.iter().filter(|outcome| outcome.came_back) {
         *returns.entry(&outcome.workload).or_default() += 1;
     }
-    let by_workload = group(attempts, |each| each.is_eviction().then(|| each.workload()));
+    let by_workload = group(logged_requests, |each| each.is_eviction().then(|| each.workload()));
     let loops = by_workload.into_iter().filter_map(|(workload, evictions)| {
         let came_back = returns.get(workload.as_str()).copied().unwrap_or_default();
         let alike =
@@ -52,7 +52,7 @@ pub(super) fn find(attempts: &[Attempt], outcomes: &[OutcomeRecord]) -> Vec<Loop
 }
 
 /// A round is measured from its start, or a loop that never pauses would be a single one.
-fn round_starts(evictions: &[&Attempt]) -> Vec<i64> {
+fn round_starts(evictions: &[&LoggedRequest]) -> Vec<i64> {
     let mut times = Vec::from_iter(evictions.iter().map(|eviction| eviction.time.as_second()));
     times.sort_unstable();
     times.dedup_by(|later, start| *later - *start <= ROUND);

@@ -14,7 +14,7 @@ use evictwise_model::{Name, Timestamp};
 use evictwise_rules::learning::{Accuracy, OutcomeRecord};
 pub use loops::Loop;
 pub use read::Logs;
-use read::{Attempt, Fate};
+use read::{LoggedRequest, RequestResult};
 use serde::Serialize;
 
 #[derive(Debug, Default, Serialize)]
@@ -26,9 +26,9 @@ pub struct Audit {
     /// Counted nowhere else.
     pub dry_runs: usize,
     pub callers: Vec<Caller>,
-    pub refusals: Vec<Objection>,
+    pub refusals: Vec<RuleFindings>,
     /// Evictions that were allowed with a warning.
-    pub warned: Vec<Objection>,
+    pub warned: Vec<RuleFindings>,
     pub loops: Vec<Loop>,
     pub predictions: Predictions,
 }
@@ -57,7 +57,7 @@ pub struct Evicted {
 /// What one rule had against the evictions of one workload.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Objection {
+pub struct RuleFindings {
     pub workload: Name,
     pub rule: Name,
     pub request_count: usize,
@@ -77,31 +77,31 @@ impl Logs {
     /// Sums up one namespace, or all. A request that several logs hold counts once.
     pub fn audit(self, namespace: Option<&str>) -> Audit {
         let is_wanted = |own: &Name| namespace.is_none_or(|wanted| own == wanted);
-        let mut attempts = merge::merge(self.from_guard, self.from_api_server);
-        attempts.retain(|attempt| is_wanted(&attempt.namespace));
-        let dry_runs = attempts.extract_if(.., |attempt| attempt.dry_run).count();
-        keep_one_eviction_per_pod(&mut attempts);
-        keep_one_eviction_per_generated_name(&mut attempts);
+        let mut logged_requests = merge::merge(self.from_guard, self.from_api_server);
+        logged_requests.retain(|logged| is_wanted(&logged.namespace));
+        let dry_runs = logged_requests.extract_if(.., |logged| logged.dry_run).count();
+        keep_one_eviction_per_pod(&mut logged_requests);
+        keep_one_eviction_per_generated_name(&mut logged_requests);
         let mut outcomes = self.outcomes;
         outcomes.retain(|outcome| is_wanted(&outcome.namespace));
         outcomes.sort_by(|one, other| (one.time, &one.pod).cmp(&(other.time, &other.pod)));
         outcomes.dedup();
 
         Audit {
-            from: attempts.iter().map(|attempt| attempt.time).min(),
-            until: attempts.iter().map(|attempt| attempt.time).max(),
-            requests: Requests::among(&attempts),
+            from: logged_requests.iter().map(|logged| logged.time).min(),
+            until: logged_requests.iter().map(|logged| logged.time).max(),
+            requests: Requests::among(&logged_requests),
             dry_runs,
-            callers: callers(&attempts),
-            refusals: objections(&attempts, |fate| match fate {
-                Fate::Refused { rule } => Some(rule),
+            callers: callers(&logged_requests),
+            refusals: objections(&logged_requests, |result| match result {
+                RequestResult::Refused { rule } => Some(rule),
                 _ => None,
             }),
-            warned: objections(&attempts, |fate| match fate {
-                Fate::Evicted { warning } => warning.as_ref(),
+            warned: objections(&logged_requests, |result| match result {
+                RequestResult::Evicted { warning } => warning.as_ref(),
                 _ => None,
             }),
-            loops: loops::find(&attempts, &outcomes),
+            loops: loops::find(&logged_requests, &outcomes),
             predictions: Predictions::among(&outcomes),
         }
     }
@@ -109,34 +109,35 @@ impl Logs {
 
 /// The API server can refuse what the guard has allowed, and the caller then asks again. So a pod
 /// went by the last request that was allowed before it was terminating.
-fn keep_one_eviction_per_pod(attempts: &mut [Attempt]) {
-    let mut evictions = Vec::from_iter(attempts.iter_mut().filter(|each| each.is_eviction()));
+fn keep_one_eviction_per_pod(logged_requests: &mut [LoggedRequest]) {
+    let mut evictions =
+        Vec::from_iter(logged_requests.iter_mut().filter(|each| each.is_eviction()));
     evictions.sort_by_key(|each| (each.was_terminating, Reverse(each.time)));
     let mut gone = BTreeSet::new();
     for eviction in evictions {
         if eviction.pod_uid.clone().is_some_and(|uid| !gone.insert(uid)) {
-            eviction.fate = Fate::Failed;
+            eviction.result = RequestResult::Failed;
         }
     }
 }
 
 /// The API server's log has no UIDs, and says 201 for a pod that is terminating already. A
 /// generated name stands in for the UID, since it is not used twice.
-fn keep_one_eviction_per_generated_name(attempts: &mut [Attempt]) {
+fn keep_one_eviction_per_generated_name(logged_requests: &mut [LoggedRequest]) {
     let evictions =
-        attempts.iter_mut().filter(|each| each.is_eviction() && each.has_generated_name());
+        logged_requests.iter_mut().filter(|each| each.is_eviction() && each.has_generated_name());
     let mut evictions = Vec::from_iter(evictions);
     evictions.sort_by_key(|each| (each.pod_uid.is_none(), each.time));
     let mut gone = BTreeSet::new();
     for eviction in evictions {
         let is_first = gone.insert((eviction.namespace.clone(), eviction.pod.clone()));
         if !is_first && eviction.pod_uid.is_none() {
-            eviction.fate = Fate::Failed;
+            eviction.result = RequestResult::Failed;
         }
     }
 }
 
-impl Attempt {
+impl LoggedRequest {
     /// An ordinal can look like a random suffix.
     fn has_generated_name(&self) -> bool {
         let has_ordinal = self.pod.rsplit('-').next().is_some_and(|end| end.parse::<u32>().is_ok());
@@ -144,7 +145,7 @@ impl Attempt {
     }
 
     fn is_eviction(&self) -> bool {
-        matches!(self.fate, Fate::Evicted { .. })
+        matches!(self.result, RequestResult::Evicted { .. })
     }
 
     /// Where no guard has named the workload, the pod's name without what its controller added.
@@ -170,13 +171,13 @@ fn strip_generated(name: &str, length: std::ops::RangeInclusive<usize>) -> Optio
 }
 
 impl Requests {
-    fn among<'a>(attempts: impl IntoIterator<Item = &'a Attempt>) -> Self {
+    fn among<'a>(logged_requests: impl IntoIterator<Item = &'a LoggedRequest>) -> Self {
         let mut requests = Requests::default();
-        for attempt in attempts {
-            match attempt.fate {
-                Fate::Evicted { .. } => requests.evicted += 1,
-                Fate::Refused { .. } => requests.refused += 1,
-                Fate::Failed => requests.failed += 1,
+        for logged in logged_requests {
+            match logged.result {
+                RequestResult::Evicted { .. } => requests.evicted += 1,
+                RequestResult::Refused { .. } => requests.refused += 1,
+                RequestResult::Failed => requests.failed += 1,
             }
         }
         requests
@@ -199,24 +200,26 @@ impl Predictions {
 }
 
 fn group<'a, K: Ord>(
-    attempts: impl IntoIterator<Item = &'a Attempt>,
-    key: impl Fn(&Attempt) -> Option<K>,
-) -> BTreeMap<K, Vec<&'a Attempt>> {
-    let mut groups: BTreeMap<K, Vec<&Attempt>> = BTreeMap::new();
-    for attempt in attempts {
-        if let Some(key) = key(attempt) {
-            groups.entry(key).or_default().push(attempt);
+    logged_requests: impl IntoIterator<Item = &'a LoggedRequest>,
+    key: impl Fn(&LoggedRequest) -> Option<K>,
+) -> BTreeMap<K, Vec<&'a LoggedRequest>> {
+    let mut groups: BTreeMap<K, Vec<&LoggedRequest>> = BTreeMap::new();
+    for logged in logged_requests {
+        if let Some(key) = key(logged) {
+            groups.entry(key).or_default().push(logged);
         }
     }
     groups
 }
 
-fn users(attempts: &[&Attempt]) -> Vec<Name> {
-    BTreeSet::from_iter(attempts.iter().map(|attempt| attempt.user.clone())).into_iter().collect()
+fn users(logged_requests: &[&LoggedRequest]) -> Vec<Name> {
+    BTreeSet::from_iter(logged_requests.iter().map(|logged| logged.user.clone()))
+        .into_iter()
+        .collect()
 }
 
-fn callers(attempts: &[Attempt]) -> Vec<Caller> {
-    let caller = |(user, own): (Name, Vec<&Attempt>)| {
+fn callers(logged_requests: &[LoggedRequest]) -> Vec<Caller> {
+    let caller = |(user, own): (Name, Vec<&LoggedRequest>)| {
         let evicted =
             group(own.iter().copied(), |each| each.is_eviction().then(|| each.workload()));
         let evicted =
@@ -225,23 +228,28 @@ fn callers(attempts: &[Attempt]) -> Vec<Caller> {
         workloads.sort_by_key(|workload| Reverse(workload.evictions));
         Caller { user, requests: Requests::among(own), workloads }
     };
-    let mut callers =
-        Vec::from_iter(group(attempts, |each| Some(each.user.clone())).into_iter().map(caller));
+    let mut callers = Vec::from_iter(
+        group(logged_requests, |each| Some(each.user.clone())).into_iter().map(caller),
+    );
     callers.sort_by_key(|caller| Reverse(caller.requests.total()));
     callers
 }
 
-fn objections(attempts: &[Attempt], rule_of: impl Fn(&Fate) -> Option<&Name>) -> Vec<Objection> {
-    let groups =
-        group(attempts, |each| rule_of(&each.fate).map(|rule| (each.workload(), rule.clone())));
+fn objections(
+    logged_requests: &[LoggedRequest],
+    rule_of: impl Fn(&RequestResult) -> Option<&Name>,
+) -> Vec<RuleFindings> {
+    let groups = group(logged_requests, |each| {
+        rule_of(&each.result).map(|rule| (each.workload(), rule.clone()))
+    });
     let objections = groups.into_iter().filter_map(|((workload, rule), own)| {
-        Some(Objection {
+        Some(RuleFindings {
             workload,
             rule,
             request_count: own.len(),
-            pod_count: BTreeSet::from_iter(own.iter().map(|attempt| &attempt.pod)).len(),
+            pod_count: BTreeSet::from_iter(own.iter().map(|logged| &logged.pod)).len(),
             users: users(&own),
-            last: own.iter().map(|attempt| attempt.time).max()?,
+            last: own.iter().map(|logged| logged.time).max()?,
         })
     });
     let mut objections = Vec::from_iter(objections);

@@ -15,12 +15,12 @@ const LONGEST_LINE: u64 = 16 << 20;
 
 /// One request for an eviction, from either kind of log.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Attempt {
+pub(super) struct LoggedRequest {
     pub namespace: Name,
     pub pod: Name,
     pub user: Name,
     pub time: Timestamp,
-    pub fate: Fate,
+    pub result: RequestResult,
     pub workload: Option<Name>,
     pub node: Option<Name>,
     /// Only the guard knows these two.
@@ -30,7 +30,7 @@ pub(super) struct Attempt {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fate {
+pub(super) enum RequestResult {
     Evicted {
         warning: Option<Name>,
     },
@@ -44,8 +44,8 @@ pub(super) enum Fate {
 /// What any number of logs hold.
 #[derive(Debug, Default)]
 pub struct Logs {
-    pub(super) from_guard: Vec<Attempt>,
-    pub(super) from_api_server: Vec<Attempt>,
+    pub(super) from_guard: Vec<LoggedRequest>,
+    pub(super) from_api_server: Vec<LoggedRequest>,
     pub(super) outcomes: Vec<OutcomeRecord>,
     /// Events of an API server's audit log that are about something else.
     pub(super) other_events: usize,
@@ -96,9 +96,10 @@ impl Logs {
         let Some(json) = line.find('{').and_then(|start| line.get(start..)) else { return Ok(()) };
         if json.contains("\"auditID\"") {
             // Most of an audit log is not worth parsing.
-            let attempts = if json.contains("eviction") { api_attempts(json)? } else { Vec::new() };
-            self.other_events += usize::from(attempts.is_empty());
-            self.from_api_server.extend(attempts);
+            let logged_requests =
+                if json.contains("eviction") { api_requests(json)? } else { Vec::new() };
+            self.other_events += usize::from(logged_requests.is_empty());
+            self.from_api_server.extend(logged_requests);
         } else if json.contains("\"record\"") {
             let record: Value = serde_json::from_str(json)?;
             match record["record"].as_str() {
@@ -111,21 +112,21 @@ impl Logs {
     }
 }
 
-impl From<AuditRecord> for Attempt {
+impl From<AuditRecord> for LoggedRequest {
     fn from(record: AuditRecord) -> Self {
         let rule = record.rule.map(|rule| Name::new_static(rule.into()));
-        let fate = match record.verdict {
-            _ if record.reason == Some(Exemption::NoSuchPod.to_string()) => Fate::Failed,
-            Decision::Allowed => Fate::Evicted { warning: None },
-            Decision::Warned => Fate::Evicted { warning: rule },
-            Decision::Refused => Fate::Refused { rule: rule.unwrap_or_default() },
+        let result = match record.verdict {
+            _ if record.reason == Some(Exemption::NoSuchPod.to_string()) => RequestResult::Failed,
+            Decision::Allowed => RequestResult::Evicted { warning: None },
+            Decision::Warned => RequestResult::Evicted { warning: rule },
+            Decision::Refused => RequestResult::Refused { rule: rule.unwrap_or_default() },
         };
-        Attempt {
+        LoggedRequest {
             namespace: record.namespace,
             pod: record.pod,
             user: record.user.into(),
             time: record.time,
-            fate,
+            result,
             workload: record.workload.map(Name::from),
             node: record.node,
             pod_uid: record.pod_uid.filter(|uid| !uid.is_empty()),
@@ -136,7 +137,7 @@ impl From<AuditRecord> for Attempt {
 }
 
 /// From an `audit.k8s.io` Event, or from the EventList that an audit webhook is sent.
-fn api_attempts(json: &str) -> serde_json::Result<Vec<Attempt>> {
+fn api_requests(json: &str) -> serde_json::Result<Vec<LoggedRequest>> {
     let mut document: Value = serde_json::from_str(json)?;
     let events = match document.get_mut("items").and_then(Value::as_array_mut) {
         Some(items) => std::mem::take(items),
@@ -145,7 +146,7 @@ fn api_attempts(json: &str) -> serde_json::Result<Vec<Attempt>> {
     let evictions = events.into_iter().filter(|event| {
         event["objectRef"]["subresource"] == "eviction" && event["stage"] == "ResponseComplete"
     });
-    evictions.map(|event| Event::deserialize(event).map(Attempt::from)).collect()
+    evictions.map(|event| Event::deserialize(event).map(LoggedRequest::from)).collect()
 }
 
 #[derive(Deserialize)]
@@ -184,7 +185,7 @@ struct ObjectRef {
     name: Name,
 }
 
-impl From<Event> for Attempt {
+impl From<Event> for LoggedRequest {
     fn from(event: Event) -> Self {
         // The API server puts the webhook's name before each key, and that name is the installer's.
         let webhook = event.annotations.iter().find_map(|(key, value)| {
@@ -197,25 +198,25 @@ impl From<Event> for Attempt {
         let status = event.response_status.unwrap_or_default();
         let cause = status.details["causes"][0]["reason"].as_str().map(Name::from);
         let by_budget = status.message.is_some_and(|text| text.contains("disruption budget"));
-        let fate = match status.code {
-            Some(200..300) => Fate::Evicted { warning: rule_if("warned") },
+        let result = match status.code {
+            Some(200..300) => RequestResult::Evicted { warning: rule_if("warned") },
             Some(429) => {
                 let budget = by_budget.then(|| Name::new_static(Rule::DisruptionBudget.into()));
-                Fate::Refused {
+                RequestResult::Refused {
                     rule: rule_if("refused").or(cause).or(budget).unwrap_or("Other".into()),
                 }
             }
-            _ => Fate::Failed,
+            _ => RequestResult::Failed,
         };
         let dry_run = event.request_uri.contains("dryRun=")
             || !event.request_object["deleteOptions"]["dryRun"][0].is_null();
-        Attempt {
+        LoggedRequest {
             workload: noted("workload"),
             namespace: event.object_ref.namespace,
             pod: event.object_ref.name,
             user: event.impersonated_user.unwrap_or(event.user).username,
             time: event.request_received_timestamp,
-            fate,
+            result,
             node: None,
             pod_uid: None,
             was_terminating: false,

@@ -1,7 +1,7 @@
 use evictwise_config::GoDuration;
 use evictwise_model::Timestamp;
 
-use super::{Audit, Objection, Predictions};
+use super::{Audit, Predictions, RuleFindings};
 use crate::{
     Report, Screen,
     screen::{BAD, Cell, DIM, PLAIN, WARY, count},
@@ -72,7 +72,7 @@ impl Audit {
     }
 }
 
-fn show_objections(screen: &mut Screen, title: &str, objections: &[Objection]) {
+fn show_objections(screen: &mut Screen, title: &str, objections: &[RuleFindings]) {
     if objections.is_empty() {
         return;
     }

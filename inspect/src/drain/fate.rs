@@ -2,118 +2,154 @@
 
 use std::collections::BTreeSet;
 
-use evictwise_model::{Cluster, NodeId, Pod};
+use evictwise_model::{Cluster, Name, NodeId, Pod};
 use evictwise_placement::{Landing, Prediction};
-use evictwise_rules::{Cause, Forecast, Refusal, Rule};
+use evictwise_rules::{Cause, Forecast, Refusal};
+use evictwise_simulation::{
+    Destination, Effect, ReplacementId, Review, Shortage, Simulation, Stage,
+};
 
-use super::{Fate, PodDrain};
-use crate::{Destination, setup::Judgement};
+use super::report::{Fate, PodDrain};
+use super::unreachable;
 
-impl PodDrain {
-    pub(super) fn new(cluster: &Cluster, pod: &Pod, fate: Fate) -> Self {
-        PodDrain {
-            namespace: pod.meta.namespace.clone(),
-            name: pod.meta.name.clone(),
-            workload: cluster.workload_of(pod).as_ref().map(ToString::to_string),
-            fate,
-            landing: None,
-            rule: None,
-            reason: None,
-            advice: None,
-        }
+/// A pod whose eviction has been asked for. If it went, its fate also depends on its replacement,
+/// which is known only once the whole drain has ended.
+pub(super) struct Answered {
+    /// As if a replacement that lacks room or quota had started.
+    pod: PodDrain,
+    pub replacement: Option<ReplacementId>,
+    /// Why the replacement fitted on no node at first.
+    no_room: Option<String>,
+    /// Its node, if it will stay terminating there.
+    lingers_on: Option<Name>,
+}
+
+/// For a pod that no rule and no budget has a say in.
+pub(super) fn fate_without_eviction(cluster: &Cluster, pod: &Pod) -> Option<PodDrain> {
+    if pod.is_mirror() || (pod.is_daemon() && !pod.is_finished()) {
+        return Some(PodDrain::new(cluster, pod, Fate::Stays));
     }
+    let ends = (!pod.is_active()).then(|| PodDrain::new(cluster, pod, Fate::Ends))?;
+    Some(unreachable::held_on(unreachable::node_of(cluster, pod), ends))
+}
 
-    /// Of a pod that goes.
-    pub(super) fn is_surged(&self) -> bool {
-        self.rule == Some(Rule::Surging)
-    }
-
-    pub(super) fn judged(
-        cluster: &Cluster,
+impl Answered {
+    /// Call it before the review is applied.
+    pub fn new(
+        simulation: &Simulation,
         pod: &Pod,
-        judgement: &Judgement,
+        review: &Review,
         drained: &BTreeSet<NodeId>,
     ) -> Self {
-        let Judgement { case, verdict, prediction } = judgement;
+        let (cluster, Review { verdict, effect, prediction, .. }) = (simulation.cluster(), review);
         let refusal = verdict.refusal().filter(|_| verdict.is_refused());
-        let no_room = || no_room(cluster, pod, prediction);
-        let waiver = verdict.waivers.first().map(ToString::to_string);
-        let goes_down = || {
-            // A sibling on a doomed node still serves, and so counts.
-            let pods = case.availability(&[]);
-            pod.is_ready() && case.settings.covered && pods.ready <= pods.retiring + 1
-        };
-        let unless_it_returns = |fate, reason| {
-            if !prediction.estimate().nodes().iter().any(|node| drained.contains(node)) {
-                return (fate, reason, None);
+        let finding = || refusal.map(Refusal::finding).unwrap_or_default();
+        let estimate = prediction.as_ref().map(Prediction::estimate);
+        let no_room = prediction.as_ref().filter(|_| estimate == Some(&Landing::Nowhere));
+        let no_room = no_room.map(|prediction| describe_no_room(cluster, pod, prediction));
+        let waiver = verdict.waivers.first();
+
+        let mut drain = PodDrain::new(cluster, pod, Fate::Moves);
+        drain.rule = refusal.map(Refusal::rule);
+        match effect {
+            Effect::Refused => drain.set(Fate::Held, finding(), refusal.map(Refusal::advice)),
+            Effect::SurgeFails(Shortage::Room) => drain.set(
+                Fate::Held,
+                no_room.as_ref().map_or_else(finding, |why| format!("{}, but {why}", finding())),
+                Some("Make room for it, or let an autoscaler add a node.".to_owned()),
+            ),
+            Effect::SurgeFails(Shortage::Quota(shortage)) => drain.set(
+                Fate::Held,
+                format!("{}, but {shortage}", finding()),
+                Some("Raise the quota by one such pod.".to_owned()),
+            ),
+            Effect::Surged => drain.fate = Fate::Surged,
+            Effect::Removed if pod.meta.controller().is_none() => {
+                drain.set(Fate::Lost, "It has no controller, so nothing replaces it", None);
             }
-            let landing = Destination::new(cluster, prediction);
+            Effect::Removed if estimate == Some(&Landing::NotReplaced) => drain.fate = Fate::Ends,
+            Effect::Removed => drain.set(
+                Fate::Lost,
+                "Its Job has no retries left for an eviction, and fails",
+                Some("Let the Job finish first, or give such Jobs a podFailurePolicy that ignores DisruptionTarget.".to_owned()),
+            ),
+            Effect::Moved | Effect::Stranded(_) if is_last_ready(simulation, pod) => {
+                let cause = waiver.map_or_else(String::new, |waiver| format!(" ({waiver})"));
+                let reason = format!("Its workload has no Ready pod until a replacement starts{cause}");
+                drain.set(Fate::Outage, reason, None);
+            }
+            Effect::Moved | Effect::Stranded(_) => drain.reason = waiver.map(ToString::to_string),
+        }
+        if let Some(prediction) = prediction
+            && *prediction.estimate() != Landing::NotReplaced
+            && !matches!(drain.fate, Fate::Held | Fate::Lost)
+        {
+            let may_return = prediction.estimate().nodes().iter().any(|it| drained.contains(it));
+            drain.land(Destination::new(cluster, prediction), may_return);
+        }
+        let lingers_on = unreachable::node_of(cluster, pod);
+        Answered { pod: drain, replacement: None, no_room, lingers_on }
+    }
+
+    /// Keeps the rule that made the pod wait.
+    pub fn after(mut self, refused: Option<Answered>) -> Self {
+        self.pod.rule = self.pod.rule.or(refused.and_then(|refused| refused.pod.rule));
+        self
+    }
+
+    /// Call it once the simulation has settled.
+    pub fn finish(self, simulation: &Simulation, drained: &BTreeSet<NodeId>) -> PodDrain {
+        let mut drain = self.pod;
+        if let Some(replacement) = self.replacement.and_then(|id| simulation.replacement(id)) {
+            if let Some(destination) = &replacement.rescheduled {
+                let mut nodes =
+                    destination.nodes.iter().filter_map(|it| simulation.cluster().node_named(it));
+                drain.land(destination.clone(), nodes.any(|node| drained.contains(&node.id)));
+            }
+            let trouble = match &replacement.stage {
+                Stage::Unschedulable { .. } => Some((
+                    Fate::NoRoom,
+                    self.no_room.unwrap_or_else(|| "the replacement fits on no node".to_owned()),
+                )),
+                Stage::OverQuota(shortage) => Some((Fate::Stalls, shortage.to_string())),
+                Stage::Blocked(blocker) => Some((Fate::Stalls, blocker.to_string())),
+                Stage::Scheduled | Stage::Starting | Stage::Ready | Stage::Evicted => None,
+            };
+            if let Some((fate, why)) = trouble {
+                drain.set(fate, format!("It is evicted, but {why}"), None);
+            }
+        }
+        unreachable::held_on(self.lingers_on, drain)
+    }
+}
+
+impl PodDrain {
+    fn set(&mut self, fate: Fate, reason: impl Into<String>, advice: Option<String>) {
+        (self.fate, self.reason, self.advice) = (fate, Some(reason.into()), advice);
+    }
+
+    fn land(&mut self, landing: Destination, may_be_drained_node: bool) {
+        if may_be_drained_node && matches!(self.fate, Fate::Moves | Fate::Surged) {
             let reason =
                 format!("The cordon does not keep its replacement out, which lands on {landing}");
             let advice = "Narrow its tolerations, or take nodeName out of its template.";
-            (Fate::Returns, Some(reason), Some(advice.to_owned()))
-        };
-        let (fate, reason, advice) = match (refusal, prediction.estimate()) {
-            (Some(refusal), Landing::Nowhere) if verdict.starts_surge() => {
-                let reason = format!("{}, but {}", refusal.finding(), no_room());
-                (
-                    Fate::Held,
-                    Some(reason),
-                    Some("Make room for it, or let an autoscaler add a node.".to_owned()),
-                )
-            }
-            (Some(refusal), _) if refusal.rule() == Rule::Surging => {
-                unless_it_returns(Fate::Surged, None)
-            }
-            (Some(refusal), _) => (Fate::Held, Some(refusal.finding()), Some(refusal.advice())),
-            (None, _) if pod.meta.controller().is_none() => {
-                (Fate::Lost, Some("It has no controller, so nothing replaces it".to_owned()), None)
-            }
-            (None, Landing::NotReplaced) => (Fate::Ends, None, None),
-            (None, _) if cluster.eviction_fails_job(pod) => {
-                let reason = "Its Job has no retries left for an eviction, and fails";
-                let advice = "Let the Job finish first, or give such Jobs a podFailurePolicy that ignores DisruptionTarget.";
-                (Fate::Lost, Some(reason.to_owned()), Some(advice.to_owned()))
-            }
-            (None, Landing::Nowhere) => {
-                (Fate::NoRoom, Some(format!("It is evicted, but {}", no_room())), None)
-            }
-            (None, _) if goes_down() => {
-                let cause = waiver.map_or_else(String::new, |waiver| format!(" ({waiver})"));
-                (
-                    Fate::Outage,
-                    Some(format!(
-                        "Its workload has no Ready pod until a replacement starts{cause}"
-                    )),
-                    None,
-                )
-            }
-            (None, _) => unless_it_returns(Fate::Moves, waiver),
-        };
-        let is_replaced = *prediction.estimate() != Landing::NotReplaced;
-        PodDrain {
-            landing: (is_replaced && !matches!(fate, Fate::Held | Fate::Lost))
-                .then(|| Destination::new(cluster, prediction)),
-            rule: refusal.map(Refusal::rule),
-            reason,
-            advice,
-            ..PodDrain::new(cluster, pod, fate)
+            self.set(Fate::Returns, reason, Some(advice.to_owned()));
         }
+        self.landing = Some(landing);
     }
 }
 
-fn no_room(cluster: &Cluster, pod: &Pod, prediction: &Prediction) -> String {
+/// Whether the pod is the last Ready one of a guarded kind of workload. A sibling on a doomed node
+/// still serves, and so counts.
+fn is_last_ready(simulation: &Simulation, pod: &Pod) -> bool {
+    let case = simulation.case(pod);
+    let pods = case.availability(&[]);
+    pod.is_ready() && case.settings.covered && pods.ready <= pods.retiring + 1
+}
+
+fn describe_no_room(cluster: &Cluster, pod: &Pod, prediction: &Prediction) -> String {
     match Forecast::new(cluster, pod, prediction).objection {
         Some(Cause::NoNode { why }) => format!("the replacement fits on no node ({why})"),
         _ => format!("the replacement fits {}", Destination::new(cluster, prediction)),
-    }
-}
-
-/// The fate of a pod that no rule and no budget has a say in.
-pub(super) fn foregone_fate(pod: &Pod) -> Option<Fate> {
-    if pod.is_mirror() || (pod.is_daemon() && !pod.is_finished()) {
-        Some(Fate::Stays)
-    } else {
-        (!pod.is_active()).then_some(Fate::Ends)
     }
 }

@@ -3,7 +3,7 @@ use std::{cmp::Reverse, collections::BTreeSet};
 use anstyle::Style;
 use evictwise_rules::Rule;
 
-use super::{DrainCheck, Ending, Fate, NodeDrain, PodDrain};
+use super::report::{DrainCheck, DrainResult, Fate, NodeDrain, PodDrain};
 use crate::{
     Report, Screen,
     screen::{BAD, Cell, DIM, GOOD, NOTABLE, PLAIN, WARY, count},
@@ -65,7 +65,7 @@ impl DrainCheck {
     fn show_troubles(&self, screen: &mut Screen) {
         let pods = self.nodes.iter().flat_map(|node| node.pods.iter().map(move |pod| (node, pod)));
         let mut troubles =
-            Vec::from_iter(pods.filter(|(_, pod)| pod.fate.ending() != Ending::Clean));
+            Vec::from_iter(pods.filter(|(_, pod)| pod.fate.result() != DrainResult::Clean));
         troubles.sort_by_key(|(_, pod)| pod.fate);
         screen.list(&troubles, |screen, (node, pod)| {
             let title =
@@ -77,24 +77,24 @@ impl DrainCheck {
     }
 
     fn conclusion(&self) -> String {
-        let pods = |ending| {
+        let pods = |result| {
             let pods = self.nodes.iter().flat_map(|node| &node.pods);
-            count(pods.filter(|pod| pod.fate.ending() == ending).count(), "pod")
+            count(pods.filter(|pod| pod.fate.result() == result).count(), "pod")
         };
-        let nodes = |ending| self.nodes.iter().filter(|node| node.result == ending).count();
+        let nodes = |result| self.nodes.iter().filter(|node| node.result == result).count();
         match self.result {
-            Ending::Clean if self.each => "Every node would drain cleanly.".to_owned(),
+            DrainResult::Clean if self.each => "Every node would drain cleanly.".to_owned(),
             _ if self.each => format!(
                 "{} would drain cleanly, {} with disruption, and {} would be held.",
-                count(nodes(Ending::Clean), "node"),
-                nodes(Ending::Disruptive),
-                nodes(Ending::Held)
+                count(nodes(DrainResult::Clean), "node"),
+                nodes(DrainResult::Disruptive),
+                nodes(DrainResult::Held)
             ),
-            Ending::Clean => "The drain would finish cleanly.".to_owned(),
-            Ending::Disruptive => {
-                format!("The drain would finish, but disrupt {}.", pods(Ending::Disruptive))
+            DrainResult::Clean => "The drain would finish cleanly.".to_owned(),
+            DrainResult::Disruptive => {
+                format!("The drain would finish, but disrupt {}.", pods(DrainResult::Disruptive))
             }
-            Ending::Held => format!("The drain would be held by {}.", pods(Ending::Held)),
+            DrainResult::Held => format!("The drain would be held by {}.", pods(DrainResult::Held)),
         }
     }
 
@@ -149,17 +149,17 @@ impl Fate {
         match self {
             Fate::Surged => NOTABLE,
             Fate::Ends | Fate::Stays => DIM,
-            _ => self.ending().style(),
+            _ => self.result().style(),
         }
     }
 }
 
-impl Ending {
+impl DrainResult {
     fn style(self) -> Style {
         match self {
-            Ending::Clean => GOOD,
-            Ending::Disruptive => WARY,
-            Ending::Held => BAD,
+            DrainResult::Clean => GOOD,
+            DrainResult::Disruptive => WARY,
+            DrainResult::Held => BAD,
         }
     }
 }

@@ -1,33 +1,30 @@
 //! A node whose kubelet does not answer confirms no deletion, and kubectl waits for each.
 
-use evictwise_model::{Node, Pod};
+use evictwise_model::{Cluster, Name, Pod};
 
-use super::{Fate, PodDrain};
+use super::report::{Fate, PodDrain};
 
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 /// With it, the control plane removes terminating pods without the kubelet.
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
-/// Whether the pod stays terminating once it is evicted.
-pub(super) fn lingers(pod: &Pod, node: &Node) -> bool {
+/// The pod's node, if the pod stays terminating there once it is evicted.
+pub(super) fn node_of(cluster: &Cluster, pod: &Pod) -> Option<Name> {
+    let node = cluster.node_of(pod)?;
     let has = |key: &str| node.taints.iter().any(|taint| taint.key == key);
-    has(UNREACHABLE) && !has(OUT_OF_SERVICE) && !pod.is_finished() && !pod.spec.exits_at_once
+    (has(UNREACHABLE) && !has(OUT_OF_SERVICE) && !pod.is_finished() && !pod.spec.exits_at_once)
+        .then(|| node.name().clone())
 }
 
-impl PodDrain {
-    /// What else would go wrong for the pod stays in its reason.
-    pub(super) fn linger_on(&mut self, node: &str) {
-        if matches!(self.fate, Fate::Held | Fate::Stays) {
-            return;
-        }
-        let cause = "Its node is unreachable, so no kubelet confirms its deletion and kubectl waits for ever";
-        self.reason = Some(match &self.reason {
-            Some(other) => format!("{cause}. {other}"),
-            None => cause.to_owned(),
-        });
-        self.advice = Some(format!(
-            "If the machine is off, run `kubectl taint node {node} {OUT_OF_SERVICE}=nodeshutdown:NoExecute`; or drain with `--skip-wait-for-delete-timeout=60`, which leaves the pod terminating."
-        ));
-        (self.fate, self.rule, self.landing) = (Fate::Held, None, None);
-    }
+/// The pod as held by that node, if there is one. What else would go wrong stays in its reason.
+pub(super) fn held_on(node: Option<Name>, pod: PodDrain) -> PodDrain {
+    let Some(node) = node.filter(|_| pod.fate != Fate::Held) else { return pod };
+    let cause =
+        "Its node is unreachable, so no kubelet confirms its deletion and kubectl waits for ever";
+    let reason = pod.reason.map_or(cause.to_owned(), |other| format!("{cause}. {other}"));
+    let advice = format!(
+        "If the machine is off, run `kubectl taint node {node} {OUT_OF_SERVICE}=nodeshutdown:NoExecute`; or drain with `--skip-wait-for-delete-timeout=60`, which leaves the pod terminating."
+    );
+    let (reason, advice) = (Some(reason), Some(advice));
+    PodDrain { fate: Fate::Held, rule: None, landing: None, reason, advice, ..pod }
 }

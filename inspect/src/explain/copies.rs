@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use evictwise_model::{Cluster, Pod, Volume};
-use evictwise_placement::{Predictor, Replacement, SchedulerConfig};
-use evictwise_planner::plan::paper;
+use evictwise_model::{Pod, Volume};
+use evictwise_placement::Replacement;
+use evictwise_simulation::Simulation;
 use serde::Serialize;
 
 /// Each copy costs a pass of the scheduler.
@@ -27,12 +27,8 @@ pub struct Limit {
 
 impl Copies {
     /// Schedules one copy after another, without preemption. `None` for a pod that is tied to its node.
-    pub(super) fn of(
-        cluster: &mut Cluster,
-        scheduler: &SchedulerConfig,
-        pod: &Pod,
-    ) -> Option<Self> {
-        let mut copy = match Replacement::of(cluster, pod) {
+    pub(super) fn of(simulation: &mut Simulation, pod: &Pod) -> Option<Self> {
+        let mut copy = match Replacement::of(simulation.cluster(), pod) {
             Some(replacement) => replacement.pod,
             None => Pod { node_name: None, status: Default::default(), ..pod.clone() },
         };
@@ -45,22 +41,14 @@ impl Copies {
                 *volume = Volume::Claim(claim);
             }
         }
-        let mut what_if = cluster.what_if();
         for count in 0..MOST {
             copy.meta.name = format!("{}+{count}", pod.meta.name).into();
-            let prediction = Predictor::new(&what_if, scheduler).schedule(&copy);
-            if prediction.result.feasible.is_empty() {
-                let limits = prediction.result.rejections().into_iter();
+            if let Err(result) = simulation.add_pod(copy.clone()) {
+                let limits = result.rejections().into_iter();
                 let limits = limits
                     .map(|(why, nodes)| Limit { reason: why.to_string(), node_count: nodes.len() });
                 return Some(Copies { count, limited_by: limits.collect() });
             }
-            let node = paper::likeliest(
-                &what_if,
-                prediction.result.best().into_iter().map(|id| (id, 1.0)),
-            );
-            let node_name = node.and_then(|id| Some(what_if.node(id)?.name().clone()));
-            what_if.put_pod(Pod { node_name, ..copy.clone() });
         }
         Some(Copies { count: MOST, limited_by: Vec::new() })
     }

@@ -6,12 +6,11 @@ mod text;
 use std::{cmp::Reverse, collections::BTreeMap};
 
 pub use copies::Copies;
-use evictwise_model::{Cluster, Name, NodeId, Pod, PodId};
+use evictwise_model::{Cluster, Name, NodeId, PodId, PodRef};
 use evictwise_placement::ScheduleResult;
-use evictwise_rules::{CallerKind, Decision, History, Refusal, Rule};
+use evictwise_rules::{CallerKind, Decision, Refusal, Rule};
+use evictwise_simulation::{Destination, Effect, Request, Review, Setup, Shortage, Simulation};
 use serde::Serialize;
-
-use crate::{Destination, Setup, setup::Judgement};
 
 const SCORED_NODES: usize = 5;
 /// How many nodes each rejection names when there are several pods.
@@ -76,30 +75,36 @@ pub fn explain(
     pods: &[PodId],
 ) -> Explanation {
     let named_nodes = if pods.len() == 1 { usize::MAX } else { NAMED_NODES };
-    let answer = |pod: &Pod| PodAnswer::new(cluster, setup, caller, pod, named_nodes);
-    let answers: Vec<PodAnswer> = cluster.resolve(pods).map(|pod| answer(&pod)).collect();
+    let mut simulation = Simulation::new(cluster.what_if(), setup);
+    let cluster = simulation.cluster();
+    let answer = |pod| PodAnswer::new(&simulation, caller, pod, named_nodes);
+    let answers: Vec<PodAnswer> = cluster.resolve(pods).map(answer).collect();
     let is_one_workload = answers
         .windows(2)
         .all(|pair| pair[0].workload.is_some() && pair[0].workload == pair[1].workload);
-    let model =
+    let example =
         cluster.resolve(pods).min_by_key(|pod| !pod.is_active()).filter(|_| is_one_workload);
-    let model = model.map(|pod| pod.pod.clone());
+    let example = example.map(|pod| pod.pod.clone());
     Explanation {
         pods: answers,
-        more_copies: model.and_then(|pod| Copies::of(cluster, &setup.scheduler, &pod)),
+        more_copies: example.and_then(|pod| Copies::of(&mut simulation, &pod)),
     }
 }
 
 impl PodAnswer {
-    fn new(
-        cluster: &Cluster,
-        setup: &Setup,
-        caller: CallerKind,
-        pod: &Pod,
-        named_nodes: usize,
-    ) -> Self {
-        let Judgement { case, verdict, prediction } =
-            setup.judge(cluster, pod, caller, History::default(), |_| 0);
+    fn new(simulation: &Simulation, caller: CallerKind, pod: PodRef, named_nodes: usize) -> Self {
+        let (cluster, case) = (simulation.cluster(), simulation.case(&pod));
+        let Review { verdict, effect, prediction, .. } =
+            simulation.review(pod, Request::first(caller));
+        let prediction = prediction.unwrap_or_else(|| simulation.predictor().evict(&pod));
+        let reason = match (verdict.reason(), effect) {
+            (
+                reason,
+                Effect::SurgeFails(Shortage::Quota(quota))
+                | Effect::Stranded(Shortage::Quota(quota)),
+            ) => Some(format!("{}, but {quota}", reason.as_deref().unwrap_or("It is evicted"))),
+            (reason, _) => reason,
+        };
         let availability = case.availability(&[]);
         let replicas = Replicas { ready: availability.ready, desired: availability.desired };
         PodAnswer {
@@ -110,7 +115,7 @@ impl PodAnswer {
             replicas: case.workload.is_some().then_some(replicas),
             verdict: verdict.decision(),
             rule: verdict.rule(),
-            reason: verdict.reason(),
+            reason,
             advice: verdict.refusal().filter(|_| verdict.is_refused()).map(Refusal::advice),
             bad_annotations: verdict.bad_annotations.iter().map(ToString::to_string).collect(),
             landing: Destination::new(cluster, &prediction),
@@ -135,7 +140,7 @@ fn rejections(cluster: &Cluster, result: &ScheduleResult, named_nodes: usize) ->
     groups.collect()
 }
 
-fn scores(cluster: &Cluster, result: &ScheduleResult, home: Option<&Name>) -> Vec<NodeScore> {
+fn scores(cluster: &Cluster, result: &ScheduleResult, own_node: Option<&Name>) -> Vec<NodeScore> {
     if result.scores.is_empty() {
         return Vec::new();
     }
@@ -146,7 +151,8 @@ fn scores(cluster: &Cluster, result: &ScheduleResult, home: Option<&Name>) -> Ve
         }));
     ranked.sort_unstable();
     let shown = ranked.into_iter().enumerate();
-    let shown = shown.filter(|(rank, (_, name, _))| *rank < SCORED_NODES || Some(*name) == home);
+    let shown =
+        shown.filter(|(rank, (_, name, _))| *rank < SCORED_NODES || Some(*name) == own_node);
     let score = |(_, (Reverse(total), name, index)): (usize, (Reverse<i64>, &Name, usize))| {
         let plugins = result.scores.iter().map(|each| (each.plugin.into(), each.scores[index]));
         NodeScore { node: name.clone(), total, plugins: plugins.collect() }

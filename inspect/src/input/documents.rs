@@ -16,15 +16,15 @@ use crate::snapshot::{self, Header};
 /// What tells an object from a list of them.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a Kubernetes object")]
-struct Head<'a> {
+struct Envelope<'a> {
     api_version: Option<Name>,
     kind: Option<Name>,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
 }
 
-impl<'a> Head<'a> {
-    fn of(json: &'a str, place: Place) -> Result<Self, Error> {
+impl<'a> Envelope<'a> {
+    fn of(json: &'a str, place: Location) -> Result<Self, Error> {
         serde_json::from_str(json).map_err(|cause| place.fault(json, "cannot be read", &cause))
     }
 
@@ -35,17 +35,17 @@ impl<'a> Head<'a> {
 
 /// Where some JSON lies in its file. The line is only worked out for an error.
 #[derive(Clone, Copy)]
-enum Place<'a> {
+enum Location<'a> {
     Within(&'a str),
     /// It was made from YAML that starts on this line.
     Line(usize),
 }
 
-impl Place<'_> {
+impl Location<'_> {
     fn error(self, json: &str, line_in_json: usize, message: impl std::fmt::Display) -> Error {
         Error::new(message).at_line(match self {
-            Place::Line(line) => line,
-            Place::Within(text) => {
+            Location::Line(line) => line,
+            Location::Within(text) => {
                 let before = text.get(..json.as_ptr().addr() - text.as_ptr().addr());
                 before.unwrap_or_default().matches('\n').count() + line_in_json.max(1)
             }
@@ -76,7 +76,7 @@ pub(super) fn read(source: &Source, reader: &mut Reader) -> Result<(), Error> {
 }
 
 fn read_json(text: &str, reader: &mut Reader) -> Result<(), Error> {
-    let place = Place::Within(text);
+    let place = Location::Within(text);
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let json = document.map_err(|cause| place.fault(text, "not valid JSON", &cause))?.get();
         if json.starts_with('[') {
@@ -106,16 +106,16 @@ fn read_yaml(source: &Source, reader: &mut Reader) -> Result<(), Error> {
         };
         let api_version = node.get("apiVersion").and_then(Node::as_str).unwrap_or_default();
         for (line, json) in waiting.drain(..) {
-            take_item(&json, item_type(api_version, kind), Place::Line(line), reader)?;
+            take_item(&json, item_type(api_version, kind), Location::Line(line), reader)?;
         }
-        take(&as_json(&node), Place::Line(node.line), reader)
+        take(&as_json(&node), Location::Line(node.line), reader)
     })?;
-    waiting.iter().try_for_each(|(line, json)| take_item(json, None, Place::Line(*line), reader))
+    waiting.iter().try_for_each(|(line, json)| take_item(json, None, Location::Line(*line), reader))
 }
 
 /// Takes an object, or a list or snapshot with its items.
-fn take(json: &str, place: Place, reader: &mut Reader) -> Result<(), Error> {
-    let head = Head::of(json, place)?;
+fn take(json: &str, place: Location, reader: &mut Reader) -> Result<(), Error> {
+    let head = Envelope::of(json, place)?;
     let (api_version, kind) = (head.api_version(), head.kind.as_deref().unwrap_or_default());
     let item_type = item_type(api_version, kind);
     if snapshot::is_snapshot(api_version, kind) {
@@ -136,10 +136,10 @@ fn take(json: &str, place: Place, reader: &mut Reader) -> Result<(), Error> {
 fn take_item(
     json: &str,
     implied: Option<(&str, &str)>,
-    place: Place,
+    place: Location,
     reader: &mut Reader,
 ) -> Result<(), Error> {
-    let head = Head::of(json, place)?;
+    let head = Envelope::of(json, place)?;
     let stated = head.kind.as_deref().map(|kind| (head.api_version(), kind));
     let Some((api_version, kind)) = stated.or(implied) else {
         return Err(place.error(json, 1, "this is no Kubernetes object: it has no `kind`"));

@@ -12,7 +12,7 @@ const PODLESS: [&str; 2] = ["kube-node-lease", "kube-public"];
 /// One sentence for each consequence of the unreadable kinds that matter in this cluster.
 /// `lack` begins it, as in "the input has no".
 pub fn gaps(cluster: &Cluster, lack: &str) -> Vec<String> {
-    let uses = Uses::of(cluster);
+    let uses = KindsInUse::of(cluster);
     let mut by_consequence: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for kind in cluster.unreadable_kinds() {
         if let Some(consequence) = uses.consequence_of_lacking(kind) {
@@ -48,16 +48,16 @@ pub(super) fn absent_nodes(cluster: &Cluster) -> Option<String> {
 }
 
 #[derive(Default)]
-struct Uses {
+struct KindsInUse {
     controllers: BTreeSet<Kind>,
     claims: bool,
     csi: bool,
     devices: bool,
 }
 
-impl Uses {
+impl KindsInUse {
     fn of(cluster: &Cluster) -> Self {
-        let mut uses = Uses::default();
+        let mut uses = KindsInUse::default();
         for pod in cluster.pods() {
             uses.controllers.extend(pod.meta.controller().and_then(|owner| owner.builtin()));
             uses.claims |= pod.claim_names().next().is_some();

@@ -32,7 +32,7 @@ pub struct Observed {
 pub struct Reader<'a> {
     decoder: Decoder,
     cluster: Cluster,
-    /// The kinds that the input speaks for, if only with an empty list.
+    /// The kinds that the input lists, if only with an empty list.
     kinds: BTreeSet<Kind>,
     time: Option<Timestamp>,
     objects: usize,

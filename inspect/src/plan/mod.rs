@@ -11,10 +11,11 @@ use evictwise_planner::{
     policy::Policy,
     usage::Usage,
 };
+use evictwise_simulation::{Destination, Setup, Simulation};
 pub use page::page;
 use serde::Serialize;
 
-use crate::{Destination, Setup, screen::count};
+use crate::screen::count;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Preview {
@@ -94,27 +95,21 @@ pub fn preview(
     usage: &Usage,
     cycles: usize,
 ) -> Preview {
-    let input = Input {
-        guard: &setup.guard,
-        scheduler: &setup.scheduler,
-        memory: &setup.memory,
-        usage,
-        may_surge: setup.has_guard,
-        ..Input::new(policy, setup.now)
-    };
-    let plans = planner::play(&mut cluster.what_if(), &input, cycles);
+    let input = Input { usage, ..Input::new(policy) };
+    let plans =
+        planner::plan_cycles(&mut Simulation::new(cluster.what_if(), setup), &input, cycles);
     let (Some(first), Some(last)) = (plans.first(), plans.last()) else {
         return Preview::default();
     };
     let moves = plans
         .iter()
         .zip(1..)
-        .flat_map(|(plan, cycle)| plan.moves.iter().map(move |each| Move::new(cycle, each)));
+        .flat_map(|(plan, cycle)| plan.moves().map(move |each| Move::new(cycle, each)));
     let nodes =
         first.nodes.iter().zip(&last.nodes).map(|(first, last)| Node::new(cluster, first, last));
     Preview {
         cycles: plans.len(),
-        quiet: last.moves.is_empty(),
+        quiet: last.groups.is_empty(),
         moves: moves.collect(),
         stays: last.stays.iter().map(Stay::new).collect(),
         skipped: first.skipped.iter().map(Skipped::new).collect(),
@@ -132,7 +127,7 @@ impl Preview {
         selector: Option<&Selector>,
     ) {
         let is_listed = |own_namespace: &str, name: &str| {
-            // A replacement on paper has the labels of the pod that it is named after.
+            // A simulated replacement has the labels of the pod that it is named after.
             let pod = || cluster.pod_named(own_namespace, name.trim_end_matches('+'));
             namespace.is_none_or(|wanted| wanted == own_namespace)
                 && selector.is_none_or(|selector| {

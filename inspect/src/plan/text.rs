@@ -9,7 +9,7 @@ use crate::{
 };
 
 const BAR: i64 = 16;
-/// How many pods stand for a reason to stay, unless the output is wide.
+/// How many pods are listed for each reason to stay, unless the output is wide.
 const EXAMPLES: usize = 2;
 
 impl Report for Preview {

@@ -1,12 +1,12 @@
 use evictwise_config::Source;
 use evictwise_model::{Cluster, Kind};
 use evictwise_rules::Rule;
+use evictwise_simulation::Setup;
 use evictwise_testbed::*;
 
 use super::{budget_of, cluster, setup};
 use crate::{
-    Setup,
-    drain::{self, DrainCheck, Ending, Fate},
+    drain::{self, DrainCheck, DrainResult, Fate},
     lookup,
 };
 
@@ -51,13 +51,13 @@ fn each_kind_of_pod_meets_its_fate() {
             ("web-1", Fate::Moves, Some(Rule::MinReplicas)),
         ]
     );
-    assert_eq!(check.result, Ending::Held);
+    assert_eq!(check.result, DrainResult::Held);
     assert_eq!(check.nodes[0].kubectl_flags, ["--ignore-daemonsets", "--force"]);
 
     let check = drain(&mut cluster, &unguarded(), &["a"]);
     let outages = fates(&check).into_iter().filter(|pod| pod.1 == Fate::Outage);
     assert_eq!(Vec::from_iter(outages.map(|pod| pod.0)), ["db-0", "lone-0", "web-1"]);
-    assert_eq!(check.result, Ending::Disruptive);
+    assert_eq!(check.result, DrainResult::Disruptive);
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_replacement_without_room_keeps_its_budget_spent_across_nodes() {
 fn a_budget_recovers_when_a_replacement_is_ready() {
     let workloads = [deployment("web", 3).running_on(&["a", "a", "a"]), budget_of("web", 3, 2)];
     let check = drain(&mut cluster(&[node("a"), node("b")], workloads), &unguarded(), &["a"]);
-    assert_eq!(check.result, Ending::Clean);
+    assert_eq!(check.result, DrainResult::Clean);
     assert_eq!(fates(&check)[2], ("web-2", Fate::Moves, Some(Rule::DisruptionBudget)));
 }
 
@@ -134,11 +134,11 @@ fn each_node_is_drained_alone_and_finds_the_only_room_among_many_nodes() {
         deployment("web", 2).running_on(&["a", "b"]),
     ];
     let mut cluster = cluster(&nodes, workloads);
-    assert_eq!(drain(&mut cluster, &setup(), &["a", "b"]).result, Ending::Disruptive);
+    assert_eq!(drain(&mut cluster, &setup(), &["a", "b"]).result, DrainResult::Disruptive);
 
     let all = lookup::nodes(&cluster, &[], None).unwrap();
     let check = drain::each(&mut cluster, &setup(), &all, || ());
-    assert_eq!((check.result, check.nodes.len()), (Ending::Clean, 123));
+    assert_eq!((check.result, check.nodes.len()), (DrainResult::Clean, 123));
     let counts = json!({
         "held": 0, "noRoom": 0, "stalls": 0, "lost": 0, "outage": 0, "returns": 0, "surged": 0, "moves": 2, "ends": 0, "stays": 0,
     });
@@ -202,7 +202,7 @@ fn a_pod_that_the_cordon_does_not_keep_out_returns() {
         let mut cluster = cluster(&nodes, [workload.running_on(homes)]);
         let a = cluster.node_named("a").unwrap().id;
         let check = drain::each(&mut cluster, &setup(), &[a], || ());
-        assert_eq!((fates(&check)[0].1, check.result), (Fate::Returns, Ending::Disruptive));
+        assert_eq!((fates(&check)[0].1, check.result), (Fate::Returns, DrainResult::Disruptive));
     }
 }
 
@@ -253,7 +253,7 @@ fn the_eviction_that_exceeds_a_job_s_retries_loses_it() {
     for _ in 0..2 {
         let check = drain(&mut cluster, &setup(), &["a"]);
         assert_eq!(words(&check), ["moves", "lost"]);
-        assert_eq!(check.result, Ending::Disruptive);
+        assert_eq!(check.result, DrainResult::Disruptive);
     }
 }
 
@@ -275,5 +275,45 @@ fn an_unreachable_node_holds_the_drain_until_it_is_out_of_service() {
         assert!(text.contains(remedy), "{text}");
     }
     let written_off = dead().taint("node.kubernetes.io/out-of-service:NoExecute");
-    assert_eq!(check(written_off).result, Ending::Clean);
+    assert_eq!(check(written_off).result, DrainResult::Clean);
+}
+
+#[test]
+fn a_full_quota_holds_a_surge_and_an_exceeded_one_stalls_a_replacement() {
+    let check = |web: Vec<Value>, hard: u32, used: u32| {
+        let status = json!({"hard": {"pods": hard}, "used": {"pods": used}});
+        let quota = object("v1", "ResourceQuota", "default/tight").set("/status", status).json();
+        drain(&mut cluster(&[node("a"), node("b")], [web, vec![quota]]), &setup(), &["a"])
+    };
+    let held = check(deployment("web", 1).running_on(&["a"]), 1, 1);
+    assert_eq!(fates(&held), [("web-0", Fate::Held, Some(Rule::Surging))]);
+    assert!(super::text(&held, None).contains("ResourceQuota tight"));
+
+    let pair = || deployment("web", 2).running_on(&["a", "b"]);
+    assert_eq!(words(&check(pair(), 2, 2)), ["moves"]);
+    assert_eq!(words(&check(pair(), 1, 2)), ["stalls"]);
+}
+
+#[test]
+fn of_a_single_node_volume_s_users_only_those_on_one_node_start() {
+    let storage = Vec::from(volume("disk").claimed_by("data").map(Object::json));
+    let user = |name| deployment(name, 1).cpu("1500m").mounts("data").running_on(&["a"]);
+    let small = |name| node(name).allocatable("cpu", "2");
+    let objects = [storage, user("reader"), user("writer")];
+    let mut apart = cluster(&[node("a"), small("b"), small("c")], objects.clone());
+    assert_eq!(words(&drain(&mut apart, &unguarded(), &["a"])), ["outage", "stalls"]);
+    let mut together = cluster(&[node("a"), node("b")], objects);
+    assert_eq!(words(&drain(&mut together, &unguarded(), &["a"])), ["outage", "outage"]);
+}
+
+#[test]
+fn a_pending_replacement_is_scheduled_once_the_pod_that_it_needs_has_moved() {
+    let workloads = [
+        deployment("api", 2).affinity("db", HOSTNAME).running_on(&["a", "c"]),
+        deployment("db", 1).running_on(&["a"]),
+    ];
+    let nodes = [node("a"), node("b").allocatable("cpu", "16"), node("c").cordoned()];
+    let check = drain(&mut cluster(&nodes, workloads), &setup(), &["a"]);
+    assert_eq!(words(&check), ["moves", "surged"]);
+    assert!(check.nodes[0].pods.iter().all(|pod| pod.landing.as_ref().unwrap().nodes == ["b"]));
 }

@@ -1,3 +1,4 @@
+mod agreement;
 mod audit;
 mod drain;
 mod explain;
@@ -5,10 +6,11 @@ mod files;
 
 use evictwise_config::{Error, Source};
 use evictwise_model::{Cluster, Kind};
+use evictwise_simulation::Setup;
 use evictwise_testbed::*;
 
 use crate::{
-    Report, Screen, Setup,
+    Report, Screen,
     input::{Observed, Reader},
 };
 

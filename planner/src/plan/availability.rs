@@ -1,10 +1,10 @@
 //! No outage: budgets, the guard's MinReplicas, and how much of a workload is down at once.
 
-use evictwise_model::{Cluster, Kind, Name, Phase, Pod, Workload};
+use evictwise_model::{Cluster, Kind, Phase, Pod, Workload};
 use evictwise_rules::{BudgetBlock, Case, GuardConfig, NodeState, Percent, Settings};
 use foldhash::HashMap;
 
-use super::Why;
+use super::skip_reason::SkipReason;
 use crate::policy::{Availability, MaxUnavailable};
 
 /// The pod under the guard's rules, with the policy's floor in place of the guard's default. Where
@@ -27,51 +27,29 @@ pub(super) fn case<'a>(
     case
 }
 
-/// What the cycle has taken from budgets and workloads.
+/// Workloads that can spare no Ready pod. Further moves cannot change that, so their pods are
+/// counted once.
 #[derive(Default)]
-pub(super) struct Disruptions {
-    /// By the budget's namespace and name.
-    spent: HashMap<(Name, Name), i32>,
-    /// Workloads that can spare no Ready pod under these floors. That cannot change for the better
-    /// within a strategy's turn, so their pods are counted once.
-    exhausted: HashMap<Floors, Why>,
-}
+pub(super) struct ExhaustedWorkloads(HashMap<WorkloadFloor, SkipReason>);
 
 /// All that decides whether a workload can spare one of its Ready pods.
 #[derive(PartialEq, Eq, Hash)]
-struct Floors {
+struct WorkloadFloor {
     workload: Workload,
     min_replicas: u32,
     min_ready_percent: u8,
     is_doomed: bool,
 }
 
-impl Disruptions {
-    pub fn begin_strategy(&mut self) {
-        self.exhausted.clear();
-    }
-
-    pub fn record(&mut self, cluster: &Cluster, pod: &Pod) {
-        for budget in cluster.budgets_for(pod).filter(|_| pod.is_ready()) {
-            *self
-                .spent
-                .entry((budget.meta.namespace.clone(), budget.meta.name.clone()))
-                .or_default() += 1;
-        }
-    }
-
+impl ExhaustedWorkloads {
     /// What is known without counting the workload's pods.
-    pub fn check_quickly(&self, case: &Case) -> Result<(), Why> {
-        let block = BudgetBlock::after(case.cluster, case.pod, |budget| {
-            let key = (budget.meta.namespace.clone(), budget.meta.name.clone());
-            self.spent.get(&key).copied().unwrap_or(0)
-        });
-        if let Some(block) = block {
-            return Err(Why::DisruptionBudget(block));
+    pub fn check_without_counting(&self, case: &Case) -> Result<(), SkipReason> {
+        if let Some(block) = BudgetBlock::of(case.cluster, case.pod) {
+            return Err(SkipReason::DisruptionBudget(block));
         }
-        match floors(case).and_then(|floors| self.exhausted.get(&floors)) {
-            Some(Why::Rule(refusal)) => {
-                Err(Why::Rule(Box::new(case.refusal(refusal.cause.clone(), None))))
+        match workload_floor(case).and_then(|floor| self.0.get(&floor)) {
+            Some(SkipReason::Rule(refusal)) => {
+                Err(SkipReason::Rule(Box::new(case.refusal(refusal.cause.clone(), None))))
             }
             Some(why) => Err(why.clone()),
             None => Ok(()),
@@ -79,24 +57,25 @@ impl Disruptions {
     }
 
     /// Holds for every kind of workload, and whatever mode the guard is in.
-    pub fn check(&mut self, case: &Case, most: MaxUnavailable) -> Result<(), Why> {
-        let Some(floors) = floors(case) else { return Ok(()) };
-        let breach =
-            case.min_replicas(&[]).map(|cause| Why::Rule(Box::new(case.refusal(cause, None))));
+    pub fn check(&mut self, case: &Case, most: MaxUnavailable) -> Result<(), SkipReason> {
+        let Some(floor) = workload_floor(case) else { return Ok(()) };
+        let below_floor = case
+            .min_replicas(&[])
+            .map(|cause| SkipReason::Rule(Box::new(case.refusal(cause, None))));
         let too_many = || {
-            let Headcount { size, ready, .. } = Headcount::of(case.cluster, &floors.workload);
+            let PodCounts { size, ready, .. } = PodCounts::of(case.cluster, &floor.workload);
             let (down, limit) = (size.saturating_sub(ready), most.of(size));
-            (down >= limit).then_some(Why::MaxUnavailable { down, limit })
+            (down >= limit).then_some(SkipReason::MaxUnavailable { down, limit })
         };
-        let Some(why) = breach.or_else(too_many) else { return Ok(()) };
-        self.exhausted.insert(floors, why.clone());
+        let Some(why) = below_floor.or_else(too_many) else { return Ok(()) };
+        self.0.insert(floor, why.clone());
         Err(why)
     }
 }
 
-/// None for a pod whose going takes nothing from a workload.
-fn floors(case: &Case) -> Option<Floors> {
-    Some(Floors {
+/// None for a pod whose eviction takes nothing from a workload.
+fn workload_floor(case: &Case) -> Option<WorkloadFloor> {
+    Some(WorkloadFloor {
         workload: case.workload.clone().filter(|_| case.pod.is_ready())?,
         min_replicas: case.settings.min_replicas,
         min_ready_percent: case.settings.min_ready_percent.get(),
@@ -107,18 +86,18 @@ fn floors(case: &Case) -> Option<Floors> {
 /// Whether another pod of the workload is missing or has yet to start.
 pub(super) fn awaits_replacement(case: &Case) -> bool {
     case.workload.as_ref().is_some_and(|workload| {
-        let Headcount { size, started, .. } = Headcount::of(case.cluster, workload);
+        let PodCounts { size, started, .. } = PodCounts::of(case.cluster, workload);
         started + u32::from(case.pod.status.phase == Phase::Pending) < size
     })
 }
 
-struct Headcount {
+struct PodCounts {
     size: u32,
     started: u32,
     ready: u32,
 }
 
-impl Headcount {
+impl PodCounts {
     fn of(cluster: &Cluster, workload: &Workload) -> Self {
         let pods = cluster.pods_of(workload);
         let count = |test: fn(&Pod) -> bool| pods.iter().filter(|pod| test(pod)).count() as u32;

@@ -1,272 +1,313 @@
-//! One cycle: each strategy in turn, and each of its candidates.
+//! One cycle: each strategy in turn, each group of its candidates, and each move of a group.
 
 use std::{borrow::Cow, ops::ControlFlow};
 
-use evictwise_model::{Cluster, Pod, PodId, PodRef, WhatIf, Workload};
+use evictwise_model::PodId;
 use evictwise_placement::Landing;
-use evictwise_rules::surge::{Slots, is_marked};
+use evictwise_rules::surge::is_marked;
+use evictwise_simulation::Simulation;
 use foldhash::HashSet;
 
 use super::{
-    Answer, Basis, Destination, Executor, Input, Limit, Move, NodeLoad, Origin, Plan, PodKey,
-    Skipped, Stay, Why,
-    availability::Disruptions,
-    decision::{Approval, Decision, Hearing},
-    limits::Evictions,
-    paper,
-    step::Step,
-    upsets::Trail,
+    availability::ExhaustedWorkloads,
+    decision::{Approval, Decision, Evaluator},
+    enabled_strategy::EnabledStrategy,
+    executor::{Answer, Executor, LiveObjects, MoveContext},
+    input::Input,
+    limits::{Evictions, Limit},
+    report::{Group, Move, NodeLoad, Origin, Plan, PodKey, Skipped, Stay},
+    skip_reason::SkipReason,
+    state::CycleState,
 };
-use crate::strategy::{Goal, Scene, Sight};
+use crate::strategy::SelectedNodes;
 use crate::usage::Usage;
 
-/// What a scene shows besides the cluster.
-pub(super) struct Setting<'a> {
-    pub input: &'a Input<'a>,
-    /// Measured load follows the pods that move.
-    pub usage: Cow<'a, Usage>,
-    sight: Sight,
-}
+/// Breaks with the reason why the cycle ends early.
+type Flow<T = ()> = ControlFlow<&'static str, T>;
 
-impl Setting<'_> {
-    pub fn scene<'s>(&'s self, cluster: &'s Cluster, revision: Option<usize>) -> Scene<'s> {
-        Scene { cluster, now: self.input.now, usage: &self.usage, sight: &self.sight, revision }
-    }
-}
+const STOPPED: &str = "the cycle was stopped";
 
-/// What the cycle has done so far.
-#[derive(Default)]
-pub(super) struct Progress {
-    pub plan: Plan,
-    /// Counts the changes made on paper.
-    pub revision: usize,
-    pub evictions: Evictions,
-    /// Those of the strategy whose turn it is.
-    pub by_strategy: Evictions,
-    pub disruptions: Disruptions,
-    pub surges: Slots,
-    pub moved: HashSet<Workload>,
-    pub trail: Trail,
-    /// Pods that exist only on paper, or whose eviction is under way.
-    off_limits: HashSet<PodId>,
-    /// The replacements that can be expected to start.
-    pub starting: Vec<PodId>,
-}
-
-pub(super) struct Cycle<'a> {
-    pub setting: Setting<'a>,
-    pub progress: Progress,
-}
-
-impl<'a> Cycle<'a> {
-    pub fn run(
-        world: &mut WhatIf,
-        input: &'a Input<'a>,
-        usage: Cow<'a, Usage>,
-        executor: &mut dyn Executor,
-    ) -> Self {
-        let sight = Sight::new(world, input.policy.node_selector.as_ref());
-        let mut cycle =
-            Self { setting: Setting { input, usage, sight }, progress: Progress::default() };
-        cycle.progress.plan.nodes = NodeLoad::of_all(world);
-        for pod in world.resolve(input.under_way) {
-            cycle.progress.evictions.count(pod);
-            cycle.progress.off_limits.insert(pod.id);
-        }
-
-        let steps = cycle.prepare(world);
-        let mut flow = ControlFlow::Continue(());
-        for step in &steps {
-            if let ControlFlow::Break(reason) = flow {
-                cycle.skip(step.origin.clone(), reason);
-                continue;
-            }
-            executor.strategy_started(&step.origin);
-            flow = cycle.take_turn(world, step, &steps, executor);
-            executor.strategy_finished(&step.origin);
-        }
-
-        let Plan { moves, stays, nodes, .. } = &mut cycle.progress.plan;
-        let moved: HashSet<&PodKey> = moves.iter().map(|each| &each.pod).collect();
-        stays.retain(|stay| !moved.contains(&stay.pod));
-        nodes.iter_mut().for_each(|node| node.update(world));
-        cycle
+/// Returns the plan, and the measured load once its moves are made.
+pub(super) fn run<'u>(
+    simulation: &mut Simulation,
+    input: &Input,
+    usage: Cow<'u, Usage>,
+    executor: &mut dyn Executor,
+) -> (Plan, Cow<'u, Usage>) {
+    let cluster = simulation.cluster();
+    let selected_nodes = SelectedNodes::new(cluster, input.policy.node_selector.as_ref());
+    let mut state = CycleState::new(simulation.setup().now, selected_nodes, usage);
+    let mut plan = Plan { nodes: NodeLoad::of_all(cluster), ..Plan::default() };
+    for pod in cluster.resolve(input.under_way) {
+        state.evictions.count(pod);
+        state.ignored_pods.insert(pod.id);
     }
 
-    fn prepare(&mut self, cluster: &Cluster) -> Vec<Step<'a>> {
-        let (input, mut steps) = (self.setting.input, Vec::new());
-        for (profile, config) in input.policy.steps() {
-            match Step::new(self.setting.scene(cluster, Some(0)), profile, config, input.plugins) {
-                Ok(step) => steps.push(step),
-                Err(reason) => self.skip(Origin::of(profile, config), &reason),
+    let mut strategies = Vec::new();
+    for (profile, config) in input.policy.enabled_strategies() {
+        match EnabledStrategy::new(state.scene(cluster), profile, config, input.plugins) {
+            Ok(strategy) => strategies.push(strategy),
+            Err(reason) => {
+                plan.skipped.push(Skipped { origin: Origin::of(profile, config), reason })
             }
         }
-        steps
     }
 
-    fn skip(&mut self, origin: Origin, reason: &str) {
-        self.progress.plan.skipped.push(Skipped { origin, reason: reason.to_owned() });
-    }
-
-    /// Breaks with the reason why no further strategy gets a turn.
-    fn take_turn(
-        &mut self,
-        world: &mut WhatIf,
-        step: &Step,
-        steps: &[Step],
-        executor: &mut dyn Executor,
-    ) -> ControlFlow<&'static str> {
-        self.progress.by_strategy = Evictions::default();
-        self.progress.disruptions.begin_strategy();
-        let scene = self.setting.scene(world, Some(self.progress.revision));
-        let candidates = step
-            .strategy
-            .candidates(scene)
-            .map(|pods| Vec::from_iter(pods.iter().map(|pod| pod.id)));
-        let candidates = candidates.inspect_err(|reason| self.skip(step.origin.clone(), reason));
-        for id in candidates.unwrap_or_default() {
-            let is_in_mid_surge = world.pod(id).is_some_and(|pod| is_marked(&pod));
-            if is_in_mid_surge || self.progress.off_limits.contains(&id) {
-                continue;
-            }
-            let mut hearing =
-                Hearing { setting: &self.setting, step, steps, progress: &mut self.progress };
-            if let Some(decision) = hearing.decide(world, id) {
-                self.carry_out(world, id, &step.origin, decision, executor)?;
-            }
+    let mut flow = Flow::Continue(());
+    for strategy in &strategies {
+        let origin = &strategy.origin;
+        if let Flow::Break(reason) = flow {
+            plan.skipped.push(Skipped { origin: origin.clone(), reason: reason.to_owned() });
+            continue;
         }
-        ControlFlow::Continue(())
-    }
-
-    fn carry_out(
-        &mut self,
-        world: &mut WhatIf,
-        id: PodId,
-        origin: &Origin,
-        decision: Decision,
-        executor: &mut dyn Executor,
-    ) -> ControlFlow<&'static str> {
-        let Some(pod) = world.pod(id) else { return ControlFlow::Continue(()) };
-        let Decision { reason, goal, outcome } = decision;
-        let approval = match outcome {
-            Ok(approval) => approval,
-            Err(why) => return self.stay(world, pod, origin, reason, why),
+        executor.strategy_started(origin);
+        state.strategy_evictions = Evictions::default();
+        let mut run = StrategyRun {
+            simulation,
+            input,
+            strategy,
+            strategies: &strategies,
+            state: &mut state,
+            exhausted: ExhaustedWorkloads::default(),
+            plan: &mut plan,
         };
-        let planned = describe(world, pod, origin, reason, goal, &approval);
-        match executor.evict(
-            &planned,
-            Basis { cluster: world, pod: pod.pod, prediction: approval.prediction() },
-        ) {
-            Answer::Stop => return ControlFlow::Break("the cycle was stopped"),
-            Answer::Refused(answer) => {
-                return self.stay(world, pod, origin, planned.reason, Why::Refused(answer));
-            }
-            Answer::NotSurged(answer) => {
-                return self.stay(world, pod, origin, planned.reason, Why::NotSurged(answer));
-            }
-            Answer::Gone => {}
-            answer @ (Answer::Evicted | Answer::UnderWay | Answer::Unclear) => {
-                self.progress.evictions.count(pod);
-                self.progress.by_strategy.count(pod);
-                self.progress.moved.extend(planned.workload.clone());
-                self.progress.plan.moves.extend((answer != Answer::Unclear).then_some(planned));
-            }
-        }
-        self.move_on_paper(world, id, pod.pod.clone(), goal, &approval);
-        ControlFlow::Continue(())
+        flow = run.move_candidates(executor);
+        executor.strategy_finished(origin);
     }
 
-    fn stay(
+    let moves = plan.groups.iter().flat_map(|group| &group.moves);
+    let moved: HashSet<&PodKey> = moves.map(|each| &each.pod).collect();
+    plan.stays.retain(|stay| !moved.contains(&stay.pod));
+    plan.nodes.iter_mut().for_each(|node| node.update(simulation.cluster()));
+    (plan, state.usage)
+}
+
+/// One strategy's part of a cycle.
+struct StrategyRun<'a, 'simulation, 'usage> {
+    simulation: &'a mut Simulation<'simulation>,
+    input: &'a Input<'a>,
+    strategy: &'a EnabledStrategy<'a>,
+    strategies: &'a [EnabledStrategy<'a>],
+    state: &'a mut CycleState<'usage>,
+    exhausted: ExhaustedWorkloads,
+    plan: &'a mut Plan,
+}
+
+impl StrategyRun<'_, '_, '_> {
+    fn move_candidates(&mut self, executor: &mut dyn Executor) -> Flow {
+        let EnabledStrategy { origin, plugin, .. } = self.strategy;
+        let candidates = match plugin.candidates(self.state.scene(self.simulation.cluster())) {
+            Ok(pods) => Vec::from_iter(pods.iter().map(|pod| pod.id)),
+            Err(reason) => {
+                self.plan.skipped.push(Skipped { origin: origin.clone(), reason });
+                return Flow::Continue(());
+            }
+        };
+        // Each member of a group is a candidate too, and would bring the same group up again.
+        let mut grouped = HashSet::default();
+        for id in candidates {
+            if grouped.contains(&id) {
+                continue;
+            }
+            let cluster = self.simulation.cluster();
+            let Some(pod) = cluster.pod(id).filter(|_| self.is_candidate(id)) else { continue };
+            let (purpose, pods) = plugin
+                .group(self.state.scene(cluster), pod)
+                .map_or((None, vec![id]), |group| (Some(group.purpose), group.pods));
+            grouped.extend(pods.iter().copied().filter(|member| *member != id));
+            let mut moves = Vec::new();
+            let flow = self.move_group(&pods, &mut moves, executor);
+            if !moves.is_empty() {
+                self.plan.groups.push(Group { purpose, given_up: pods.len() - moves.len(), moves });
+            }
+            flow?;
+        }
+        Flow::Continue(())
+    }
+
+    fn is_candidate(&self, id: PodId) -> bool {
+        let pod = self.simulation.cluster().pod(id);
+        pod.is_some_and(|pod| !is_marked(&pod)) && !self.state.ignored_pods.contains(&id)
+    }
+
+    /// Checks all that is left of the group before each move, and stops once that cannot be made.
+    fn move_group(
         &mut self,
-        cluster: &Cluster,
-        pod: PodRef,
-        origin: &Origin,
-        reason: String,
-        why: Why,
-    ) -> ControlFlow<&'static str> {
-        let is_last = why == Why::Limit(Limit::Total);
-        self.progress.plan.stays.push(Stay {
+        pods: &[PodId],
+        moves: &mut Vec<Move>,
+        executor: &mut dyn Executor,
+    ) -> Flow {
+        for rest in (0..pods.len()).map(|done| &pods[done..]) {
+            let Some(mut next) = self.check_group(rest)? else { break };
+            let Some(live) = executor.prepare(&next.planned) else { return Flow::Break(STOPPED) };
+            if self.update_model(live) {
+                let Some(again) = self.check_group(rest)? else { break };
+                next = again;
+            }
+            if !self.execute(next, moves, executor)? {
+                break;
+            }
+        }
+        Flow::Continue(())
+    }
+
+    /// The first pod's move, if all of the pods can move in this order.
+    fn check_group(&mut self, pods: &[PodId]) -> Flow<Option<Approval>> {
+        let Some((first, later)) = pods.split_first() else { return Flow::Continue(None) };
+        let first = self.decide(*first)?;
+        let Some(approval) = first.as_ref().filter(|_| !later.is_empty()) else {
+            return Flow::Continue(first);
+        };
+        let (checkpoint, before) = (self.simulation.checkpoint(), self.state.clone());
+        let are_all_possible = self.try_moves(approval, later);
+        self.simulation.roll_back(&checkpoint);
+        let revision = self.state.revision + 1;
+        *self.state = before;
+        (self.state.revision, self.exhausted) = (revision, ExhaustedWorkloads::default());
+        // A limit that stops this group may still leave room for a smaller one.
+        Flow::Continue(first.filter(|_| are_all_possible))
+    }
+
+    fn try_moves(&mut self, first: &Approval, later: &[PodId]) -> bool {
+        self.count(first);
+        self.simulate(first);
+        later.iter().all(|pod| {
+            let approval = self.decide(*pod).continue_value().flatten();
+            approval.is_some_and(|approval| {
+                self.count(&approval);
+                self.simulate(&approval);
+                true
+            })
+        })
+    }
+
+    /// None if the pod need not or may not move. In the second case, the plan gets the reason.
+    fn decide(&mut self, id: PodId) -> Flow<Option<Approval>> {
+        if !self.is_candidate(id) {
+            return Flow::Continue(None);
+        }
+        let mut evaluator = Evaluator {
+            input: self.input,
+            strategy: self.strategy,
+            strategies: self.strategies,
+            state: self.state,
+            exhausted: &mut self.exhausted,
+            warnings: &mut self.plan.warnings,
+        };
+        match evaluator.decide(self.simulation, id) {
+            Decision::WellPlaced => Flow::Continue(None),
+            Decision::Move(approval) => Flow::Continue(Some(*approval)),
+            Decision::Stay { reason, why } => self.stay(id, reason, why).map_continue(|()| None),
+        }
+    }
+
+    /// Whether the live objects differ from the model.
+    fn update_model(&mut self, live: LiveObjects) -> bool {
+        let mut has_changed = false;
+        for (name, node) in live.nodes {
+            let Some(known) = self.simulation.cluster().node_named(&name) else { continue };
+            match node {
+                Some(node) if node == *known.node => continue,
+                Some(node) => self.simulation.put_node(node),
+                // What has become of its pods is not known, only that it takes no more.
+                None => self.simulation.cordon(known.id),
+            }
+            has_changed = true;
+        }
+        if let Some(pod) = live.pod
+            && let Some(known) =
+                self.simulation.cluster().pod_named(&pod.meta.namespace, &pod.meta.name)
+            && known.meta.uid == pod.meta.uid
+            && *known.pod != pod
+        {
+            self.simulation.update_pod(pod);
+            has_changed = true;
+        }
+        if has_changed {
+            self.state.revision += 1;
+            self.exhausted = ExhaustedWorkloads::default();
+        }
+        has_changed
+    }
+
+    /// Continues with whether the pod has gone or is going.
+    fn execute(
+        &mut self,
+        approval: Approval,
+        moves: &mut Vec<Move>,
+        executor: &mut dyn Executor,
+    ) -> Flow<bool> {
+        let cluster = self.simulation.cluster();
+        let Some(pod) = cluster.pod(approval.pod) else { return Flow::Continue(false) };
+        let context = MoveContext { cluster, pod: pod.pod, prediction: approval.prediction() };
+        let answer = executor.evict(&approval.planned, context);
+        let why = match answer {
+            Answer::Stop => return Flow::Break(STOPPED),
+            Answer::Refused(message) => SkipReason::Refused(message),
+            Answer::NotSurged(message) => SkipReason::NotSurged(message),
+            Answer::Gone => {
+                self.simulate(&approval);
+                return Flow::Continue(true);
+            }
+            Answer::Evicted | Answer::Surging | Answer::UnderWay | Answer::Unclear => {
+                self.count(&approval);
+                self.simulate(&approval);
+                let made = Move { is_surge: answer == Answer::Surging, ..approval.planned };
+                moves.extend((answer != Answer::Unclear).then_some(made));
+                return Flow::Continue(true);
+            }
+        };
+        self.stay(approval.pod, approval.planned.reason, why).map_continue(|()| false)
+    }
+
+    fn stay(&mut self, id: PodId, reason: String, why: SkipReason) -> Flow {
+        let cluster = self.simulation.cluster();
+        let is_last = why == SkipReason::Limit(Limit::Total);
+        self.plan.stays.extend(cluster.pod(id).map(|pod| Stay {
             pod: PodKey::of(&pod),
             workload: cluster.workload_of(&pod),
             node: pod.node_name.clone().unwrap_or_default(),
-            origin: origin.clone(),
+            origin: self.strategy.origin.clone(),
             reason,
             why,
-        });
-        if is_last {
-            ControlFlow::Break("maxNoOfPodsToEvictTotal is reached")
-        } else {
-            ControlFlow::Continue(())
-        }
+        }));
+        if is_last { Flow::Break("maxNoOfPodsToEvictTotal is reached") } else { Flow::Continue(()) }
     }
 
-    fn move_on_paper(
-        &mut self,
-        world: &mut WhatIf,
-        id: PodId,
-        old: Pod,
-        goal: Goal,
-        approval: &Approval,
-    ) {
-        let progress = &mut self.progress;
-        progress.revision += 1;
-        match &approval.surge {
-            Some(slot) => progress.surges.insert(slot),
-            None => progress.disruptions.record(world, &old),
+    /// Charges the move to the limits.
+    fn count(&mut self, approval: &Approval) {
+        let Some(pod) = self.simulation.cluster().pod(approval.pod) else { return };
+        self.state.evictions.count(pod);
+        self.state.strategy_evictions.count(pod);
+        self.state.moved_workloads.extend(approval.planned.workload.clone());
+    }
+
+    fn simulate(&mut self, approval: &Approval) {
+        let (simulation, state, planned) =
+            (&mut *self.simulation, &mut *self.state, &approval.planned);
+        let Some(old) = simulation.cluster().pod(approval.pod).map(|pod| pod.pod.clone()) else {
+            return;
+        };
+        state.revision += 1;
+        let Some((review, targets)) = &approval.replacement else {
+            return simulation.remove_pod(approval.pod);
+        };
+        let replacement = simulation.apply(review, targets.likeliest);
+        // A restart is meant to cure the pod, and a forced move may well leave it Pending.
+        if let Some(id) = replacement.filter(|_| planned.is_restart || planned.is_forced) {
+            simulation.set_turns_ready(id, !planned.is_forced);
         }
-        let Some(course) = &approval.course else { return world.remove_pod(id) };
-        let new =
-            paper::replace(world, id, &course.prediction, course.seat, self.setting.input.now);
-        if self.setting.usage.metrics_server.is_some()
-            && let Some(measured) = &mut self.setting.usage.to_mut().metrics_server
+        let cluster = simulation.cluster();
+        let new = replacement.and_then(|id| cluster.pod(simulation.replacement(id)?.pod));
+        if state.usage.metrics_server.is_some()
+            && let Some(measured) = &mut state.usage.to_mut().metrics_server
         {
-            measured.follow(&old, new.and_then(|new| world.pod(new)).map(|new| new.pod));
+            measured.follow(&old, new.map(|new| new.pod));
         }
-        let Some(new) = new else { return };
-        progress.off_limits.insert(new);
-        if approval.unforced.is_none() {
-            progress.starting.push(new);
-            if !matches!(course.prediction.estimate(), Landing::Sampled(_)) {
-                progress.trail.push(world, old, new, course, goal == Goal::Restart);
-            }
+        let (Some(new), Some(prediction)) = (new, &review.prediction) else { return };
+        state.ignored_pods.insert(new.id);
+        if !planned.is_forced && !matches!(prediction.estimate(), Landing::Sampled(_)) {
+            state.recent_moves.push(cluster, old, new.id, prediction, targets, planned.is_restart);
         }
-    }
-}
-
-fn describe(
-    cluster: &Cluster,
-    pod: PodRef,
-    origin: &Origin,
-    reason: String,
-    goal: Goal,
-    approval: &Approval,
-) -> Move {
-    let course = approval.course.as_ref();
-    let to = course.and_then(|course| Some(cluster.node(course.seat?)?.name().clone()));
-    let landing = match (approval.prediction(), &to) {
-        (Some(_), Some(node)) if approval.unforced.is_some() => {
-            format!("{node} at best, with checks off")
-        }
-        (Some(prediction), _) => {
-            let nodes = prediction.estimate().describe(cluster);
-            prediction
-                .landing()
-                .map_or_else(|doubt| format!("probably {nodes}, though {doubt}"), |_| nodes.clone())
-        }
-        (None, _) => "removed".to_owned(),
-    };
-    Move {
-        pod: PodKey::of(&pod),
-        workload: cluster.workload_of(&pod),
-        from: pod.node_name.clone().unwrap_or_default(),
-        to,
-        landing,
-        destination: approval.prediction().map(|prediction| Destination::new(cluster, prediction)),
-        origin: origin.clone(),
-        reason,
-        is_restart: goal == Goal::Restart,
-        lifts_same_node: approval.has_checks_off,
-        is_forced: approval.unforced.is_some(),
-        is_surge: approval.surge.is_some(),
     }
 }

@@ -1,260 +1,396 @@
 //! The decision on one pod: the cheap tests first, the predictions last.
 
-use evictwise_model::{PodId, PodRef, WhatIf};
-use evictwise_placement::{Check, Checks, Landing, Prediction, StartBlocker};
+use std::collections::BTreeSet;
+
+use evictwise_model::{Cluster, Kind, Node, PodId, PodRef};
+use evictwise_placement::{Checks, Landing, Prediction, StartBlocker};
 use evictwise_rules::{
-    CallerKind, Case, Forecast, History, Outcome, learning::MoveLimit, surge::Slot,
+    CallerKind, Case, Forecast, History, NoNodeAction, Outcome, learning::MoveLimit,
+    surge::Obstacle,
 };
+use evictwise_simulation::{Destination, Effect, Request, Review, Shortage, Simulation};
 
 use super::{
-    Limit, Why, availability,
-    cycle::{Progress, Setting},
+    availability::{self, ExhaustedWorkloads},
+    enabled_strategy::EnabledStrategy,
     evictor,
-    landing::{Course, Trial},
-    step::Step,
-    surges,
+    input::Input,
+    landing::{LandingCheck, TargetNodes},
+    limits::Limit,
+    report::{Move, PodKey},
+    skip_reason::SkipReason,
+    state::CycleState,
 };
 use crate::policy::EvictionLimits;
 use crate::strategy::{Goal, Proposal, Scene};
 
-/// A pod that a strategy wants to go, and whether it may.
-pub(super) struct Decision {
-    pub reason: String,
-    pub goal: Goal,
-    pub outcome: Result<Approval, Why>,
+pub(super) enum Decision {
+    /// The strategy has nothing against the pod.
+    WellPlaced,
+    Move(Box<Approval>),
+    /// `reason` is what the strategy has against it.
+    Stay {
+        reason: String,
+        why: SkipReason,
+    },
 }
 
-#[derive(Default)]
+/// A move that has passed every test.
 pub(super) struct Approval {
+    pub pod: PodId,
+    pub planned: Move,
     /// None for a pod that is only removed.
-    pub course: Option<Course>,
-    /// The prediction with every check on, where `course` has some off.
-    pub unforced: Option<Prediction>,
-    pub has_checks_off: bool,
-    /// What it takes from the limits on surges, if it is one.
-    pub surge: Option<Slot>,
+    pub replacement: Option<(Review, TargetNodes)>,
 }
 
 impl Approval {
     /// With every check on.
     pub fn prediction(&self) -> Option<&Prediction> {
-        self.unforced.as_ref().or(self.course.as_ref().map(|course| &course.prediction))
+        self.replacement.as_ref()?.0.prediction.as_ref()
     }
 }
 
-pub(super) struct Hearing<'a> {
-    pub setting: &'a Setting<'a>,
-    pub step: &'a Step<'a>,
-    pub steps: &'a [Step<'a>],
-    pub progress: &'a mut Progress,
+/// How a pod may go.
+enum Method {
+    /// It gets no replacement.
+    Removal,
+    Eviction(Review, TargetNodes),
+    /// It is useful only with the policy's checks off.
+    ForcedEviction(Review, TargetNodes),
+    Surge(Review, TargetNodes),
 }
 
-impl Hearing<'_> {
-    /// None if the strategy has nothing against the pod.
-    pub fn decide(&mut self, world: &mut WhatIf, id: PodId) -> Option<Decision> {
-        let (setting, step) = (self.setting, self.step);
-        let scene = setting.scene(world, Some(self.progress.revision));
-        let pod = scene.cluster.pod(id).filter(|pod| !pod.meta.terminating && step.covers(pod))?;
-        let proposal = step.strategy.propose(scene, pod)?;
-        let fit = step.fit_for(&pod);
-        let trial = Trial {
-            scheduler: setting.input.scheduler,
-            step,
-            steps: self.steps,
-            fit: &fit,
-            is_surge: false,
+/// Decides on the pods that one strategy proposes.
+pub(super) struct Evaluator<'a> {
+    pub input: &'a Input<'a>,
+    pub strategy: &'a EnabledStrategy<'a>,
+    /// Every strategy of the cycle, this one included.
+    pub strategies: &'a [EnabledStrategy<'a>],
+    pub state: &'a CycleState<'a>,
+    pub exhausted: &'a mut ExhaustedWorkloads,
+    pub warnings: &'a mut BTreeSet<String>,
+}
+
+impl Evaluator<'_> {
+    /// The simulation is as it was afterwards.
+    pub fn decide(&mut self, simulation: &mut Simulation, id: PodId) -> Decision {
+        let (strategy, scene) = (self.strategy, self.state.scene(simulation.cluster()));
+        let pod = scene.cluster.pod(id).filter(|pod| !pod.meta.terminating && strategy.covers(pod));
+        let Some((pod, proposal)) =
+            pod.and_then(|pod| Some((pod, strategy.plugin.propose(scene, pod)?)))
+        else {
+            return Decision::WellPlaced;
         };
-        let outcome = self.weigh(scene, pod, &proposal, trial);
+        let fit = strategy.fit_for(&pod);
+        let scheduler = &simulation.setup().scheduler;
+        let check = LandingCheck { scheduler, strategy, strategies: self.strategies, fit: &fit };
         let (reason, goal) = (proposal.reason.clone(), proposal.goal);
+        let method = match self.choose_method(simulation, scene, pod, &proposal, check) {
+            Ok(method) => method,
+            Err(why) => return Decision::Stay { reason, why },
+        };
         drop(proposal);
 
-        let outcome = outcome.and_then(|mut approval| {
-            let trial = Trial { is_surge: approval.surge.is_some(), ..trial };
+        let planned = self.describe(scene.cluster, pod, reason, goal, check, &method);
+        let replacement = match method {
+            Method::Removal => None,
             // A forced move claims no knowledge of where its replacement lands.
-            let course = approval.course.as_mut().filter(|_| approval.unforced.is_none());
-            let holds = course.is_none_or(|course| {
-                self.withstands_upsets(world, id, goal, trial, course).is_some()
-            });
-            if holds { Ok(approval) } else { Err(Why::Deferred) }
-        });
-        Some(Decision { reason, goal, outcome })
+            Method::ForcedEviction(review, targets) => Some((review, targets)),
+            Method::Eviction(review, targets) | Method::Surge(review, targets) => {
+                match self.targets_in_any_order(simulation, &review, targets, goal, check) {
+                    Some(targets) => Some((review, targets)),
+                    None => {
+                        return Decision::Stay {
+                            reason: planned.reason,
+                            why: SkipReason::Deferred,
+                        };
+                    }
+                }
+            }
+        };
+        Decision::Move(Box::new(Approval { pod: id, planned, replacement }))
     }
 
-    fn weigh(
+    fn choose_method(
         &mut self,
+        simulation: &Simulation,
         scene: Scene,
         pod: PodRef,
         proposal: &Proposal,
-        trial: Trial,
-    ) -> Result<Approval, Why> {
-        let (input, step) = (self.setting.input, self.step);
-        self.progress.plan.warnings.extend(evictor::annotation_warning(&pod));
-        if let Some(shield) = step.protections.shield(scene.cluster, &pod, input.now) {
-            return Err(Why::Protected(shield));
+        check: LandingCheck,
+    ) -> Result<Method, SkipReason> {
+        let (cluster, setup) = (scene.cluster, simulation.setup());
+        self.warnings.extend(evictor::annotation_warning(&pod));
+        if let Some(protection) = self.strategy.protections.protected_by(cluster, &pod, setup.now) {
+            return Err(SkipReason::Protected(protection));
         }
         if let Some(limit) = self.exceeded_limit(pod) {
-            return Err(Why::Limit(limit));
+            return Err(SkipReason::Limit(limit));
         }
         if pod.is_finished() {
-            return Ok(Approval::default());
+            return Ok(Method::Removal);
         }
-        let case = availability::case(scene.cluster, input.guard, &pod, step.availability());
-        self.progress
-            .plan
-            .warnings
-            .extend(case.settings.bad_annotations.iter().map(ToString::to_string));
-        let moving = case.workload.as_ref().filter(|_| proposal.goal != Goal::Restart);
-        if let Some(back_off) =
-            moving.and_then(|_| input.memory.back_off(scene.cluster, &pod, input.now))
-        {
-            return Err(Why::BackOff(back_off));
-        }
-        // A surge takes nothing from the workload or its budget.
-        let need_of_surge = surges::need(&case, input);
-        let trial = Trial { is_surge: need_of_surge.is_some(), ..trial };
-        if !trial.is_surge {
-            self.progress.disruptions.check_quickly(&case)?;
-        }
-        // A DaemonSet makes no new pod for a node that it may no longer use.
-        let is_barred = |home: &evictwise_model::Node| {
-            pod.spec.barring_taint(home).is_some() || !pod.spec.selects(home)
-        };
-        let is_stray_daemon =
-            pod.is_daemon() && scene.home(pod).is_some_and(|home| is_barred(&home));
-        if !is_stray_daemon {
-            trial.screen(scene, pod, proposal)?;
-        } else if proposal.goal != Goal::Required {
-            return Err(Why::NotReplaced);
-        }
-        let admit = |cause| surges::admit(&case, cause, input, &self.progress.surges);
-        let surge = need_of_surge.map(admit).transpose()?;
-        if !trial.is_surge {
-            self.progress.disruptions.check(&case, step.availability().max_unavailable)?;
-        }
-        // A pod that is down already has nothing to lose, and a restart may be its only cure.
-        if (pod.is_ready() || proposal.goal != Goal::Restart)
-            && let Some(stall) = StartBlocker::by_order(scene.cluster, &pod)
-        {
-            return Err(Why::Stalls(stall));
-        }
-        let has_checks_off = trial.fit.checks != Checks::default();
-        if is_stray_daemon {
-            return Ok(Approval { has_checks_off: true, ..Approval::default() });
+        let availability = self.strategy.availability();
+        let case = availability::case(cluster, &setup.guard, &pod, availability);
+        self.warnings.extend(case.settings.bad_annotations.iter().map(ToString::to_string));
+        let is_restart = proposal.goal == Goal::Restart;
+        if !is_restart && let Some(back_off) = simulation.back_off(&pod) {
+            return Err(SkipReason::BackOff(back_off));
         }
 
-        let approval = Approval {
-            has_checks_off,
-            surge,
-            ..self.find_course(scene, pod, proposal, trial, &case)?
-        };
-        let move_limit = moving.zip(approval.prediction()).map(|(workload, prediction)| {
-            (
-                input.memory.move_limit(scene.cluster, &pod, prediction),
-                self.progress.moved.contains(workload),
-            )
-        });
-        match move_limit {
-            Some((MoveLimit::AwaitOutcome, _) | (MoveLimit::OneMove, true)) => {
-                Err(Why::AwaitsOutcome)
+        // A surge takes nothing from the workload or its budget.
+        let needs_surge = self.needs_surge(simulation, &case);
+        let say_no_surge = |why| match why {
+            SkipReason::Rule(refusal) if setup.has_guard && spare_pods(&case) == Some(0) => {
+                SkipReason::NoGuardSurges(refusal)
             }
-            _ => Ok(approval),
+            other => other,
+        };
+        if !needs_surge {
+            self.exhausted.check_without_counting(&case).map_err(say_no_surge)?;
         }
+        // A DaemonSet makes no new pod for a node that it may no longer use.
+        let is_barred =
+            |node: &Node| pod.spec.barring_taint(node).is_some() || !pod.spec.selects(node);
+        let is_barred_daemon = pod.is_daemon() && scene.home(pod).is_some_and(|it| is_barred(&it));
+        if !is_barred_daemon {
+            check.rule_out_cheaply(scene, pod, proposal)?;
+        } else if proposal.goal != Goal::Required {
+            return Err(SkipReason::NotReplaced);
+        }
+        let request = Request::first(match check.lifts_same_node(proposal.goal) {
+            true => CallerKind::RestartingRebalancer,
+            false => CallerKind::Rebalancer,
+        });
+        let surge = needs_surge.then(|| simulation.review(pod, request));
+        let method = match surge.filter(|review| review.verdict.is_refused()) {
+            Some(review) => Self::surge(simulation, scene, pod, proposal, check, review)?,
+            None => {
+                self.exhausted.check(&case, availability.max_unavailable).map_err(say_no_surge)?;
+                // A pod that is down already has nothing to lose, and a restart may be its only cure.
+                if (pod.is_ready() || !is_restart)
+                    && let Some(blocker) = StartBlocker::by_order(cluster, &pod)
+                {
+                    return Err(SkipReason::StartBlocked(blocker));
+                }
+                if is_barred_daemon {
+                    return Ok(Method::Removal);
+                }
+                self.eviction(simulation, pod, proposal, check, &case, request)?
+            }
+        };
+
+        let moving = case.workload.as_ref().filter(|_| !is_restart);
+        let must_wait = moving.zip(method.prediction()).is_some_and(|(workload, prediction)| {
+            match setup.descheduler_memory.move_limit(cluster, &pod, prediction) {
+                MoveLimit::None => false,
+                MoveLimit::OneMove => self.state.moved_workloads.contains(workload),
+                MoveLimit::AwaitOutcome => true,
+            }
+        });
+        if must_wait { Err(SkipReason::AwaitsOutcome) } else { Ok(method) }
     }
 
     fn exceeded_limit(&self, pod: PodRef) -> Option<Limit> {
-        let own = EvictionLimits {
-            per_node: self.step.strategy.node_limit(),
-            ..EvictionLimits::default()
-        };
-        let Progress { evictions, by_strategy, .. } = &*self.progress;
-        evictions
-            .exceeded(self.setting.input.policy.limits, pod)
-            .or_else(|| by_strategy.exceeded(own, pod))
+        let per_node = self.strategy.plugin.node_limit();
+        let own = EvictionLimits { per_node, ..EvictionLimits::default() };
+        (self.state.evictions.exceeded(self.input.policy.limits, pod))
+            .or_else(|| self.state.strategy_evictions.exceeded(own, pod))
     }
 
-    /// Checks that are switched off matter only where the move would not be made with them on.
-    fn find_course(
-        &self,
+    /// Whether the guard would surge the pod, and one more pod is enough for the policy's floor.
+    fn needs_surge(&self, simulation: &Simulation, case: &Case) -> bool {
+        let is_wanted = match spare_pods(case) {
+            Some(0) => true,
+            Some(1..) => !self.input.is_guard_in_doubt,
+            _ => false,
+        };
+        is_wanted && simulation.needs_surge(case.pod)
+    }
+
+    fn surge(
+        simulation: &Simulation,
         scene: Scene,
         pod: PodRef,
         proposal: &Proposal,
-        trial: Trial,
-        case: &Case,
-    ) -> Result<Approval, Why> {
-        let attempt = |checks: &Checks| {
-            trial.check_volumes(scene.cluster, pod, proposal.goal, checks)?;
-            let prediction = trial.predict(scene.cluster, pod, checks);
-            let course = trial.judge(scene, pod, proposal, prediction, checks)?;
-            if checks.is_on(Check::Volumes) {
-                course.check_attachment(scene.cluster, pod)?;
-            }
-            Ok(course)
-        };
+        check: LandingCheck,
+        review: Review,
+    ) -> Result<Method, SkipReason> {
         let all = Checks::default();
-        let strict = attempt(&all);
-        if strict.is_ok() || trial.is_surge || trial.fit.checks == all {
-            return Ok(Approval { course: Some(strict?), ..Approval::default() });
-        }
-        let course = attempt(&trial.fit.checks)?;
-        if availability::awaits_replacement(case) {
-            return Err(Why::AwaitsReplacement);
-        }
-        let unforced = trial.predict(scene.cluster, pod, &all);
-        let forecast = || Forecast::new(scene.cluster, &pod, &unforced);
-        match case
-            .apply_rules(CallerKind::RestartingRebalancer, History::default(), forecast)
-            .outcome
+        // Where the guard objects to the landing, the planner's own reason is the more exact.
+        if let Some(
+            Obstacle::SameNode { .. } | Obstacle::NoRoom { .. } | Obstacle::BlockedByOldPod { .. },
+        ) = review.verdict.refusal().and_then(|refusal| refusal.obstacle.as_ref())
         {
-            Outcome::Refused(refusal) => Err(Why::Rule(refusal)),
-            _ => Ok(Approval {
-                course: Some(course),
-                unforced: Some(unforced),
-                ..Approval::default()
-            }),
+            check.targets(scene, pod, proposal, &simulation.predictor().surge(&pod), &all)?;
         }
+        let targets = check.targets(scene, pod, proposal, accepted(&review)?, &all)?;
+        Ok(Method::Surge(review, targets))
     }
 
-    /// Adds to the course the nodes that the replacement would land on in those other cases.
-    fn withstands_upsets(
+    /// Checks that are switched off matter only where the move would not be made with them on.
+    fn eviction(
         &self,
-        world: &mut WhatIf,
-        id: PodId,
-        goal: Goal,
-        trial: Trial,
-        course: &mut Course,
-    ) -> Option<()> {
-        // Among over a hundred nodes that fit, chance is already counted, and one move changes little.
-        if matches!(course.prediction.estimate(), Landing::Sampled(_) | Landing::NotReplaced) {
-            return Some(());
-        }
-        let (setting, trail, all) = (self.setting, &self.progress.trail, Checks::default());
-        let judge = |world: &WhatIf, prediction: Prediction| {
-            let (scene, pod) = (setting.scene(world, None), world.pod(id)?);
-            let proposal = self.step.strategy.propose(scene, pod)?;
-            trial.judge(scene, pod, &proposal, prediction, &all).ok().map(|course| course.nodes)
+        simulation: &Simulation,
+        pod: PodRef,
+        proposal: &Proposal,
+        check: LandingCheck,
+        case: &Case,
+        mut request: Request,
+    ) -> Result<Method, SkipReason> {
+        let (scene, all) = (self.state.scene(simulation.cluster()), Checks::default());
+        let prediction = simulation.predictor().evict(&pod);
+        let strict = check.targets(scene, pod, proposal, &prediction, &all);
+        let is_forced = strict.is_err() && check.fit.checks != all;
+        let targets = if is_forced {
+            let lenient = simulation.predictor().with_checks(&check.fit.checks).evict(&pod);
+            let targets = check.targets(scene, pod, proposal, &lenient, &check.fit.checks)?;
+            if availability::awaits_replacement(case) {
+                return Err(SkipReason::AwaitsReplacement);
+            }
+            // The guard's `noNode: deny` binds the descheduler whether or not a guard runs.
+            let forecast = || Forecast::new(scene.cluster, &pod, &prediction);
+            let verdict = case.apply_rules(request.caller, History::default(), forecast);
+            if let Outcome::Refused(refusal) = verdict.outcome {
+                return Err(SkipReason::Rule(refusal));
+            }
+            targets
+        } else {
+            strict?
         };
-        let predict = |world: &WhatIf| Some(trial.predict(world, world.pod(id)?, &all));
-
-        let mut other = world.nested();
-        let slow = if trail.slow_down(&mut other) { predict(&other) } else { None };
-        drop(other);
-        // A restart can wait for room, and it may take its own node back.
-        if let Some(slow) =
-            slow.filter(|slow| goal != Goal::Restart || *slow.estimate() != Landing::Nowhere)
-        {
-            let nodes = judge(world, slow)?;
-            let fits = |node: &_| {
-                course.prediction.result.feasible.contains(node) || course.nodes.contains(node)
-            };
-            nodes.iter().all(fits).then_some(())?;
-            course.nodes.extend(nodes);
+        if self.input.is_guard_in_doubt {
+            request.caller = CallerKind::Exempt;
         }
-
-        let mut other = world.nested();
-        if trail.break_ties(&mut other, course) {
-            course.nodes.extend(judge(&other, predict(&other)?)?);
-        }
-        drop(other);
-        (!trail.is_spoiled_by(world, trial.scheduler, id, course, setting.input.now)).then_some(())
+        let review = simulation.review_predicted(pod, request, prediction);
+        accepted(&review)?;
+        Ok(if is_forced {
+            Method::ForcedEviction(review, targets)
+        } else {
+            Method::Eviction(review, targets)
+        })
     }
+
+    /// Adds the nodes that the replacement would land on if the recent moves were slow, or their
+    /// ties fell the other way. None if the move would then be useless, or would spoil one of them.
+    fn targets_in_any_order(
+        &self,
+        simulation: &mut Simulation,
+        review: &Review,
+        mut targets: TargetNodes,
+        goal: Goal,
+        check: LandingCheck,
+    ) -> Option<TargetNodes> {
+        let planned = review.prediction.as_ref()?;
+        // Among over a hundred nodes that fit, chance is already counted, and one move changes little.
+        if matches!(planned.estimate(), Landing::Sampled(_) | Landing::NotReplaced) {
+            return Some(targets);
+        }
+        let (recent, all) = (&self.state.recent_moves, Checks::default());
+        let predict = |cluster: &Cluster| {
+            let (predictor, pod) = (check.predictor(cluster), cluster.pod(review.pod)?);
+            Some(if review.verdict.starts_surge() {
+                predictor.surge(&pod)
+            } else {
+                predictor.evict(&pod)
+            })
+        };
+        let useful_nodes = |cluster: &Cluster, prediction: Prediction| {
+            let (scene, pod) = (self.state.uncached_scene(cluster), cluster.pod(review.pod)?);
+            let proposal = self.strategy.plugin.propose(scene, pod)?;
+            check.useful_nodes(scene, pod, &proposal, &prediction, &all).ok().map(|it| it.nodes)
+        };
+
+        let slow = recent.if_slow(simulation).and_then(|cluster| predict(&cluster));
+        // A restart can wait for room, unless the guard refuses a pod that has none yet.
+        let can_wait_for_room = || {
+            let pod = simulation.cluster().pod(review.pod).filter(|_| goal == Goal::Restart);
+            pod.is_some_and(|pod| simulation.case(&pod).settings.no_node != NoNodeAction::Deny)
+        };
+        if let Some(slow) =
+            slow.filter(|it| *it.estimate() != Landing::Nowhere || !can_wait_for_room())
+        {
+            let nodes = useful_nodes(simulation.cluster(), slow)?;
+            let fits =
+                |node: &_| planned.result.feasible.contains(node) || targets.nodes.contains(node);
+            nodes.iter().all(fits).then_some(())?;
+            targets.nodes.extend(nodes);
+        }
+        if let Some(cluster) = recent.if_ties_fall_on(&targets, simulation) {
+            targets.nodes.extend(useful_nodes(&cluster, predict(&cluster)?)?);
+        }
+        (!recent.are_spoiled_by(review, &targets, simulation)).then_some(targets)
+    }
+
+    fn describe(
+        &self,
+        cluster: &Cluster,
+        pod: PodRef,
+        reason: String,
+        goal: Goal,
+        check: LandingCheck,
+        method: &Method,
+    ) -> Move {
+        let node = method.parts().and_then(|(_, targets)| cluster.node(targets.likeliest?));
+        let to = node.map(|node| node.name().clone());
+        let destination =
+            method.prediction().map(|prediction| Destination::new(cluster, prediction));
+        let is_forced = matches!(method, Method::ForcedEviction(..));
+        let landing = match (&destination, &to) {
+            (Some(_), Some(node)) if is_forced => format!("{node} at best, with checks off"),
+            (Some(Destination { summary, doubt: Some(doubt), .. }), _) => {
+                format!("probably {summary}, though {doubt}")
+            }
+            (Some(destination), _) => destination.summary.clone(),
+            (None, _) => "removed".to_owned(),
+        };
+        Move {
+            pod: PodKey::of(&pod),
+            workload: cluster.workload_of(&pod),
+            from: pod.node_name.clone().unwrap_or_default(),
+            to,
+            landing,
+            destination,
+            origin: self.strategy.origin.clone(),
+            reason,
+            is_restart: goal == Goal::Restart,
+            lifts_same_node: matches!(method, Method::Removal) || check.lifts_same_node(goal),
+            is_forced,
+            is_surge: matches!(method, Method::Surge(..)),
+        }
+    }
+}
+
+impl Method {
+    fn parts(&self) -> Option<(&Review, &TargetNodes)> {
+        match self {
+            Method::Removal => None,
+            Method::Eviction(review, targets)
+            | Method::ForcedEviction(review, targets)
+            | Method::Surge(review, targets) => Some((review, targets)),
+        }
+    }
+
+    fn prediction(&self) -> Option<&Prediction> {
+        self.parts()?.0.prediction.as_ref()
+    }
+}
+
+/// The prediction, unless the guard, a budget or a quota stands in the way.
+fn accepted(review: &Review) -> Result<&Prediction, SkipReason> {
+    if let Effect::SurgeFails(Shortage::Quota(quota)) | Effect::Stranded(Shortage::Quota(quota)) =
+        &review.effect
+    {
+        return Err(SkipReason::Quota(quota.clone()));
+    }
+    let refusal = review.verdict.refusal().cloned().map(Box::new);
+    review
+        .prediction
+        .as_ref()
+        .ok_or_else(|| refusal.map_or(SkipReason::NotReplaced, SkipReason::Rule))
+}
+
+/// By how many pods a Deployment's size exceeds the floor. None for other kinds of workload.
+fn spare_pods(case: &Case) -> Option<i64> {
+    let size = case.owner.filter(|owner| owner.kind == Kind::Deployment)?.replicas;
+    Some(i64::from(size) - i64::from(case.settings.floor(size).must_remain(size)))
 }

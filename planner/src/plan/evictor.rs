@@ -11,7 +11,7 @@ const EVICT: &str = "descheduler.alpha.kubernetes.io/evict";
 
 /// What protects a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shield {
+pub enum ProtectedBy {
     /// A mirror or static pod: the kubelet runs it from a file.
     Static,
     Ownerless,
@@ -40,7 +40,12 @@ impl<'a> Protections<'a> {
         Ok(Self { evictor, threshold: by_class.or(evictor.priority_threshold.value) })
     }
 
-    pub fn shield(&self, cluster: &Cluster, pod: &Pod, now: Timestamp) -> Option<Shield> {
+    pub fn protected_by(
+        &self,
+        cluster: &Cluster,
+        pod: &Pod,
+        now: Timestamp,
+    ) -> Option<ProtectedBy> {
         let is_in_selected_namespace =
             self.evictor.namespace_label_selector.as_ref().is_none_or(|selector| {
                 cluster
@@ -48,23 +53,23 @@ impl<'a> Protections<'a> {
                     .is_some_and(|found| selector.matches(&found.meta.labels))
             });
         if pod.is_mirror() || pod.is_static() {
-            Some(Shield::Static)
+            Some(ProtectedBy::Static)
         } else if !is_in_selected_namespace {
-            Some(Shield::NamespaceLabelSelector)
+            Some(ProtectedBy::NamespaceLabelSelector)
         } else if asks_for_eviction(pod) == Some(true) {
             None
         } else {
-            self.by_nature(cluster, pod).or_else(|| self.by_setting(pod, now))
+            self.by_protection(cluster, pod).or_else(|| self.by_setting(pod, now))
         }
     }
 
-    fn by_nature(&self, cluster: &Cluster, pod: &Pod) -> Option<Shield> {
+    fn by_protection(&self, cluster: &Cluster, pod: &Pod) -> Option<ProtectedBy> {
         use Protection::*;
         let is_bare = pod.meta.owners.is_empty();
         // An owner that is not a controller only takes the pod with it, and replaces nothing.
         let is_irreplaceable = pod.meta.controller().is_none() && !pod.is_finished();
         if is_irreplaceable || (is_bare && pod.status.phase != Phase::Failed) {
-            return Some(Shield::Ownerless);
+            return Some(ProtectedBy::Ownerless);
         }
         let is_protected_claim = |volume: &Volume| {
             let Some(name) = volume.lasting_claim(pod) else { return false };
@@ -94,10 +99,10 @@ impl<'a> Protections<'a> {
         ];
         all.into_iter()
             .find(|each| self.evictor.protects(*each) && covers(*each))
-            .map(Shield::Protection)
+            .map(ProtectedBy::Protection)
     }
 
-    fn by_setting(&self, pod: &Pod, now: Timestamp) -> Option<Shield> {
+    fn by_setting(&self, pod: &Pod, now: Timestamp) -> Option<ProtectedBy> {
         let (evictor, annotations) = (self.evictor, &pod.meta.annotations);
         let age = pod
             .status
@@ -107,18 +112,19 @@ impl<'a> Protections<'a> {
         if let Some(threshold) =
             self.threshold.filter(|threshold| pod.spec.priority >= Some(*threshold))
         {
-            Some(Shield::PriorityThreshold(threshold))
+            Some(ProtectedBy::PriorityThreshold(threshold))
         } else if evictor.label_selector.as_ref().is_some_and(|own| !own.matches(&pod.meta.labels))
         {
-            Some(Shield::LabelSelector)
+            Some(ProtectedBy::LabelSelector)
         } else if evictor.min_pod_age.is_some_and(|least| age < Some(least.0)) {
-            Some(Shield::MinPodAge)
+            Some(ProtectedBy::MinPodAge)
         } else if evictor.no_eviction_policy == NoEvictionPolicy::Mandatory
             && annotations.contains(PREFER_NO_EVICTION)
         {
-            Some(Shield::Annotation(PREFER_NO_EVICTION))
+            Some(ProtectedBy::Annotation(PREFER_NO_EVICTION))
         } else {
-            evictwise_rules::autoscalers::protecting_annotation(pod, now).map(Shield::Annotation)
+            evictwise_rules::autoscalers::protecting_annotation(pod, now)
+                .map(ProtectedBy::Annotation)
         }
     }
 }
@@ -138,7 +144,7 @@ pub(super) fn annotation_warning(pod: &Pod) -> Option<String> {
     })
 }
 
-impl fmt::Display for Shield {
+impl fmt::Display for ProtectedBy {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Static => f.write_str("it is a static pod"),

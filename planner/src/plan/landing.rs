@@ -5,8 +5,12 @@ use evictwise_placement::{
     Check, Checks, Doubt, Landing, Prediction, Predictor, Replacement, SchedulerConfig,
     StartBlocker, fits_any_node, volume_doubt,
 };
+use evictwise_simulation::likeliest_node;
 
-use super::{Obstacles, Why, paper, step::Step};
+use super::{
+    enabled_strategy::EnabledStrategy,
+    skip_reason::{Obstacles, SkipReason},
+};
 use crate::policy::Fit;
 use crate::strategy::{Goal, NodeTest, Proposal, Scene};
 
@@ -14,63 +18,87 @@ use crate::strategy::{Goal, NodeTest, Proposal, Scene};
 /// made if it has at least this chance of being useful.
 const LIKELY_ENOUGH: f64 = 0.9;
 
-/// One pod under one strategy.
+/// Judges where one pod would land, for one strategy.
 #[derive(Clone, Copy)]
-pub(super) struct Trial<'a> {
+pub(super) struct LandingCheck<'a> {
     pub scheduler: &'a SchedulerConfig,
-    pub step: &'a Step<'a>,
+    pub strategy: &'a EnabledStrategy<'a>,
     /// Every strategy of the cycle, this one included.
-    pub steps: &'a [Step<'a>],
+    pub strategies: &'a [EnabledStrategy<'a>],
     pub fit: &'a Fit,
-    /// The old pod keeps running until its replacement is available.
-    pub is_surge: bool,
 }
 
-/// A prediction that makes a move useful.
-pub(super) struct Course {
-    pub prediction: Prediction,
-    /// The useful nodes that it may land on.
+/// The nodes that a replacement may land on and that make its move useful.
+#[derive(Default)]
+pub(super) struct TargetNodes {
     pub nodes: Vec<NodeId>,
-    /// The likeliest of them.
-    pub seat: Option<NodeId>,
+    pub likeliest: Option<NodeId>,
 }
 
-impl Course {
-    /// The scheduler does not ask whether a volume can be attached, so its scores are no safeguard.
-    pub fn check_attachment(&self, cluster: &Cluster, pod: PodRef) -> Result<(), Why> {
-        let nodes = || self.nodes.iter().chain(&self.prediction.result.feasible);
-        let left = pod.node.filter(|home| nodes().any(|node| node != home));
-        let stall = left.and_then(|home| StartBlocker::away_from(cluster, &pod, home));
-        stall.map_or(Ok(()), |stall| Err(Why::Stalls(stall)))
-    }
-}
-
-enum Fault<'a> {
+/// Why a node would make a move useless.
+enum Flaw<'a> {
     SameNode,
     NotBetter,
     Conflict(&'a Name),
     Check(&'a str, String),
 }
 
-impl Trial<'_> {
-    pub fn predict(&self, cluster: &Cluster, pod: PodRef, checks: &Checks) -> Prediction {
-        let predictor = Predictor::new(cluster, self.scheduler).with_checks(checks);
-        if self.is_surge { predictor.surge(&pod) } else { predictor.evict(&pod) }
+impl<'a> LandingCheck<'a> {
+    pub fn predictor(&self, cluster: &'a Cluster) -> Predictor<'a> {
+        Predictor::new(cluster, self.scheduler)
+    }
+
+    /// Whether the pod may come back to its node, so that the guard must not refuse that.
+    pub fn lifts_same_node(&self, goal: Goal) -> bool {
+        goal == Goal::Restart || self.fit.checks != Checks::default()
+    }
+
+    /// The useful nodes of a prediction that was made with these checks, if the pod's volumes can
+    /// follow it there.
+    pub fn targets(
+        &self,
+        scene: Scene,
+        pod: PodRef,
+        proposal: &Proposal,
+        prediction: &Prediction,
+        checks: &Checks,
+    ) -> Result<TargetNodes, SkipReason> {
+        self.check_unseen_volumes(scene.cluster, pod, proposal.goal, checks)?;
+        let targets = self.useful_nodes(scene, pod, proposal, prediction, checks)?;
+        // The scheduler does not ask whether a volume can be attached, so its scores are no safeguard.
+        let nodes = || targets.nodes.iter().chain(&prediction.result.feasible);
+        let left =
+            pod.node.filter(|own| checks.is_on(Check::Volumes) && nodes().any(|it| it != own));
+        match left.and_then(|own| StartBlocker::away_from(scene.cluster, &pod, own)) {
+            Some(blocker) => Err(SkipReason::StartBlocked(blocker)),
+            None => Ok(targets),
+        }
     }
 
     /// Rules out, for far less than a prediction, a move that has no better node to go to.
-    pub fn screen(&self, scene: Scene, pod: PodRef, proposal: &Proposal) -> Result<(), Why> {
+    pub fn rule_out_cheaply(
+        &self,
+        scene: Scene,
+        pod: PodRef,
+        proposal: &Proposal,
+    ) -> Result<(), SkipReason> {
         if proposal.goal == Goal::Restart {
             return Ok(());
         }
         if scene.cluster.eviction_fails_job(&pod) {
-            return Err(Why::FailsJob);
+            return Err(SkipReason::FailsJob);
+        }
+        let is_rolling_out = |it| scene.cluster.is_rolling_out(&it, scene.cluster.workload(&it));
+        if scene.cluster.workload_of(&pod).is_some_and(is_rolling_out) {
+            return Err(SkipReason::Changing);
         }
         let replacement = Replacement::of(scene.cluster, &pod);
         match &replacement {
-            Some(Replacement { doubt: Some(Doubt::Changing), .. }) => return Err(Why::Changing),
+            Some(Replacement { doubt: Some(Doubt::Changing), .. }) => {
+                return Err(SkipReason::Changing);
+            }
             // Only the `evict` annotation lets an ownerless pod get this far.
-            None if pod.meta.controller().is_some() => return Err(Why::NotReplaced),
+            None if pod.meta.controller().is_some() => return Err(SkipReason::NotReplaced),
             _ => {}
         }
         let (cluster, new) = (scene.cluster, replacement.as_ref().map_or(pod.pod, |new| &new.pod));
@@ -81,18 +109,18 @@ impl Trial<'_> {
         let better =
             nodes.filter(|node| Some(node.id) != pod.node && self.is_better(proposal, *node));
         fits_any_node(cluster, self.scheduler, &self.fit.checks, new, better)
-            .map_err(|counts| Why::NoBetterNode(Obstacles::new(counts)))
+            .map_err(|counts| SkipReason::NoBetterNode(Obstacles::new(counts)))
     }
 
     /// A prediction takes a volume that it cannot see to reach every node. A pod that trusted that
     /// could stay Pending for good, unless all it needs is its own node back.
-    pub fn check_volumes(
+    fn check_unseen_volumes(
         &self,
         cluster: &Cluster,
         pod: PodRef,
         goal: Goal,
         checks: &Checks,
-    ) -> Result<(), Why> {
+    ) -> Result<(), SkipReason> {
         let Some(doubt) = volume_doubt(cluster, &pod).filter(|_| checks.is_on(Check::Volumes))
         else {
             return Ok(());
@@ -100,58 +128,61 @@ impl Trial<'_> {
         let can_return = || {
             let result =
                 Predictor::new(cluster, self.scheduler).with_checks(checks).schedule(&pod).result;
-            pod.node.is_some_and(|home| result.feasible.contains(&home))
+            pod.node.is_some_and(|own| result.feasible.contains(&own))
         };
         let is_safe = goal == Goal::Restart && doubt != Doubt::FreshVolume && can_return();
-        if is_safe { Ok(()) } else { Err(Why::UnseenVolume(doubt)) }
+        if is_safe { Ok(()) } else { Err(SkipReason::UnseenVolume(doubt)) }
     }
 
     /// Every likely node must be useful. With the scores off, one that fits is enough.
-    pub fn judge(
+    pub fn useful_nodes(
         &self,
         scene: Scene,
         pod: PodRef,
         proposal: &Proposal,
-        prediction: Prediction,
+        prediction: &Prediction,
         checks: &Checks,
-    ) -> Result<Course, Why> {
+    ) -> Result<TargetNodes, SkipReason> {
         let (cluster, result) = (scene.cluster, &prediction.result);
         let is_scored = checks.is_on(Check::Scores);
         let chances = match prediction.estimate() {
-            Landing::NotReplaced => {
-                return Ok(Course { prediction, nodes: Vec::new(), seat: None });
-            }
-            Landing::Nowhere => return Err(Why::NoNode(Obstacles::of(result))),
-            Landing::Preempts(_) => return Err(Why::Preempts),
+            Landing::NotReplaced => return Ok(TargetNodes::default()),
+            Landing::Nowhere => return Err(SkipReason::NoNode(Obstacles::of(result))),
+            Landing::Preempts(_) => return Err(SkipReason::Preempts),
             _ if is_scored => prediction.chances(),
             _ => result.feasible.iter().map(|node| (*node, 1.0)).collect(),
         };
         let objections = self.objections(scene, pod, proposal.goal);
-        let fault = |id| self.fault(scene, pod, proposal, &objections, cluster.node(id)?);
-        let (useful, faulty): (Vec<_>, Vec<_>) =
-            chances.into_iter().partition(|(node, _)| fault(*node).is_none());
+        let flaw = |id| self.flaw(scene, pod, proposal, &objections, cluster.node(id)?);
+        let (useful, useless): (Vec<_>, Vec<_>) =
+            chances.into_iter().partition(|(node, _)| flaw(*node).is_none());
 
         let is_sampled = is_scored && matches!(prediction.estimate(), Landing::Sampled(_));
-        let risk: f64 = faulty.iter().map(|(_, chance)| chance).sum();
-        let is_bearable =
-            faulty.is_empty() || !is_scored || (is_sampled && 1.0 - risk >= LIKELY_ENOUGH);
-        if is_bearable && !useful.is_empty() {
+        let risk: f64 = useless.iter().map(|(_, chance)| chance).sum();
+        let is_acceptable =
+            useless.is_empty() || !is_scored || (is_sampled && 1.0 - risk >= LIKELY_ENOUGH);
+        if is_acceptable && !useful.is_empty() {
             let nodes = useful.iter().map(|(node, _)| *node).collect();
-            return Ok(Course { seat: paper::likeliest(cluster, useful), nodes, prediction });
+            return Ok(TargetNodes { likeliest: likeliest_node(cluster, useful), nodes });
         }
-        if is_sampled && prediction.estimate().nodes().iter().all(|best| fault(*best).is_none()) {
-            return Err(Why::Unlikely { percent: ((1.0 - risk) * 100.0) as u8 });
+        if is_sampled && prediction.estimate().nodes().iter().all(|best| flaw(*best).is_none()) {
+            return Err(SkipReason::Unlikely { percent: ((1.0 - risk) * 100.0) as u8 });
         }
         // Without scores its own node always ties, and says least about why the others will not do.
-        let elsewhere = faulty.into_iter().filter(|(node, _)| is_scored || Some(*node) != pod.node);
-        let culprit =
-            paper::likeliest(cluster, elsewhere).or(pod.node).and_then(|id| cluster.node(id));
-        let node = culprit.map(|node| node.name().clone()).unwrap_or_default();
-        Err(match culprit.and_then(|node| fault(node.id)) {
-            Some(Fault::NotBetter) => Why::NotBetter { node },
-            Some(Fault::Conflict(strategy)) => Why::Conflict { node, strategy: strategy.clone() },
-            Some(Fault::Check(check, finding)) => Why::Check { node, check: check.into(), finding },
-            Some(Fault::SameNode) | None => Why::SameNode {
+        let elsewhere =
+            useless.into_iter().filter(|(node, _)| is_scored || Some(*node) != pod.node);
+        let likeliest_useless =
+            likeliest_node(cluster, elsewhere).or(pod.node).and_then(|id| cluster.node(id));
+        let node = likeliest_useless.map(|node| node.name().clone()).unwrap_or_default();
+        Err(match likeliest_useless.and_then(|node| flaw(node.id)) {
+            Some(Flaw::NotBetter) => SkipReason::NotBetter { node },
+            Some(Flaw::Conflict(strategy)) => {
+                SkipReason::Conflict { node, strategy: strategy.clone() }
+            }
+            Some(Flaw::Check(check, finding)) => {
+                SkipReason::Check { node, check: check.into(), finding }
+            }
+            Some(Flaw::SameNode) | None => SkipReason::SameNode {
                 is_certain: prediction.estimate().nodes().len() == 1,
                 outscored: result.feasible.len().saturating_sub(1),
                 obstacles: Obstacles::of(result),
@@ -161,7 +192,10 @@ impl Trial<'_> {
 
     fn is_better(&self, proposal: &Proposal, node: NodeRef) -> bool {
         node.ready
-            && self.step.destinations().is_none_or(|selector| selector.matches(&node.meta.labels))
+            && self
+                .strategy
+                .destinations()
+                .is_none_or(|selector| selector.matches(&node.meta.labels))
             && (proposal.is_better)(node)
     }
 
@@ -172,45 +206,42 @@ impl Trial<'_> {
         goal: Goal,
     ) -> Vec<(&'s Name, NodeTest<'s>)> {
         let others = self
-            .steps
+            .strategies
             .iter()
-            .filter(|other| goal == Goal::Preferred && !std::ptr::eq(*other, self.step));
-        let concerned =
-            others.filter(|other| other.strategy.measures_nodes() || other.covers(&pod));
+            .filter(|other| goal == Goal::Preferred && !std::ptr::eq(*other, self.strategy));
+        let concerned = others.filter(|other| other.plugin.measures_nodes() || other.covers(&pod));
         concerned
-            .filter_map(|other| {
-                Some((&other.origin.strategy, other.strategy.objection(scene, pod)?))
-            })
+            .filter_map(|other| Some((&other.origin.strategy, other.plugin.objection(scene, pod)?)))
             .collect()
     }
 
-    fn fault<'s>(
+    fn flaw<'s>(
         &'s self,
         scene: Scene,
         pod: PodRef,
         proposal: &Proposal,
         objections: &[(&'s Name, NodeTest)],
         node: NodeRef,
-    ) -> Option<Fault<'s>> {
+    ) -> Option<Flaw<'s>> {
         if proposal.goal != Goal::Restart {
             if Some(node.id) == pod.node {
-                return Some(Fault::SameNode);
+                return Some(Flaw::SameNode);
             } else if !self.is_better(proposal, node) {
-                return Some(Fault::NotBetter);
+                return Some(Flaw::NotBetter);
             }
         }
         let failed = self.fit.custom.iter().find_map(|name| {
             let finding = self
-                .step
+                .strategy
                 .check(name)
                 .map_or_else(Some, |check| check.reject(scene.cluster, &pod, node))?;
-            Some(Fault::Check(name, finding))
+            Some(Flaw::Check(name, finding))
         });
         failed.or_else(|| {
             objections
                 .iter()
                 .find(|(_, objects)| objects(node))
-                .map(|(strategy, _)| Fault::Conflict(strategy))
+                .map(|(strategy, _)| Flaw::Conflict(strategy))
         })
     }
 }

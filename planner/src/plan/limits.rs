@@ -16,7 +16,7 @@ pub enum Limit {
     Namespace,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Evictions {
     total: u32,
     by_node: HashMap<Option<NodeId>, u32>,

@@ -3,14 +3,15 @@
 use std::{collections::BTreeSet, fmt};
 
 use evictwise_model::{Cluster, Name, NodeRef, Pod, Resources, Uid, Workload};
+use evictwise_simulation::Destination;
 
-use super::{Destination, Why};
+use super::skip_reason::SkipReason;
 
 /// What one cycle did, or would do. It displays as the cycle's summary.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
     /// In the order in which they were made.
-    pub moves: Vec<Move>,
+    pub groups: Vec<Group>,
     /// One for each strategy that wanted a pod to go which did not. Pods that a strategy's
     /// `namespaces` and `labelSelector` leave out are not listed.
     pub stays: Vec<Stay>,
@@ -19,6 +20,24 @@ pub struct Plan {
     pub warnings: BTreeSet<String>,
     /// Every node, by name.
     pub nodes: Vec<NodeLoad>,
+}
+
+impl Plan {
+    /// Those of every group, in order.
+    pub fn moves(&self) -> impl Iterator<Item = &Move> {
+        self.groups.iter().flat_map(|group| &group.moves)
+    }
+}
+
+/// Moves that serve one purpose, and are worth making only together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group {
+    /// None for a single move, whose reason is its purpose.
+    pub purpose: Option<String>,
+    /// Those that were made, in order. There is at least one.
+    pub moves: Vec<Move>,
+    /// How many more it was to have.
+    pub given_up: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,9 +56,9 @@ pub struct Move {
     pub reason: String,
     /// Any node will do, its own included.
     pub is_restart: bool,
-    /// The policy switches checks off for this pod, so the guard's SameNode must not stop it.
+    /// It is a restart, or the policy switches checks off for it, so the guard's SameNode must not stop it.
     pub lifts_same_node: bool,
-    /// It goes only thanks to those switches: the replacement may well stay Pending.
+    /// It goes only because checks are off: the replacement may well stay Pending.
     pub is_forced: bool,
     /// Its workload cannot spare it, so it may go only if a guard starts the replacement first.
     pub is_surge: bool,
@@ -53,7 +72,7 @@ pub struct Stay {
     pub origin: Origin,
     /// What is wrong with the pod where it is.
     pub reason: String,
-    pub why: Why,
+    pub why: SkipReason,
 }
 
 /// A strategy that looked at no pod.

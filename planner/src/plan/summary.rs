@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use super::{Move, Plan, Stay};
+use super::report::{Group, Move, Plan, Stay};
 
 /// How many moves a summary lists, and how many pods for each reason to stay.
 const LISTED_MOVES: usize = 50;
@@ -10,13 +10,24 @@ const LISTED_STAYS: usize = 3;
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} moved, {} stayed", self.moves.len(), self.stays.len())?;
-        list(f, "  ", &self.moves, LISTED_MOVES)?;
-        let mut groups: BTreeMap<_, Vec<&Stay>> = BTreeMap::new();
-        for stay in &self.stays {
-            groups.entry((&stay.origin, stay.why.code())).or_default().push(stay);
+        let moves = Vec::from_iter(self.moves());
+        write!(f, "{} moved, {} stayed", moves.len(), self.stays.len())?;
+        list(f, "  ", &moves, LISTED_MOVES)?;
+        for Group { purpose, moves, given_up } in &self.groups {
+            if let Some(purpose) = purpose {
+                write!(
+                    f,
+                    "\n  {purpose}: {} of {} moves made",
+                    moves.len(),
+                    moves.len() + given_up
+                )?;
+            }
         }
-        for ((origin, code), stays) in groups {
+        let mut by_reason: BTreeMap<_, Vec<&Stay>> = BTreeMap::new();
+        for stay in &self.stays {
+            by_reason.entry((&stay.origin, stay.why.code())).or_default().push(stay);
+        }
+        for ((origin, code), stays) in by_reason {
             write!(f, "\n  {origin} left {} ({code}):", stays.len())?;
             list(f, "    ", &stays, LISTED_STAYS)?;
         }

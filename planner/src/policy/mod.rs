@@ -96,7 +96,7 @@ impl Policy {
 
     /// The strategies in the order of a cycle: every profile's `deschedule` list, then every
     /// profile's `balance` list.
-    pub fn steps(&self) -> impl Iterator<Item = (&Profile, &StrategyConfig)> {
+    pub fn enabled_strategies(&self) -> impl Iterator<Item = (&Profile, &StrategyConfig)> {
         let at = move |point| {
             let all = self.profiles.iter().flat_map(|p| p.strategies.iter().map(move |s| (p, s)));
             all.filter(move |(_, strategy)| strategy.args.point() == point)

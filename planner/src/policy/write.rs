@@ -66,7 +66,7 @@ impl Policy {
 
     /// What each enabled LowNodeUtilization measures by.
     pub fn usage_sources(&self) -> impl Iterator<Item = &UsageSource> {
-        self.steps().filter_map(|(_, strategy)| match &strategy.args {
+        self.enabled_strategies().filter_map(|(_, strategy)| match &strategy.args {
             StrategyArgs::LowNodeUtilization(args) => Some(&args.metrics_utilization),
             _ => None,
         })

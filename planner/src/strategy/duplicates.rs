@@ -6,23 +6,24 @@ use evictwise_model::{ContainerRole, Name, NodeId, NodeRef, Owner, Pod, PodRef};
 use foldhash::HashMap;
 
 use super::{
-    NodeTest, Proposal, Scene, Strategy, memo::Memo, restarts::has_owner_kind, scene::fullest_first,
+    NodeTest, Proposal, Scene, Strategy, replica_cache::ReplicaCache, restarts::has_owner_kind,
+    scene::fullest_first,
 };
 use crate::policy::DuplicatesArgs;
 
 pub(super) struct Duplicates {
     args: DuplicatesArgs,
-    groups: Memo<Group>,
+    groups: ReplicaCache<Copies>,
 }
 
 /// The pods of one owner that run the same images.
-struct Group {
+struct Copies {
     by_node: HashMap<NodeId, i64>,
     /// The most that a node holds in an even spread over the nodes that suit the pods.
     even_share: i64,
 }
 
-impl Group {
+impl Copies {
     fn of(scene: Scene, pod: &Pod) -> Self {
         let members =
             scene.cluster.workload_of(pod).map(|workload| scene.cluster.pods_of(&workload));
@@ -33,7 +34,7 @@ impl Group {
         // The scheduler may also choose a node that the policy leaves out, so copies there count.
         for node in twins.filter_map(|twin| twin.node) {
             *by_node.entry(node).or_default() += 1;
-            size += usize::from(scene.sight.includes(node));
+            size += usize::from(scene.selected_nodes.includes(node));
         }
         let suits = |node: &NodeRef| {
             !node.unschedulable && pod.spec.barring_taint(node).is_none() && pod.spec.selects(node)
@@ -65,17 +66,17 @@ fn images(pod: &Pod) -> Vec<&Name> {
 
 impl Duplicates {
     pub fn new(args: DuplicatesArgs) -> Self {
-        Self { args, groups: Memo::default() }
+        Self { args, groups: ReplicaCache::default() }
     }
 
-    fn group(&self, scene: Scene, pod: &Pod) -> Option<Rc<Group>> {
+    fn group(&self, scene: Scene, pod: &Pod) -> Option<Rc<Copies>> {
         let is_covered =
             pod.meta.controller().is_some() && !has_owner_kind(pod, &self.args.exclude_owner_kinds);
-        is_covered.then(|| self.groups.get(scene, pod, || Group::of(scene, pod)))
+        is_covered.then(|| self.groups.get(scene, pod, || Copies::of(scene, pod)))
     }
 
     /// The pod's group, if its node holds more than an even share of it.
-    fn crowded_group(&self, scene: Scene, pod: PodRef) -> Option<(NodeId, Rc<Group>)> {
+    fn crowded_group(&self, scene: Scene, pod: PodRef) -> Option<(NodeId, Rc<Copies>)> {
         let (home, group) = (pod.node?, self.group(scene, &pod)?);
         (group.on(home) > group.even_share).then_some((home, group))
     }

@@ -4,9 +4,9 @@
 //! on a cluster that already shows the moves planned before.
 
 mod duplicates;
-mod memo;
 mod node_affinity;
 mod pod_affinity;
+mod replica_cache;
 mod restarts;
 mod scene;
 mod spread;
@@ -15,10 +15,10 @@ mod utilization;
 
 use std::rc::Rc;
 
-use evictwise_model::{NodeId, NodeRef, PodRef};
+use evictwise_model::{NodeId, NodeRef, PodId, PodRef};
 
 pub use self::scene::Scene;
-pub(crate) use self::scene::{PREFER_NO_EVICTION, Sight};
+pub(crate) use self::scene::{PREFER_NO_EVICTION, SelectedNodes};
 use crate::Plugins;
 use crate::policy::{Fit, StrategyArgs};
 
@@ -32,7 +32,7 @@ pub trait Strategy {
     /// Cycles come to rest only if "better" is strict: a series of better nodes must not lead back.
     fn propose<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<Proposal<'a>>;
 
-    /// Runs at the start of the cycle. An error says why the strategy sits this one out.
+    /// Runs at the start of the cycle. An error says why the strategy is skipped in it.
     fn prepare(&mut self, _scene: Scene) -> Result<(), String> {
         Ok(())
     }
@@ -41,6 +41,12 @@ pub trait Strategy {
     /// cluster's queries. An error says why there is nothing to do.
     fn candidates<'a>(&self, scene: Scene<'a>) -> Result<Vec<PodRef<'a>>, String> {
         Ok(scene.victims(|_| true))
+    }
+
+    /// The moves that are worth making only together with this candidate's, if any.
+    #[doc(hidden)]
+    fn group(&self, _scene: Scene, _candidate: PodRef) -> Option<ProposedGroup> {
+        None
     }
 
     /// The nodes to which another strategy must not send the pod, because this one would then
@@ -64,6 +70,14 @@ pub trait Strategy {
     fn node_limit(&self) -> Option<u32> {
         None
     }
+}
+
+/// Pods that move in this order, and only while all that are left of them can.
+#[doc(hidden)]
+pub struct ProposedGroup {
+    /// Such as `empty node a`.
+    pub purpose: String,
+    pub pods: Vec<PodId>,
 }
 
 /// A pod that should go, why, and what would make that worthwhile.

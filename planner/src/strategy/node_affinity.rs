@@ -11,10 +11,10 @@ use crate::policy::{NodeAffinityArgs, NodeAffinityType};
 pub(super) struct NodeAffinity {
     args: NodeAffinityArgs,
     /// The nodes that these terms rate above a given sum. No move changes a node's labels.
-    rated_above: RefCell<HashMap<Bar, Rc<[NodeId]>>>,
+    rated_above: RefCell<HashMap<ScoreThreshold, Rc<[NodeId]>>>,
 }
 
-type Bar = (Vec<PreferredNodeTerm>, i64);
+type ScoreThreshold = (Vec<PreferredNodeTerm>, i64);
 
 impl NodeAffinity {
     pub fn new(args: NodeAffinityArgs) -> Self {
@@ -39,20 +39,20 @@ impl NodeAffinity {
         home: NodeRef,
     ) -> Option<(i64, Rc<[NodeId]>)> {
         let affinity = &pod.spec.node_affinity;
-        let bar = affinity.preference_for(&home) + i64::from(self.args.tolerance);
+        let threshold = affinity.preference_for(&home) + i64::from(self.args.tolerance);
         let highest: i64 = affinity.preferred.iter().map(|term| i64::from(term.weight)).sum();
-        if !self.weighs(NodeAffinityType::Preferred) || highest <= bar {
+        if !self.weighs(NodeAffinityType::Preferred) || highest <= threshold {
             return None;
         }
         let mut known = self.rated_above.borrow_mut();
-        let nodes = known.entry((affinity.preferred.clone(), bar)).or_insert_with(|| {
+        let nodes = known.entry((affinity.preferred.clone(), threshold)).or_insert_with(|| {
             scene
                 .nodes()
-                .filter(|node| affinity.preference_for(node) > bar)
+                .filter(|node| affinity.preference_for(node) > threshold)
                 .map(|node| node.id)
                 .collect()
         });
-        (!nodes.is_empty()).then(|| (bar, Rc::clone(nodes)))
+        (!nodes.is_empty()).then(|| (threshold, Rc::clone(nodes)))
     }
 
     fn is_misplaced(&self, kind: NodeAffinityType, scene: Scene, pod: PodRef) -> bool {
@@ -78,11 +78,11 @@ impl Strategy for NodeAffinity {
             let reason = "its node no longer meets its required node affinity";
             return Some(Proposal::required(reason, |node| spec.selects(&node)));
         }
-        let (bar, nodes) = self.preferred_nodes(scene, &pod, home)?;
+        let (threshold, nodes) = self.preferred_nodes(scene, &pod, home)?;
         let rating = spec.node_affinity.preference_for(&home);
         let reason =
             format!("its preferred node affinity rates its node {rating}, and another higher");
-        let is_better = move |node: NodeRef| spec.node_affinity.preference_for(&node) > bar;
+        let is_better = move |node: NodeRef| spec.node_affinity.preference_for(&node) > threshold;
         Some(Proposal::preferred(reason, is_better).among(nodes))
     }
 

@@ -7,24 +7,24 @@ use evictwise_model::{
 };
 use foldhash::HashMap;
 
-use super::{NodeTest, Proposal, Scene, Strategy, memo::Memo};
+use super::{NodeTest, Proposal, Scene, Strategy, replica_cache::ReplicaCache};
 use crate::policy::{PodTermKind, PreferredPodAffinityArgs};
 
-/// How strongly other pods draw a pod to each node; negative where they repel it.
+/// The sum of a pod's weights on each node: positive for affinity, negative for anti-affinity.
 #[derive(Default)]
-struct Pull(Vec<TermPull>);
+struct AffinityScores(Vec<TermScores>);
 
-struct TermPull {
+struct TermScores {
     topology: Arc<Topology>,
     weight: i64,
     pods: HashMap<Domain, i64>,
-    /// The two highest pulls of any domains, the higher first.
+    /// The two highest scores of any domains, the higher first.
     strongest: Vec<i64>,
-    /// The pod in question is among those counted, and does not draw itself.
+    /// The pod in question is among those counted, and must not add to its own score.
     counts_itself: bool,
 }
 
-impl Pull {
+impl AffinityScores {
     fn add<'a>(
         &mut self,
         cluster: &Cluster,
@@ -42,9 +42,9 @@ impl Pull {
         let empty = (counts.len() < topology.values().len()).then_some(0);
         let mut strongest: Vec<i64> =
             counts.values().map(|pods| weight * pods).chain(empty).collect();
-        strongest.sort_unstable_by_key(|pull| Reverse(*pull));
+        strongest.sort_unstable_by_key(|scores| Reverse(*scores));
         strongest.truncate(2);
-        self.0.push(TermPull { topology, weight, pods: counts, strongest, counts_itself });
+        self.0.push(TermScores { topology, weight, pods: counts, strongest, counts_itself });
     }
 
     /// By the pod's own terms.
@@ -53,17 +53,17 @@ impl Pull {
         pod: &Pod,
         terms: impl Iterator<Item = (&'t AffinityTerm, i64)>,
     ) -> Self {
-        let (mut pull, namespace) = (Self::default(), &pod.meta.namespace);
+        let (mut scores, namespace) = (Self::default(), &pod.meta.namespace);
         for (term, weight) in terms {
             let counts_itself = cluster.term_selects(term, namespace, pod);
-            pull.add(
+            scores.add(
                 cluster,
                 (term, weight),
                 cluster.pods_selected_by(term, namespace),
                 counts_itself,
             );
         }
-        pull
+        scores
     }
 
     /// On `node`, for a pod that is now on `home`.
@@ -81,12 +81,12 @@ impl Pull {
     }
 }
 
-impl TermPull {
+impl TermScores {
     fn greatest_gain(&self, home: NodeId) -> i64 {
         let here = self.topology.domain_of(home).and_then(|domain| self.pods.get(&domain));
         let is_strongest = here.map(|pods| self.weight * pods) == self.strongest.first().copied();
         let elsewhere = self.strongest.get(usize::from(is_strongest));
-        elsewhere.map_or(0, |pull| (pull - self.at(home, home)).max(0))
+        elsewhere.map_or(0, |scores| (scores - self.at(home, home)).max(0))
     }
 
     fn at(&self, home: NodeId, node: NodeId) -> i64 {
@@ -98,7 +98,7 @@ impl TermPull {
 
 #[derive(Default)]
 pub(super) struct AntiAffinity {
-    conflicts: Memo<Pull>,
+    conflicts: ReplicaCache<AffinityScores>,
 }
 
 fn forbidding_terms(pod: &Pod) -> &[AffinityTerm] {
@@ -113,7 +113,7 @@ impl Strategy for AntiAffinity {
     fn propose<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<Proposal<'a>> {
         let terms = forbidding_terms(&pod).iter().map(|term| (term, 1));
         let conflicts =
-            self.conflicts.get(scene, &pod, || Pull::of_own(scene.cluster, &pod, terms));
+            self.conflicts.get(scene, &pod, || AffinityScores::of_own(scene.cluster, &pod, terms));
         let home = pod.node?;
         (conflicts.at(home, home) > 0).then(|| {
             let reason = "it runs beside a pod that its required anti-affinity forbids";
@@ -124,13 +124,13 @@ impl Strategy for AntiAffinity {
 
 pub(super) struct Preferred {
     args: PreferredPodAffinityArgs,
-    own: Memo<Pull>,
-    others: Memo<Pull>,
+    own: ReplicaCache<AffinityScores>,
+    others: ReplicaCache<AffinityScores>,
 }
 
 impl Preferred {
     pub fn new(args: PreferredPodAffinityArgs) -> Self {
-        Self { args, own: Memo::default(), others: Memo::default() }
+        Self { args, own: ReplicaCache::default(), others: ReplicaCache::default() }
     }
 
     fn terms<'t>(
@@ -152,14 +152,14 @@ impl Preferred {
         pod.spec.pod_affinity.iter().flat_map(|affinity| self.terms(affinity))
     }
 
-    fn own_pull(&self, scene: Scene, pod: &Pod) -> Rc<Pull> {
-        self.own.get(scene, pod, || Pull::of_own(scene.cluster, pod, self.own_terms(pod)))
+    fn own_pull(&self, scene: Scene, pod: &Pod) -> Rc<AffinityScores> {
+        self.own.get(scene, pod, || AffinityScores::of_own(scene.cluster, pod, self.own_terms(pod)))
     }
 
-    /// The pull by the terms of the pods that care where this one is.
-    fn others_pull(&self, scene: Scene, pod: &Pod) -> Rc<Pull> {
+    /// The scores by other pods' terms that select this one.
+    fn others_pull(&self, scene: Scene, pod: &Pod) -> Rc<AffinityScores> {
         self.others.get(scene, pod, || {
-            let (cluster, mut pull) = (scene.cluster, Pull::default());
+            let (cluster, mut scores) = (scene.cluster, AffinityScores::default());
             for holders in cluster.affinity_towards(&pod.meta.namespace) {
                 let selects = |(term, _): &(&AffinityTerm, i64)| {
                     cluster.term_selects(term, holders.namespace, pod)
@@ -167,10 +167,10 @@ impl Preferred {
                 for term in self.terms(holders.affinity).filter(selects) {
                     let is_holder = holders.namespace == pod.meta.namespace
                         && pod.spec.pod_affinity.as_deref() == Some(holders.affinity);
-                    pull.add(cluster, term, cluster.resolve(holders.pods), is_holder);
+                    scores.add(cluster, term, cluster.resolve(holders.pods), is_holder);
                 }
             }
-            pull
+            scores
         })
     }
 }
@@ -187,7 +187,7 @@ impl Strategy for Preferred {
             return None;
         }
         let others = self.others_pull(scene, &pod);
-        // Unless all gain on balance, a pod could chase for ever one that shuns it.
+        // Unless the sum rises too, a pod with affinity could for ever follow one with anti-affinity.
         let is_better = move |node: NodeRef| {
             let gain = own.at(home, node.id) - rating;
             gain > tolerance && gain + others.gain(home, node.id) > 0

@@ -13,18 +13,19 @@ pub struct Scene<'a> {
     pub cluster: &'a Cluster,
     pub now: Timestamp,
     pub(crate) usage: &'a Usage,
-    pub(crate) sight: &'a Sight,
-    /// Scenes of one cycle with the same revision show the same cluster. A passing one has none.
+    pub(crate) selected_nodes: &'a SelectedNodes,
+    /// Scenes of one cycle with the same revision show the same cluster. None turns caching off.
     pub(crate) revision: Option<usize>,
 }
 
 /// The Ready nodes that the policy's `nodeSelector` takes.
-pub(crate) struct Sight {
+#[derive(Clone)]
+pub(crate) struct SelectedNodes {
     by_name: Vec<NodeId>,
     includes: Vec<bool>,
 }
 
-impl Sight {
+impl SelectedNodes {
     pub fn new(cluster: &Cluster, selector: Option<&Selector>) -> Self {
         let is_selected =
             |node: &NodeRef| selector.is_none_or(|own| own.matches(&node.meta.labels));
@@ -48,7 +49,7 @@ impl Sight {
 impl<'a> Scene<'a> {
     /// The Ready nodes that the policy's `nodeSelector` takes, by name.
     pub fn nodes(self) -> impl Iterator<Item = NodeRef<'a>> {
-        self.sight.by_name.iter().filter_map(|id| self.cluster.node(*id))
+        self.selected_nodes.by_name.iter().filter_map(|id| self.cluster.node(*id))
     }
 
     /// The node that the pod is on.
@@ -85,16 +86,16 @@ fn victim_rank(pod: &Pod) -> (Option<i32>, Qos, bool, &Name, &Name) {
 }
 
 /// Orders each run of siblings so that the next to go is always in the fullest place, which takes
-/// the fewest moves. `crowd` gives a pod's place and its count of pods, or drops the pod.
+/// the fewest moves. `domain_and_count` gives a pod's place and its count of pods, or drops the pod.
 pub(super) fn fullest_first<'a, Place: Eq + std::hash::Hash>(
     pods: &[PodRef<'a>],
-    crowd: impl Fn(PodRef<'a>) -> Option<(Place, i64)>,
+    domain_and_count: impl Fn(PodRef<'a>) -> Option<(Place, i64)>,
 ) -> Vec<PodRef<'a>> {
     let mut ordered = Vec::new();
     for siblings in pods.chunk_by(|one, other| one.meta.owners == other.meta.owners) {
         let mut left = foldhash::HashMap::default();
         let ranked = siblings.iter().filter_map(|pod| {
-            let (place, count) = crowd(*pod)?;
+            let (place, count) = domain_and_count(*pod)?;
             let left: &mut i64 = left.entry(place).or_insert(count);
             *left -= 1;
             Some((std::cmp::Reverse(*left), *pod))

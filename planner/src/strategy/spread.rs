@@ -6,7 +6,9 @@ use evictwise_model::{Name, NodeId, NodeRef, Pod, PodRef, SpreadConstraint, Unsa
 use evictwise_placement::{SpreadCount, spread_counts};
 use foldhash::{HashMap, HashSet};
 
-use super::{NodeTest, Proposal, Scene, Strategy, memo::Memo, scene::fullest_first};
+use super::{
+    NodeTest, Proposal, Scene, Strategy, replica_cache::ReplicaCache, scene::fullest_first,
+};
 use crate::policy::{SpreadKind, TopologySpreadArgs};
 
 pub(super) struct Spread {
@@ -14,7 +16,7 @@ pub(super) struct Spread {
     kinds: Vec<Unsatisfiable>,
     /// For each namespace, one pod for each distinct set of constraints.
     carriers: HashMap<Name, Vec<Pod>>,
-    own: Memo<Vec<Skew>>,
+    own: ReplicaCache<Vec<Skew>>,
 }
 
 /// How one constraint's pods lie over its domains.
@@ -76,20 +78,20 @@ impl Spread {
         Self {
             kinds: listed.map(|(_, kind)| kind).collect(),
             carriers: HashMap::default(),
-            own: Memo::default(),
+            own: ReplicaCache::default(),
         }
     }
 
-    /// Whether the carrier has a constraint that counts the pod.
-    fn binds(&self, carrier: &Pod, pod: &Pod) -> bool {
-        let mut constraints = carrier.spec.spread.iter();
+    /// Whether `constrained_pod` has a constraint that counts the pod.
+    fn binds(&self, constrained_pod: &Pod, pod: &Pod) -> bool {
+        let mut constraints = constrained_pod.spec.spread.iter();
         constraints
             .any(|each| self.kinds.contains(&each.when_unsatisfiable) && counts_pod(each, pod))
     }
 
-    fn skews(&self, scene: Scene, carrier: &Pod, pod: &Pod) -> Vec<Skew> {
+    fn skews(&self, scene: Scene, constrained_pod: &Pod, pod: &Pod) -> Vec<Skew> {
         let counted =
-            self.kinds.iter().flat_map(|kind| spread_counts(scene.cluster, carrier, *kind));
+            self.kinds.iter().flat_map(|kind| spread_counts(scene.cluster, constrained_pod, *kind));
         counted.filter(|spread| counts_pod(&spread.constraint, pod)).map(Skew::new).collect()
     }
 
@@ -146,9 +148,9 @@ impl Strategy for Spread {
 
     fn objection<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<NodeTest<'a>> {
         let (home, carriers) = (pod.node?, self.carriers.get(&pod.meta.namespace)?);
-        let binding = carriers.iter().filter(|carrier| self.binds(carrier, &pod));
+        let binding = carriers.iter().filter(|constrained_pod| self.binds(constrained_pod, &pod));
         let skews: Vec<Skew> =
-            binding.flat_map(|carrier| self.skews(scene, carrier, &pod)).collect();
+            binding.flat_map(|constrained_pod| self.skews(scene, constrained_pod, &pod)).collect();
         Some(Box::new(move |node| skews.iter().any(|skew| skew.is_upset_by(home, node.id))))
     }
 }

@@ -20,7 +20,7 @@ impl NodeTaintsArgs {
             && (self.included_taints.is_empty() || is_in(&self.included_taints))
     }
 
-    /// The gravest taint that the pod should not be under.
+    /// The strictest taint of the node that the pod does not tolerate.
     fn violated<'n>(&self, pod: &Pod, node: &'n Node) -> Option<&'n Taint> {
         let taints = node.taints.iter().filter(|taint| self.considers(taint));
         taints.filter(|taint| !pod.spec.tolerates(taint)).min_by_key(|taint| taint.effect)

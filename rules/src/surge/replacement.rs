@@ -51,7 +51,7 @@ impl Replacement {
         }
     }
 
-    pub(crate) fn is_unschedulable(&self) -> bool {
+    pub fn is_unschedulable(&self) -> bool {
         matches!(self, Self::Unscheduled { is_unschedulable: true, .. })
     }
 

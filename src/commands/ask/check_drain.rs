@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
-use evictwise_inspect::drain::{self, Ending};
+use evictwise_inspect::drain::{self, DrainResult};
 use evictwise_inspect::lookup;
-use evictwise_model::Selector;
+use evictwise_model::{Kind, Selector};
 
 use super::output::{OutputArgs, progress};
 use super::{SetupArgs, source::SourceArgs};
@@ -59,10 +59,14 @@ impl Args {
             drain::together(&mut observed.cluster, &setup, &nodes, || bar.inc(1))
         };
         bar.finish_and_clear();
+        if check.has_surges() && !observed.cluster.is_readable(Kind::ResourceQuota) {
+            let warning = "resourcequotas were not read, so a surge may fail for a full one";
+            observed.warnings.push(warning.to_owned());
+        }
         let status = match check.result {
-            Ending::Clean => 0,
-            Ending::Disruptive => 3,
-            Ending::Held => 4,
+            DrainResult::Clean => 0,
+            DrainResult::Disruptive => 3,
+            DrainResult::Held => 4,
         };
         self.output.print(&check, &observed.warnings, status.into())
     }

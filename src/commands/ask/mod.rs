@@ -10,9 +10,11 @@ mod source;
 
 use std::path::PathBuf;
 
-use evictwise_inspect::Setup;
+use evictwise_client::{ApiServer, OutcomesUser, StoredOutcomes};
+use evictwise_inspect::input::Observed;
 use evictwise_model::Timestamp;
 use evictwise_rules::GuardConfig;
+use evictwise_simulation::Setup;
 
 use self::source::{Source, SourceArgs};
 use crate::logging::{self, LogFormat};
@@ -22,7 +24,7 @@ use crate::scheduler_args::SchedulerArgs;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Configuration")]
 struct SetupArgs {
-    /// The guard's configuration file; without one, its defaults apply
+    /// The guard's configuration file; without one, that of the running guard applies, or else the defaults
     #[arg(long, value_name = "FILE")]
     guard_config: Option<PathBuf>,
 
@@ -37,12 +39,44 @@ struct SetupArgs {
 impl SetupArgs {
     /// Reads the configuration and then the cluster, whose time becomes that of the setup.
     async fn load_with(&self, source: &SourceArgs) -> anyhow::Result<(Setup, Source)> {
-        // What the cluster crate would log comes back as the report's warnings.
+        // What the client would log comes back as the report's warnings.
         logging::init(LogFormat::Text, "warn,evictwise_client=error")?;
-        let guard = self.guard_config.as_deref().map(GuardConfig::load).transpose()?;
-        let (guard, scheduler) = (guard.unwrap_or_default(), self.scheduler.load()?);
-        let source = source.read(None).await?;
+        let given = self.guard_config.as_deref().map(GuardConfig::load).transpose()?;
+        let scheduler = self.scheduler.load()?;
+        let mut source = source.read(None).await?;
         let now = source.observed.time.unwrap_or_else(Timestamp::now);
-        Ok((Setup { guard, has_guard: !self.no_guard, scheduler, ..Setup::new(now) }, source))
+        let mut setup = Setup { has_guard: !self.no_guard, scheduler, ..Setup::new(now) };
+        if let Some(server) = &source.server {
+            self.read_stored_state(server, &mut setup, &mut source.observed).await;
+        }
+        setup.guard = given.unwrap_or(setup.guard);
+        Ok((setup, source))
+    }
+
+    /// What the running guard has published, and what it and the descheduler have learned.
+    async fn read_stored_state(
+        &self,
+        server: &ApiServer,
+        setup: &mut Setup,
+        observed: &mut Observed,
+    ) {
+        let search = server.find_guard().await;
+        let memory = async |user, namespaces| {
+            let stored = StoredOutcomes::find(server, namespaces, user).await;
+            stored.into_memory(&observed.cluster, &setup.scheduler)
+        };
+        let of_guard = search.found.as_ref().map(|guard| std::slice::from_ref(&guard.namespace));
+        (setup.guard_memory, setup.descheduler_memory) = tokio::join!(
+            memory(OutcomesUser::Guard, of_guard.unwrap_or(&search.namespaces)),
+            memory(OutcomesUser::Descheduler, &search.namespaces),
+        );
+        match (search.found, search.errors.last()) {
+            _ if self.no_guard => {}
+            (Some(guard), _) => (setup.guard, setup.guard_surges) = (guard.config, guard.surges),
+            (None, Some(error)) if self.guard_config.is_none() => observed.warnings.push(format!(
+                "the running guard's configuration could not be read, so its defaults are assumed: {error}"
+            )),
+            (None, _) => {}
+        }
     }
 }

@@ -40,7 +40,7 @@ impl SourceArgs {
     pub async fn read(&self, snapshot: Option<&mut Snapshot>) -> anyhow::Result<Source> {
         let bar = progress(None, "{spinner} Reading the cluster: {human_pos} objects")?;
         if self.files.is_empty() {
-            return self.read_live(Follower { bar, snapshot }).await.map_err(with_next_step);
+            return self.read_live(LoadProgress { bar, snapshot }).await.map_err(with_next_step);
         }
         let report = |objects: usize| bar.set_position(objects as u64);
         let mut reader = Reader::default().with_progress(&report).with_snapshot(snapshot);
@@ -49,11 +49,11 @@ impl SourceArgs {
         Ok(Source { observed: reader.finish()?, server: None, name: names.join(", ") })
     }
 
-    async fn read_live(&self, mut follower: Follower<'_>) -> Result<Source, Error> {
+    async fn read_live(&self, mut observer: LoadProgress<'_>) -> Result<Source, Error> {
         let connection =
             Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
         let server = ApiServer::connect(&connection).await?;
-        let loaded = server.load(&Reading::default(), &mut follower).await?;
+        let loaded = server.load(&Reading::default(), &mut observer).await?;
         let mut warnings = input::gaps(&loaded.cluster, "you may not list");
         warnings.extend(
             loaded
@@ -79,12 +79,12 @@ fn with_next_step(error: Error) -> anyhow::Error {
     anyhow!("{error}\n{step}")
 }
 
-struct Follower<'a> {
+struct LoadProgress<'a> {
     bar: ProgressBar,
     snapshot: Option<&'a mut Snapshot>,
 }
 
-impl LoadObserver for Follower<'_> {
+impl LoadObserver for LoadProgress<'_> {
     fn progress(&mut self, objects: usize) {
         self.bar.set_position(objects as u64);
     }

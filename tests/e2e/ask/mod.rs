@@ -3,6 +3,7 @@
 mod files;
 mod live;
 mod page;
+mod stored_state;
 
 use std::process::Command;
 

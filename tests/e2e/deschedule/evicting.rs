@@ -165,3 +165,30 @@ fn an_eviction_in_the_background_is_asked_for_once_and_counts_against_the_limits
         "result=\"background\",strategy=\"RemoveDuplicates\"} 1\n",
     );
 }
+
+#[test]
+fn a_move_is_given_up_when_its_destination_has_closed_since_the_cycle_began() {
+    let (bed, mut pods) = with_duplicates();
+    pods.extend(bed.start_on(deployment("api", 2), &["a", "a"]));
+    let (reached, wait_reached) = std::sync::mpsc::channel();
+    let (proceed, wait_proceed) = std::sync::mpsc::channel::<()>();
+    let wait_proceed = Arc::new(Mutex::new(wait_proceed));
+    // It holds the first eviction until the node is cordoned.
+    let _webhook = OtherWebhook::start(&bed, move |_| {
+        reached.send(()).unwrap_or_default();
+        wait_proceed.lock().recv().unwrap_or_default();
+        None
+    });
+
+    let slowly = "--client-connection-qps=0.4 --client-connection-burst=1";
+    let log = std::thread::scope(|scope| {
+        let run = scope.spawn(|| deschedule(&bed, duplicates(), slowly));
+        wait_until("the first eviction", || wait_reached.try_recv().is_ok());
+        bed.cordon("b");
+        drop(proceed);
+        run.join().unwrap()
+    });
+
+    assert_holds(&log, "1 moved");
+    assert_eq!(gone(&bed, &pods), 1);
+}

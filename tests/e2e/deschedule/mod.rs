@@ -3,6 +3,7 @@
 mod command_line;
 mod election;
 mod evicting;
+mod guarded;
 mod interval;
 mod permissions;
 mod usage;

@@ -4,9 +4,6 @@
 #[path = "../../../examples/gpu.rs"]
 mod gpu;
 
-use evictwise_client::Connection;
-use evictwise_descheduler::{PolicySource, Settings};
-
 use super::*;
 use crate::support::guard::Guard;
 
@@ -19,25 +16,7 @@ fn off(checks: &[&str]) -> Value {
 /// Runs a cycle with the example's plugins, which must evict a pod of each of these applications.
 #[track_caller]
 fn expect_custom(bed: &Testbed, policy: impl ToString, apps: &[&str]) {
-    let settings = Settings {
-        connection: Connection { kubeconfig: Some(bed.kubeconfig().into()), context: None },
-        policy: PolicySource::File {
-            path: bed.file("policy.json", policy.to_string()),
-            overrides: Default::default(),
-        },
-        guard_config: None,
-        scheduler_config: Default::default(),
-        interval: None,
-        dry_run: false,
-        election: None,
-        serving: None,
-        eviction_rate: None,
-        evictions_in_background: false,
-    };
-    let (evicted, result) = evicted_by(bed, || {
-        block_on(evictwise_descheduler::run(settings, gpu::plugins(), std::future::pending()))
-    });
-    result.unwrap();
+    let (evicted, ()) = evicted_by(bed, || deschedule_with(gpu::plugins(), bed, policy));
     assert_eq!(apps_of(&evicted), apps);
 }
 

@@ -5,6 +5,8 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use evictwise_client::Connection;
+use evictwise_descheduler::{Plugins, PolicySource, Settings};
 use evictwise_testbed::*;
 
 const BALANCE: [&str; 4] = [
@@ -69,6 +71,27 @@ pub fn deschedule(user: &Api, policy: impl ToString, flags: &str) -> String {
     let output = run(descheduler_command(user, policy).args(flags.split_whitespace()));
     assert_eq!(output.code, Some(0), "the descheduler failed:\n{}", output.text());
     output.stderr
+}
+
+/// Runs one cycle in this process, with custom plugins.
+#[track_caller]
+pub fn deschedule_with(plugins: Plugins, bed: &Testbed, policy: impl ToString) {
+    let settings = Settings {
+        connection: Connection { kubeconfig: Some(bed.kubeconfig().into()), context: None },
+        policy: PolicySource::File {
+            path: bed.file("policy.json", policy.to_string()),
+            overrides: Default::default(),
+        },
+        guard_config: None,
+        scheduler_config: Default::default(),
+        interval: None,
+        dry_run: false,
+        election: None,
+        serving: None,
+        eviction_rate: None,
+        evictions_in_background: false,
+    };
+    block_on(evictwise_descheduler::run(settings, plugins, std::future::pending())).unwrap();
 }
 
 /// The program running at intervals.

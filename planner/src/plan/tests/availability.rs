@@ -41,7 +41,7 @@ fn a_quarter_goes_at_once_and_at_least_one_but_never_the_last() {
 fn pods_that_are_down_already_count_and_may_themselves_go() {
     let world = web(4).edit("Pod", "web-3", |pod| pod.running(false));
     assert_eq!(world.moves(), ["web-3>b"]);
-    assert_eq!(world.why("web-0"), Why::MaxUnavailable { down: 1, limit: 1 });
+    assert_eq!(world.why("web-0"), SkipReason::MaxUnavailable { down: 1, limit: 1 });
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn the_higher_of_the_floors_that_are_set_holds() {
 }
 
 #[test]
-fn a_budget_is_spent_on_paper_across_the_workloads_that_it_covers() {
+fn a_budget_is_spent_across_the_workloads_that_it_covers() {
     let status = json!({"observedGeneration": 1, "disruptionsAllowed": 2, "currentHealthy": 3, "desiredHealthy": 1});
     let shared = budget("all").stored().set("/spec/selector", json!({})).set("/status", status);
     let world =
@@ -102,10 +102,10 @@ fn a_budget_is_spent_on_paper_across_the_workloads_that_it_covers() {
 #[test]
 fn a_workload_that_is_changing_or_ending_is_left_to_its_controller() {
     let changing = web(4).edit("Deployment", "web", |web| web.set("/metadata/generation", 2));
-    assert_eq!(changing.why("web-0"), Why::Changing);
+    assert_eq!(changing.why("web-0"), SkipReason::Changing);
     assert_eq!(
         web(2).edit("ReplicaSet", "web", |set| set.replicas(0)).why("web-0"),
-        Why::NotReplaced
+        SkipReason::NotReplaced
     );
 }
 

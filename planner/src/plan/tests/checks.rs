@@ -40,7 +40,10 @@ fn each_check_holds_a_pod_back_until_it_is_switched_off_by_name() {
         assert_eq!(world.clone().strategy(TAINTS, &off("scores")).moves(), NOTHING, "{check}");
         let plan = world.strategy(TAINTS, &off(check)).plan();
         assert_eq!(moves_of(&plan), ["web-0>b"], "{check}");
-        assert!(plan.moves[0].is_forced && plan.moves[0].lifts_same_node, "{check}");
+        assert!(
+            plan.moves().next().unwrap().is_forced && plan.moves().next().unwrap().lifts_same_node,
+            "{check}"
+        );
     }
 }
 
@@ -57,7 +60,7 @@ fn only_one_pod_of_a_workload_goes_pending_on_purpose() {
     let roomy = tainted().run(app("web"), "a a a a a a a a").strategy(TAINTS, &off("resources"));
     assert_eq!(roomy.moves().len(), 2);
     let full = roomy.fill("b", "4");
-    assert_eq!(full.why("web-1"), Why::AwaitsReplacement);
+    assert_eq!(full.why("web-1"), SkipReason::AwaitsReplacement);
     assert_eq!(full.settle("web").0, 1);
     assert_eq!(full.guard("defaults: {noNode: deny}").why("web-0").code(), "NoNode");
 }

@@ -16,13 +16,13 @@ fn four() -> World {
 struct Scripted(Vec<Answer>);
 
 impl Executor for Scripted {
-    fn evict(&mut self, _: &Move, _: Basis) -> Answer {
+    fn evict(&mut self, _: &Move, _: MoveContext) -> Answer {
         if self.0.is_empty() { Answer::Evicted } else { self.0.remove(0) }
     }
 }
 
 fn answered(world: World, answer: Answer) -> Plan {
-    world.with_input(|cluster, input| plan(cluster, &input, &mut Scripted(vec![answer])))
+    world.with_input(|simulation, input| plan(simulation, &input, &mut Scripted(vec![answer])))
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn limits_cap_the_cycle_and_name_themselves() {
     for (key, moves, limit) in cases {
         let plan = four().top_level(&format!("maxNoOfPodsToEvict{key}")).plan();
         assert_eq!(moves_of(&plan), moves, "{key}");
-        assert_eq!(plan.stays[0].why, Why::Limit(limit), "{key}");
+        assert_eq!(plan.stays[0].why, SkipReason::Limit(limit), "{key}");
     }
 }
 
@@ -45,9 +45,10 @@ fn only_successes_use_up_a_limit() {
     let capped = || four().top_level("maxNoOfPodsToEvictTotal: 1");
     let refused = answered(capped(), Answer::Refused("429".into()));
     assert_eq!(moves_of(&refused), ["two-0>b"]);
-    assert_eq!(refused.stays[0].why, Why::Refused("429".into()));
+    assert_eq!(refused.stays[0].why, SkipReason::Refused("429".into()));
     assert_eq!(moves_of(&answered(capped(), Answer::Gone)), ["two-0>b"]);
     assert_eq!(moves_of(&answered(capped(), Answer::UnderWay)), ["one-0>b"]);
+    assert_eq!(moves_of(&answered(capped(), Answer::Surging)), ["one-0>b"]);
     assert_eq!(moves_of(&answered(capped(), Answer::Stop)), NOTHING);
 }
 
@@ -66,9 +67,9 @@ fn a_pod_that_had_gone_already_keeps_its_sibling_in_place() {
 
 #[test]
 fn evictions_under_way_count_and_are_not_asked_for_again() {
-    let planned = four().top_level("maxNoOfPodsToEvictTotal: 2").with_input(|cluster, input| {
-        let under_way = [cluster.pod_named("default", "one-0").unwrap().id];
-        plan(cluster, &Input { under_way: &under_way, ..input }, &mut DryRun)
+    let planned = four().top_level("maxNoOfPodsToEvictTotal: 2").with_input(|simulation, input| {
+        let under_way = [simulation.cluster().pod_named("default", "one-0").unwrap().id];
+        plan(simulation, &Input { under_way: &under_way, ..input }, &mut DryRun)
     });
     assert_eq!(moves_of(&planned), ["two-0>b"]);
 }
@@ -89,17 +90,6 @@ fn a_replacement_is_not_evicted_in_the_cycle_that_made_it() {
     let world =
         tainted().run(statefulset("db", 1), "a").strategy(LIFETIME, "states: [Pending, Running]");
     assert_eq!(world.moves(), ["db-0>b"]);
-}
-
-#[test]
-fn planning_leaves_the_cluster_as_it_was() {
-    four().with_input(|cluster, input| {
-        let pods =
-            |cluster: &Cluster| Vec::from_iter(cluster.pods().map(|pod| (pod.id, pod.pod.clone())));
-        let before = pods(cluster);
-        assert_eq!(plan(cluster, &input, &mut DryRun).moves.len(), 4);
-        assert_eq!(pods(cluster), before);
-    });
 }
 
 #[test]

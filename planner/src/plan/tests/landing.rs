@@ -11,9 +11,15 @@ fn a_tie_is_useful_only_if_every_node_in_it_is() {
     let world = world([node("a"), node("b"), node("c").node_ready(false)])
         .run(app("web"), "a a")
         .strategy(DUPLICATES, "");
-    assert_eq!(world.why("web-0"), Why::NotBetter { node: "c".into() });
+    assert_eq!(world.why("web-0"), SkipReason::NotBetter { node: "c".into() });
     assert_eq!(
-        world.edit("Node", "c", |node| node.node_ready(true)).plan().moves[0].landing,
+        world
+            .edit("Node", "c", |node| node.node_ready(true))
+            .plan()
+            .moves()
+            .next()
+            .unwrap()
+            .landing,
         "one of b, c"
     );
 }
@@ -25,7 +31,7 @@ fn a_move_waits_if_an_earlier_tie_could_take_its_only_node() {
         .run(app("first").cpu("3"), "a")
         .run(app("second").cpu("3").requires_node(HOSTNAME, &["c"]), "a");
     assert_eq!(world.moves(), ["first-0>b"]);
-    assert_eq!(world.why("second-0"), Why::Deferred);
+    assert_eq!(world.why("second-0"), SkipReason::Deferred);
     assert_eq!(world.settle("second"), (2, "c".into()));
 }
 
@@ -43,7 +49,7 @@ fn room_that_a_terminating_pod_still_holds_is_not_counted_on() {
         .run(app("first").cpu("3").requires_node("tier", &["ok"]), "b")
         .run(prefers_spot("second").cpu("3"), "a")
         .strategy(NODE_AFFINITY, "nodeAffinityType: [requiredDuringSchedulingIgnoredDuringExecution, preferredDuringSchedulingIgnoredDuringExecution]");
-    assert_eq!(world.why("second-0"), Why::Deferred);
+    assert_eq!(world.why("second-0"), SkipReason::Deferred);
     assert_eq!(world.settle("second"), (2, "b".into()));
 }
 
@@ -55,7 +61,7 @@ fn a_quick_replacement_does_not_overtake_a_stateful_set_s_and_take_its_node() {
         .run(statefulset("db", 1).cpu("3").requires_node(HOSTNAME, &["b"]), "a")
         .run(app("web").cpu("2"), "a");
     assert_eq!(world.moves(), ["db-0>b"]);
-    assert_eq!(world.why("web-0"), Why::Deferred);
+    assert_eq!(world.why("web-0"), SkipReason::Deferred);
 }
 
 #[test]
@@ -64,7 +70,10 @@ fn a_move_never_counts_on_preemption() {
         .fill("b", "4")
         .edit("Node", "a", Object::cordoned)
         .run(app("web").pod_spec(json!({"priority": 10})), "a");
-    assert_eq!(world.strategy(LIFETIME, "maxPodLifeTimeSeconds: 1").why("web-0"), Why::Preempts);
+    assert_eq!(
+        world.strategy(LIFETIME, "maxPodLifeTimeSeconds: 1").why("web-0"),
+        SkipReason::Preempts
+    );
 }
 
 fn many_nodes(count: usize, spot: usize) -> World {
@@ -78,7 +87,7 @@ fn among_hundreds_of_nodes_it_acts_when_the_sample_is_likely_to_hold_a_better_on
         many_nodes(200, spot).run(prefers_spot("web"), "n001").strategy(NODE_AFFINITY, PREFERRED)
     };
     assert_eq!(world(5).moves(), ["web-0>n196"]);
-    assert!(matches!(world(1).why("web-0"), Why::Unlikely { percent: 49..=50 }));
+    assert!(matches!(world(1).why("web-0"), SkipReason::Unlikely { percent: 49..=50 }));
     assert_eq!(
         many_nodes(200, 0).run(app("web"), "n001 n001").strategy(DUPLICATES, "").moves(),
         ["web-0>n002"]
@@ -115,7 +124,7 @@ fn no_strategy_makes_work_for_another() {
         assert_eq!(world.moves(), ["web-0>b"], "without {strategy}");
         assert_eq!(
             world.strategy(strategy, args).why("web-0"),
-            Why::Conflict { node: "b".into(), strategy: strategy.into() }
+            SkipReason::Conflict { node: "b".into(), strategy: strategy.into() }
         );
     }
 }
@@ -134,8 +143,8 @@ fn a_required_rule_outranks_the_other_strategies() {
 fn a_landing_in_doubt_goes_by_the_estimate_one_pod_at_a_time() {
     let world = tainted().run(app("web").scheduler("other"), "a a a a a a a a");
     assert_eq!(world.moves(), ["web-0>b"]);
-    assert_eq!(world.why("web-1"), Why::AwaitsOutcome);
-    assert!(world.plan().moves[0].landing.starts_with("probably b, though"));
+    assert_eq!(world.why("web-1"), SkipReason::AwaitsOutcome);
+    assert!(world.plan().moves().next().unwrap().landing.starts_with("probably b, though"));
 }
 
 #[test]

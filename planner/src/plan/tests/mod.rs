@@ -4,6 +4,8 @@ mod aftermath;
 mod availability;
 mod checks;
 mod cycle;
+mod groups;
+mod guard;
 mod landing;
 mod placement_rules;
 mod protections;
@@ -15,10 +17,11 @@ use evictwise_config::Source;
 use evictwise_model::{Cluster, Decoder, Kind, Name, Timestamp};
 use evictwise_placement::{FitScoring, SchedulerConfig};
 use evictwise_rules::GuardConfig;
+use evictwise_simulation::Setup;
 use evictwise_testbed::*;
 
 use super::*;
-use crate::policy;
+use crate::{Plugins, policy, usage::Usage};
 
 const TAINTS: &str = "RemovePodsViolatingNodeTaints";
 const NODE_AFFINITY: &str = "RemovePodsViolatingNodeAffinity";
@@ -52,7 +55,7 @@ struct World {
     usage: Usage,
     plugins: Plugins,
     unreadable: Vec<Kind>,
-    may_surge: bool,
+    has_guard: bool,
 }
 
 /// Unless a test sets the evictor's arguments, a lone replica may move.
@@ -67,7 +70,7 @@ fn world(nodes: impl IntoIterator<Item = Object>) -> World {
         usage: Usage::default(),
         plugins: Plugins::default(),
         unreadable: Vec::new(),
-        may_surge: false,
+        has_guard: false,
     }
 }
 
@@ -161,7 +164,7 @@ impl World {
         cluster
     }
 
-    fn with_input<T>(&self, work: impl FnOnce(&mut Cluster, Input) -> T) -> T {
+    fn with_input<T>(&self, work: impl FnOnce(&mut Simulation, Input) -> T) -> T {
         let enabled = |balances: bool| {
             let names = self.strategies.iter().map(|(name, _)| *name);
             Vec::from_iter(
@@ -183,22 +186,14 @@ impl World {
         );
         let loaded = policy::read(&Source::from_text("policy.yaml", &text), &self.plugins);
         let policy = loaded.unwrap_or_else(|invalid| panic!("{invalid}")).policy;
-        let Self { guard, scheduler, usage, plugins, .. } = self;
-        work(
-            &mut self.cluster(),
-            Input {
-                guard,
-                scheduler,
-                usage,
-                plugins,
-                may_surge: self.may_surge,
-                ..Input::new(&policy, now())
-            },
-        )
+        let Self { guard, scheduler, usage, plugins, has_guard, .. } = self.clone();
+        let setup = Setup { guard, scheduler, has_guard, ..Setup::new(now()) };
+        let input = Input { usage: &usage, plugins: &plugins, ..Input::new(&policy) };
+        work(&mut Simulation::new(self.cluster().what_if(), &setup), input)
     }
 
     fn plan(&self) -> Plan {
-        let planned = self.with_input(|cluster, input| plan(cluster, &input, &mut DryRun));
+        let planned = self.with_input(|simulation, input| plan(simulation, &input, &mut DryRun));
         println!("{planned}");
         planned
     }
@@ -210,7 +205,7 @@ impl World {
 
     /// Why the pod stays.
     #[track_caller]
-    fn why(&self, pod: &str) -> Why {
+    fn why(&self, pod: &str) -> SkipReason {
         let stay = self.plan().stays.into_iter().find(|stay| stay.pod.name == pod);
         stay.unwrap_or_else(|| panic!("{pod} is not among the pods that stay")).why
     }
@@ -219,22 +214,23 @@ impl World {
     /// application's pods end on.
     #[track_caller]
     fn settle(&self, app: &str) -> (usize, String) {
-        self.with_input(|cluster, input| {
-            let mut world = cluster.what_if();
-            let plans = play(&mut world, &input, 20);
+        self.with_input(|simulation, input| {
+            let plans = plan_cycles(simulation, &input, 20);
             plans.iter().for_each(|plan| println!("{plan}"));
             assert!(plans.len() < 20, "the cycles never come to rest");
-            let pods =
-                world.pods().filter(|pod| pod.meta.labels.get("app").is_some_and(|own| own == app));
+            let pods = simulation
+                .cluster()
+                .pods()
+                .filter(|pod| pod.meta.labels.get("app").is_some_and(|own| own == app));
             let mut nodes: Vec<Name> =
                 pods.map(|pod| pod.node_name.clone().unwrap_or_default()).collect();
             nodes.sort();
-            (plans.iter().map(|plan| plan.moves.len()).sum(), nodes.join(" "))
+            (plans.iter().map(|plan| plan.moves().count()).sum(), nodes.join(" "))
         })
     }
 }
 
 fn moves_of(plan: &Plan) -> Vec<String> {
-    let moves = plan.moves.iter();
+    let moves = plan.moves();
     moves.map(|each| format!("{}>{}", each.pod.name, each.to.as_deref().unwrap_or(""))).collect()
 }

@@ -166,7 +166,7 @@ fn soft_constraints_count_only_when_listed() {
 fn a_domain_that_the_pod_s_affinity_rules_out_does_not_count() {
     let plan =
         zones().run(app("web").spread(ZONE, 1).requires_node(ZONE, &["a", "b"]), "a a b b").plan();
-    assert_eq!((plan.moves.len(), plan.stays.len()), (0, 0));
+    assert_eq!((plan.moves().count(), plan.stays.len()), (0, 0));
 }
 
 #[test]
@@ -183,5 +183,5 @@ fn a_duplicate_does_not_move_to_more_copies_on_a_node_that_the_policy_leaves_out
         .run(app("web").prefers_node("pool", &["spot"], 100), "a a c c c")
         .top_level("nodeSelector: pool!=spot")
         .strategy(DUPLICATES, "");
-    assert_eq!(world.why("web-0"), Why::NotBetter { node: "c".into() });
+    assert_eq!(world.why("web-0"), SkipReason::NotBetter { node: "c".into() });
 }

@@ -14,7 +14,7 @@ fn goes(edit: impl Fn(Object) -> Object, evictor: &str) -> bool {
         .with(priority_class("high", 100));
     let plan = world.edit("Pod", "web", edit).evictor(&format!("minReplicas: 1, {evictor}")).plan();
     assert!(plan.stays.iter().all(|stay| stay.why.code() == "Protected"));
-    !plan.moves.is_empty()
+    !plan.groups.is_empty()
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn an_ownerless_pod_goes_only_if_it_asks_to_and_a_static_one_never() {
 fn an_evict_annotation_that_says_no_forces_nothing_and_gets_a_warning() {
     let world =
         tainted().run(app("web").pod_annotation(EVICT, "False"), "a").evictor("minPodAge: 99h");
-    assert_eq!(world.why("web-0"), Why::Protected(Shield::MinPodAge));
+    assert_eq!(world.why("web-0"), SkipReason::Protected(ProtectedBy::MinPodAge));
     assert!(world.plan().warnings.first().unwrap().contains("on Pod default/web-0 says no"));
 }
 

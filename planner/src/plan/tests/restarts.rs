@@ -115,5 +115,5 @@ fn a_daemon_that_could_not_come_back_is_not_restarted() {
         .run(daemonset("agent"), "a b")
         .evictor("evictDaemonSetPods: true")
         .strategy(LIFETIME, "maxPodLifeTimeSeconds: 60");
-    assert_eq!(world.why("agent-0"), Why::NotReplaced);
+    assert_eq!(world.why("agent-0"), SkipReason::NotReplaced);
 }

@@ -5,7 +5,7 @@ use evictwise_rules::surge::MARKER;
 use super::*;
 
 fn surging(world: World) -> World {
-    World { may_surge: true, ..world.evictor("") }
+    World { has_guard: true, ..world.evictor("") }
 }
 
 #[test]
@@ -16,9 +16,9 @@ fn a_lone_replica_is_surged_even_under_a_budget_that_allows_nothing() {
     for world in [world.clone(), world.with(budget("web").min_available(1).merge(status))] {
         let plan = world.plan();
         assert_eq!(moves_of(&plan), ["web-0>b"]);
-        assert!(plan.moves[0].is_surge);
+        assert!(plan.moves().next().unwrap().is_surge);
     }
-    assert!(!surging(tainted()).run(app("web"), "a a").plan().moves[0].is_surge);
+    assert!(!surging(tainted()).run(app("web"), "a a").plan().moves().next().unwrap().is_surge);
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn a_node_gives_up_one_lone_replica_in_a_cycle() {
         .into_iter()
         .fold(surging(tainted()), |world, name| world.run(app(name), "a"));
     let plan = three.plan();
-    assert_eq!((plan.moves.len(), plan.stays.len()), (1, 2));
+    assert_eq!((plan.moves().count(), plan.stays.len()), (1, 2));
     assert!(
         plan.stays[0].why.to_string().contains("node a is not leaving and has a surge under way")
     );
@@ -62,5 +62,5 @@ fn a_node_gives_up_one_lone_replica_in_a_cycle() {
 fn a_pod_in_mid_surge_is_left_alone() {
     let world = tainted().run(app("web"), "a").edit("Pod", "web", |pod| pod.label(MARKER, "true"));
     let plan = world.plan();
-    assert_eq!((plan.moves.len(), plan.stays.len()), (0, 0));
+    assert_eq!((plan.moves().count(), plan.stays.len()), (0, 0));
 }

@@ -141,7 +141,7 @@ fn a_pod_of_unknown_weight_moves_only_to_an_underused_node() {
     let mut world = overloaded(nodes("b c")).fill("c", "1").strategy(LOW, args).top_level(provider);
     let load = [("a".into(), 0.72), ("b".into(), 0.69), ("c".into(), 0.05)];
     world.usage.prometheus.insert("load".into(), load.into());
-    assert_eq!(world.why("w0-0"), Why::NotBetter { node: "b".into() });
+    assert_eq!(world.why("w0-0"), SkipReason::NotBetter { node: "b".into() });
 }
 
 fn sparse() -> World {

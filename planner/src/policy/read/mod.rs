@@ -1,10 +1,11 @@
 //! From a file, in any wrapper and either version, to a [`Policy`] and what is wrong with it.
 
 mod diagnostics;
+mod keys;
 mod owner_kinds;
 mod place;
 mod plugin;
-mod strays;
+mod unknown_keys;
 mod v1alpha1;
 mod v1alpha2;
 mod wrappers;
@@ -15,7 +16,7 @@ use serde::Deserialize;
 
 pub use diagnostics::{Diagnostic, Invalid, Severity};
 
-use self::{diagnostics::Diagnostics, place::Place, wrappers::Found};
+use self::{diagnostics::Diagnostics, place::Located, wrappers::Found};
 use super::{EvictionLimits, ExtensionPoint, Policy, UsageSource, selectors};
 
 pub(super) const DEFAULT_EVICTOR: &str = "DefaultEvictor";
@@ -97,23 +98,6 @@ enum Kind {
 #[derive(Deserialize)]
 struct SelectorText(#[serde(deserialize_with = "selectors::from_text")] Option<Selector>);
 
-/// The top-level keys of both versions.
-const TOP_KEYS: &[&str] = &[
-    "apiVersion",
-    "kind",
-    "metadata",
-    "profiles",
-    "strategies",
-    "nodeSelector",
-    "maxNoOfPodsToEvictPerNode",
-    "maxNoOfPodsToEvictPerNamespace",
-    "maxNoOfPodsToEvictTotal",
-    "gracePeriodSeconds",
-    "evictionFailureEventNotification",
-    "metricsCollector",
-    "metricsProviders",
-];
-
 struct Reader<'a> {
     custom: &'a dyn CustomPlugins,
     version: Version,
@@ -122,7 +106,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn policy(&mut self, found: &Found) -> Policy {
-        let top = Place::root(&found.policy);
+        let top = Located::root(&found.policy);
         self.field::<Kind>(&top, "kind");
         self.version = self.choose_version(&top, found.values_version.as_ref());
         let profiles = match self.version {
@@ -146,17 +130,17 @@ impl Reader<'_> {
             profiles,
         };
         if !self.diagnostics.has_errors() {
-            self.warn_of_idleness(&top, &policy);
+            self.warn_if_nothing_runs(&top, &policy);
         }
         policy
     }
 
     /// Helm merges the chart's default policy with the user's, so both blocks may be present.
-    fn choose_version(&mut self, top: &Place, values_version: Option<&Node>) -> Version {
-        let stated = top.get("apiVersion").or(values_version.map(Place::root));
+    fn choose_version(&mut self, top: &Located, values_version: Option<&Node>) -> Version {
+        let stated = top.get("apiVersion").or(values_version.map(Located::root));
         let stated = stated.and_then(|place| self.parse::<Version>(&place));
         let block = |version: Version| {
-            top.get(version.block()).filter(|place| !strays::is_inert(place.node))
+            top.get(version.block()).filter(|place| !unknown_keys::is_blank(place.node))
         };
         let only_strategies =
             block(Version::V1alpha1).is_some() && block(Version::V1alpha2).is_none();
@@ -169,7 +153,7 @@ impl Reader<'_> {
             if block(version).is_none() {
                 self.diagnostics
                     .error(unused.fault(format!("{message}; set the API version to {other}")));
-            } else if let Some(filter) = strays::first_pod_filter(unused.node) {
+            } else if let Some(filter) = unknown_keys::first_pod_filter(unused.node) {
                 let (key, line) = (&filter.key, filter.line);
                 let message = format!(
                     "{message}, and its `{key}` on line {line} would be lost; keep one of the two"
@@ -183,8 +167,8 @@ impl Reader<'_> {
         version
     }
 
-    fn warn_of_idleness(&mut self, top: &Place, policy: &Policy) {
-        if policy.steps().next().is_none() {
+    fn warn_if_nothing_runs(&mut self, top: &Located, policy: &Policy) {
+        if policy.enabled_strategies().next().is_none() {
             self.diagnostics
                 .warning(top.fault("the policy enables no strategy, so nothing will be evicted"));
         }
@@ -197,17 +181,17 @@ impl Reader<'_> {
         }
     }
 
-    fn parse<T: serde::de::DeserializeOwned>(&mut self, place: &Place) -> Option<T> {
+    fn parse<T: serde::de::DeserializeOwned>(&mut self, place: &Located) -> Option<T> {
         let parsed = T::deserialize(place.node);
         self.diagnostics.keep(parsed.map_err(|error| error.at_line(place.line).under(&place.path)))
     }
 
-    fn field<T: serde::de::DeserializeOwned>(&mut self, parent: &Place, key: &str) -> Option<T> {
+    fn field<T: serde::de::DeserializeOwned>(&mut self, parent: &Located, key: &str) -> Option<T> {
         self.parse(&parent.get(key)?)
     }
 
     /// The items of the list under a key.
-    fn list<'n>(&mut self, parent: &Place<'n>, key: &str) -> Vec<Place<'n>> {
+    fn list<'n>(&mut self, parent: &Located<'n>, key: &str) -> Vec<Located<'n>> {
         let Some(list) = parent.get(key) else { return Vec::new() };
         self.parse::<Vec<serde::de::IgnoredAny>>(&list);
         list.items().collect()

@@ -1,6 +1,6 @@
 //! Owner kinds that match no pod. Upstream accepts them, so they are only warned of.
 
-use super::{Place, Reader};
+use super::{Located, Reader};
 
 /// The built-in kinds that own pods.
 const DIRECT: [&str; 6] =
@@ -9,10 +9,10 @@ const DIRECT: [&str; 6] =
 const INDIRECT: [(&str, &str); 2] = [("Deployment", "ReplicaSet"), ("CronJob", "Job")];
 
 impl Reader<'_> {
-    pub(super) fn check_owner_kinds(&mut self, args: &Place) {
+    pub(super) fn check_owner_kinds(&mut self, args: &Located) {
         let filter = args.get_or_null("ownerKinds");
         let lists = [args.get("excludeOwnerKinds"), filter.get("include"), filter.get("exclude")];
-        for item in lists.iter().flatten().flat_map(Place::items) {
+        for item in lists.iter().flatten().flat_map(Located::items) {
             if let Some(message) = item.node.as_str().and_then(mistake) {
                 self.diagnostics.warning(item.fault(message));
             }

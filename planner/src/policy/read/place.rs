@@ -6,21 +6,21 @@ use crate::policy::Conflict;
 
 /// A value in a policy, and the way to it.
 #[derive(Clone)]
-pub(super) struct Place<'n> {
+pub(super) struct Located<'n> {
     pub node: &'n Node,
     pub path: String,
     /// The line of its key, which is above the value of a nested block.
     pub line: usize,
 }
 
-impl<'n> Place<'n> {
+impl<'n> Located<'n> {
     pub fn root(node: &'n Node) -> Self {
         Self { node, path: String::new(), line: node.line }
     }
 
     /// The same place with another value in it.
-    pub fn holding<'m>(&self, node: &'m Node) -> Place<'m> {
-        Place { node, path: self.path.clone(), line: self.line }
+    pub fn holding<'m>(&self, node: &'m Node) -> Located<'m> {
+        Located { node, path: self.path.clone(), line: self.line }
     }
 
     /// The place under a key, unless it is missing or null.

@@ -2,7 +2,7 @@
 
 use evictwise_config::{Error, Node, Value, keys_of};
 
-use super::{DEFAULT_EVICTOR, Place, PluginKind, Reader};
+use super::{DEFAULT_EVICTOR, Located, PluginKind, Reader};
 use crate::policy::{
     BUILT_IN, BuiltIn, CustomArgs, Evictor, FitChecks, NameFilter, NodeAffinityType, SharedArgs,
     SpreadKind, StrategyArgs,
@@ -29,7 +29,7 @@ pub(super) fn own_keys(strategy: &BuiltIn) -> Vec<&'static str> {
 
 impl Reader<'_> {
     /// What a name stands for; an error at `place` if nothing. The evictor counts as a check.
-    pub(super) fn plugin_kind(&mut self, place: &Place, name: &str) -> Option<PluginKind> {
+    pub(super) fn plugin_kind(&mut self, place: &Located, name: &str) -> Option<PluginKind> {
         let mut plugins = self.custom.plugins();
         plugins.extend(
             BUILT_IN.iter().map(|strategy| (strategy.name, PluginKind::Strategy(strategy.point))),
@@ -44,7 +44,7 @@ impl Reader<'_> {
     }
 
     /// Reads the evictor's keys in `args` and leaves the rest to the caller.
-    pub(super) fn evictor(&mut self, args: &Place) -> Evictor {
+    pub(super) fn evictor(&mut self, args: &Located) -> Evictor {
         let known = args.select(|key| keys_of::<Evictor>().contains(&key));
         let evictor: Evictor = self.parse(&args.holding(&known)).unwrap_or_default();
         self.diagnostics.keep(evictor.validate().map_err(|conflict| args.locate(conflict)));
@@ -53,7 +53,7 @@ impl Reader<'_> {
     }
 
     /// Reads the shared keys in `args` and leaves the rest to the caller.
-    pub(super) fn shared_args(&mut self, args: &Place, own: &Place) -> SharedArgs {
+    pub(super) fn shared_args(&mut self, args: &Located, own: &Located) -> SharedArgs {
         let known = args.select(|key| keys_of::<SharedArgs>().contains(&key));
         let mut shared: SharedArgs = self.parse(&args.holding(&known)).unwrap_or_default();
         match self.field(own, "evictableNamespaces") {
@@ -72,7 +72,7 @@ impl Reader<'_> {
     pub(super) fn built_in_args(
         &mut self,
         strategy: &BuiltIn,
-        args: &Place,
+        args: &Located,
     ) -> Option<StrategyArgs> {
         let mut own = args.select(|key| (strategy.keys)().contains(&key));
         self.drop_unknown_affinity_types(args, &mut own);
@@ -99,7 +99,7 @@ impl Reader<'_> {
     }
 
     /// The arguments of a custom strategy or check, which the plugin itself judges.
-    pub(super) fn custom_args(&mut self, name: &str, args: &Place, taken: &[&str]) -> Node {
+    pub(super) fn custom_args(&mut self, name: &str, args: &Located, taken: &[&str]) -> Node {
         self.parse::<std::collections::BTreeMap<String, serde::de::IgnoredAny>>(args);
         let own = args.select(|key| !taken.contains(&key));
         let verdict = self.custom.validate(name, &own);
@@ -111,7 +111,7 @@ impl Reader<'_> {
         &mut self,
         name: &str,
         kind: PluginKind,
-        args: &Place,
+        args: &Located,
         taken: &[&str],
     ) -> Option<StrategyArgs> {
         let PluginKind::Strategy(point) = kind else { return None };
@@ -123,7 +123,7 @@ impl Reader<'_> {
     }
 
     /// Upstream only logs these, and leaving one out evicts less.
-    fn drop_unknown_affinity_types(&mut self, args: &Place, own: &mut Node) {
+    fn drop_unknown_affinity_types(&mut self, args: &Located, own: &mut Node) {
         let Value::Map(entries) = &mut own.value else { return };
         let Some(entry) = entries.iter_mut().find(|entry| entry.key == "nodeAffinityType") else {
             return;
@@ -141,7 +141,7 @@ impl Reader<'_> {
         });
     }
 
-    fn check_names(&mut self, args: &Place, checks: &FitChecks) {
+    fn check_names(&mut self, args: &Located, checks: &FitChecks) {
         let custom = self.custom.plugins();
         let custom: Vec<_> = custom
             .iter()

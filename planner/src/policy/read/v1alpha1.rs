@@ -2,53 +2,19 @@
 
 use evictwise_config::{Node, Value, keys_of};
 
-use super::{Place, PluginKind, Reader, TOP_KEYS, plugin};
-use crate::policy::{
-    BUILT_IN, BuiltIn, Evictor, PriorityThreshold, Profile, SharedArgs, StrategyConfig,
+use super::{
+    Located, PluginKind, Reader,
+    keys::{EVICTOR_PARAMS, EVICTOR_SWITCHES, TOP_KEYS, v1alpha1_block},
+    plugin,
 };
+use crate::policy::{BuiltIn, Evictor, PriorityThreshold, Profile, SharedArgs, StrategyConfig};
 
-/// The evictor's keys at the top of the policy.
-pub(super) const EVICTOR_SWITCHES: &[&str] = &[
-    "evictLocalStoragePods",
-    "evictSystemCriticalPods",
-    "evictDaemonSetPods",
-    "evictFailedBarePods",
-    "ignorePvcPods",
-];
-/// The evictor's keys in a strategy's `params`.
-pub(super) const EVICTOR_PARAMS: &[&str] =
-    &["nodeFit", "thresholdPriority", "thresholdPriorityClassName"];
 /// Before v0.20 this stood directly under `params`.
 const LIFETIME: &str = "maxPodLifeTimeSeconds";
 
-/// The key under `params` that holds a strategy's own arguments, if they are not directly there.
-fn block(strategy: &str) -> Option<&'static str> {
-    match strategy {
-        "LowNodeUtilization" | "HighNodeUtilization" => Some("nodeResourceUtilizationThresholds"),
-        "RemovePodsHavingTooManyRestarts" => Some("podsHavingTooManyRestarts"),
-        "PodLifeTime" => Some("podLifeTime"),
-        "RemoveDuplicates" => Some("removeDuplicates"),
-        "RemoveFailedPods" => Some("failedPods"),
-        _ => None,
-    }
-}
-
-/// Where a key belongs, given the strategies that take it as an argument.
-pub(super) fn home(key: &str, owners: &[&str]) -> Option<String> {
-    let of_block = BUILT_IN.iter().filter(|strategy| block(strategy.name) == Some(key));
-    let params = |name: &str| format!("strategies.{name}.params");
-    let own_place =
-        |name: &&str| block(name).map_or(params(name), |block| format!("{}.{block}", params(name)));
-    let places: Vec<_> = of_block
-        .map(|strategy| params(strategy.name))
-        .chain(owners.iter().map(own_place))
-        .collect();
-    (!places.is_empty()).then(|| format!("under {}", places.join(" or ")))
-}
-
 impl Reader<'_> {
-    pub(super) fn strategies_as_profiles(&mut self, top: &Place) -> Vec<Profile> {
-        self.strays(top, &[TOP_KEYS, EVICTOR_SWITCHES].concat());
+    pub(super) fn strategies_as_profiles(&mut self, top: &Located) -> Vec<Profile> {
+        self.check_keys(top, &[TOP_KEYS, EVICTOR_SWITCHES].concat());
         let evictor =
             self.evictor(&top.holding(&top.select(|key| EVICTOR_SWITCHES.contains(&key))));
         let strategies = top.get_or_null("strategies");
@@ -56,8 +22,8 @@ impl Reader<'_> {
         let mut profiles = Vec::new();
         for entry in strategies.node.entries() {
             let (place, name) = (strategies.enter(entry), entry.key.as_str());
-            if super::strays::is_setting(name) {
-                self.strays(&strategies.holding(&strategies.select(|key| key == name)), &[]);
+            if super::unknown_keys::is_setting(name) {
+                self.check_keys(&strategies.holding(&strategies.select(|key| key == name)), &[]);
                 continue;
             }
             let Some(kind) = self.plugin_kind(&place, name) else { continue };
@@ -76,13 +42,13 @@ impl Reader<'_> {
         profiles
     }
 
-    fn is_enabled(&mut self, strategy: &Place) -> bool {
+    fn is_enabled(&mut self, strategy: &Located) -> bool {
         if strategy.node.is_null() {
             return false;
         }
         let enabled = self.field(strategy, "enabled");
         if enabled != Some(false) {
-            self.strays(strategy, &["enabled", "weight", "params"]);
+            self.check_keys(strategy, &["enabled", "weight", "params"]);
         }
         if strategy.get("enabled").is_none() {
             self.diagnostics.warning(strategy.fault("has no `enabled: true`, so it does not run"));
@@ -94,11 +60,12 @@ impl Reader<'_> {
         &mut self,
         name: &str,
         kind: PluginKind,
-        params: &Place,
+        params: &Located,
         evictor: Evictor,
     ) -> Option<Profile> {
         let taken = [keys_of::<SharedArgs>(), EVICTOR_PARAMS].concat();
-        let own = block(name).map_or_else(|| params.clone(), |block| params.get_or_null(block));
+        let own =
+            v1alpha1_block(name).map_or_else(|| params.clone(), |block| params.get_or_null(block));
         let shared = self.shared_args(params, &own);
         let evictor = self.with_evictor_params(params, evictor);
         let args = match plugin::built_in(name) {
@@ -117,20 +84,26 @@ impl Reader<'_> {
         })
     }
 
-    fn check_params(&mut self, strategy: &BuiltIn, params: &Place, own: &Place, taken: &[&str]) {
+    fn check_params(
+        &mut self,
+        strategy: &BuiltIn,
+        params: &Located,
+        own: &Located,
+        taken: &[&str],
+    ) {
         let own_keys = plugin::own_keys(strategy);
-        let Some(block) = block(strategy.name) else {
-            return self.strays_in_params(params, &[&own_keys, taken].concat());
+        let Some(block) = v1alpha1_block(strategy.name) else {
+            return self.check_param_keys(params, &[&own_keys, taken].concat());
         };
         let mut direct = [&[block], taken].concat();
         if own_keys.contains(&LIFETIME) && own.get(LIFETIME).is_none() {
             direct.push(LIFETIME);
         }
-        self.strays_in_params(params, &direct);
-        self.strays_in_params(own, &own_keys);
+        self.check_param_keys(params, &direct);
+        self.check_param_keys(own, &own_keys);
     }
 
-    fn with_evictor_params(&mut self, params: &Place, mut evictor: Evictor) -> Evictor {
+    fn with_evictor_params(&mut self, params: &Located, mut evictor: Evictor) -> Evictor {
         evictor.node_fit = self.field(params, "nodeFit").unwrap_or(false);
         evictor.priority_threshold = PriorityThreshold::new(
             self.field(params, "thresholdPriority"),
@@ -143,7 +116,7 @@ impl Reader<'_> {
     }
 }
 
-fn with_older_lifetime(params: &Place, own: &Place) -> Node {
+fn with_older_lifetime(params: &Located, own: &Located) -> Node {
     let mut entries = own.node.entries().to_vec();
     if own.get(LIFETIME).is_none() {
         entries.extend(params.node.entries().iter().filter(|entry| entry.key == LIFETIME).cloned());

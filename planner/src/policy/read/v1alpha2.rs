@@ -5,21 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use evictwise_config::keys_of;
 use serde::Deserialize;
 
-use super::{DEFAULT_EVICTOR, Place, PluginKind, Reader, TOP_KEYS, plugin, strays};
+use super::{
+    DEFAULT_EVICTOR, Located, PluginKind, Reader,
+    keys::{EXTENSION_POINTS, TOP_KEYS},
+    plugin, unknown_keys,
+};
 use crate::policy::{
     Evictor, ExtensionPoint, MetricsSource, Profile, PrometheusProvider, SharedArgs, StrategyConfig,
 };
-
-pub(super) const EXTENSION_POINTS: &[&str] = &[
-    "deschedule",
-    "balance",
-    "filter",
-    "preevictionfilter",
-    "preEvictionFilter",
-    "presort",
-    "preSort",
-    "sort",
-];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -29,18 +22,18 @@ struct MetricsCollector {
 
 /// A strategy's `pluginConfig` entry; `config` is `None` if its arguments are wrong.
 struct Configured<'n> {
-    entry: Place<'n>,
+    entry: Located<'n>,
     config: Option<StrategyConfig>,
 }
 
 impl Reader<'_> {
-    pub(super) fn profiles(&mut self, top: &Place) -> Vec<Profile> {
-        self.strays(top, TOP_KEYS);
+    pub(super) fn profiles(&mut self, top: &Located) -> Vec<Profile> {
+        self.check_keys(top, TOP_KEYS);
         self.list(top, "profiles").iter().map(|place| self.profile(place)).collect()
     }
 
-    fn profile(&mut self, place: &Place) -> Profile {
-        self.strays(place, &["name", "pluginConfig", "plugins"]);
+    fn profile(&mut self, place: &Located) -> Profile {
+        self.check_keys(place, &["name", "pluginConfig", "plugins"]);
         let mut profile =
             Profile { name: self.field(place, "name").unwrap_or_default(), ..Profile::default() };
         if profile.name == DEFAULT_EVICTOR || plugin::built_in(&profile.name).is_some() {
@@ -56,7 +49,7 @@ impl Reader<'_> {
         let mut configured = self.plugin_config(place, &mut profile);
 
         let plugins = place.get_or_null("plugins");
-        self.strays(&plugins, EXTENSION_POINTS);
+        self.check_keys(&plugins, EXTENSION_POINTS);
         let mut enabled = BTreeSet::new();
         for &point in EXTENSION_POINTS {
             for (item, name, kind) in self.enabled_plugins(&plugins.get_or_null(point), point) {
@@ -91,13 +84,13 @@ impl Reader<'_> {
     /// Puts the evictor's and the checks' entries into the profile, and returns the strategies'.
     fn plugin_config<'n>(
         &mut self,
-        place: &Place<'n>,
+        place: &Located<'n>,
         profile: &mut Profile,
     ) -> BTreeMap<String, Configured<'n>> {
         let mut configured = BTreeMap::new();
         let mut first_lines = BTreeMap::new();
         for entry in self.list(place, "pluginConfig") {
-            self.strays(&entry, &["name", "args"]);
+            self.check_keys(&entry, &["name", "args"]);
             let Some(name) = self.field::<String>(&entry, "name") else {
                 self.diagnostics.error(entry.fault("needs a plugin's `name`"));
                 continue;
@@ -108,12 +101,13 @@ impl Reader<'_> {
                 let message = format!(
                     "{name} is configured twice, and only line {line} would count; merge the two"
                 );
-                self.diagnostics.add(strays::severity("args", args.node), entry.fault(message));
+                self.diagnostics
+                    .add(unknown_keys::severity("args", args.node), entry.fault(message));
                 continue;
             }
             first_lines.insert(name.clone(), entry.line);
             if name == DEFAULT_EVICTOR {
-                self.strays_are_errors(&args, &with_type_keys(keys_of::<Evictor>()));
+                self.reject_unknown_keys(&args, &with_type_keys(keys_of::<Evictor>()));
                 profile.evictor = self.evictor(&args);
             } else if kind == PluginKind::Check {
                 let args = self.custom_args(&name, &args, &[]);
@@ -126,12 +120,12 @@ impl Reader<'_> {
         configured
     }
 
-    fn strategy(&mut self, name: &str, kind: PluginKind, args: &Place) -> Option<StrategyConfig> {
+    fn strategy(&mut self, name: &str, kind: PluginKind, args: &Located) -> Option<StrategyConfig> {
         let shared_keys = keys_of::<SharedArgs>();
         let shared = self.shared_args(args, args);
         let args = match plugin::built_in(name) {
             Some(strategy) => {
-                self.strays_are_errors(
+                self.reject_unknown_keys(
                     args,
                     &with_type_keys(&[&plugin::own_keys(strategy), shared_keys].concat()),
                 );
@@ -145,10 +139,10 @@ impl Reader<'_> {
     /// The strategies that an extension point's list enables.
     fn enabled_plugins<'n>(
         &mut self,
-        lists: &Place<'n>,
+        lists: &Located<'n>,
         point: &str,
-    ) -> Vec<(Place<'n>, String, PluginKind)> {
-        self.strays(lists, &["enabled", "disabled"]);
+    ) -> Vec<(Located<'n>, String, PluginKind)> {
+        self.check_keys(lists, &["enabled", "disabled"]);
         let disabled: BTreeSet<String> = self.field(lists, "disabled").unwrap_or_default();
         if disabled.contains(DEFAULT_EVICTOR) {
             self.diagnostics.warning(lists.fault_at("disabled", "DefaultEvictor always applies"));
@@ -183,14 +177,14 @@ impl Reader<'_> {
     }
 
     /// metrics-server needs no declaration, so only Prometheus is kept.
-    pub(super) fn metrics_providers(&mut self, top: &Place) -> Option<PrometheusProvider> {
+    pub(super) fn metrics_providers(&mut self, top: &Located) -> Option<PrometheusProvider> {
         let collector = self.field::<MetricsCollector>(top, "metricsCollector");
         let mut sources = Vec::from_iter(
             collector.filter(|c| c.enabled).map(|_| MetricsSource::KubernetesMetrics),
         );
         let mut prometheus = None;
         for provider in self.list(top, "metricsProviders") {
-            self.strays(&provider, &["source", "prometheus"]);
+            self.check_keys(&provider, &["source", "prometheus"]);
             let fault = match self.field(&provider, "source") {
                 None | Some(MetricsSource::Unset) => {
                     "`source` must be KubernetesMetrics or Prometheus"
@@ -209,7 +203,7 @@ impl Reader<'_> {
         prometheus
     }
 
-    fn prometheus(&mut self, place: &Place) -> Option<PrometheusProvider> {
+    fn prometheus(&mut self, place: &Located) -> Option<PrometheusProvider> {
         let provider: PrometheusProvider = self.parse(place)?;
         let url = provider.url.parse::<http::Uri>().ok();
         if !url.is_some_and(|url| {

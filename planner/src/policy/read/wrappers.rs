@@ -3,7 +3,7 @@
 
 use evictwise_config::{Error, Node, Source, keys_of};
 
-use super::{Diagnostics, Place, TOP_KEYS, strays};
+use super::{Diagnostics, Located, keys::TOP_KEYS, unknown_keys};
 use crate::policy::Evictor;
 
 const VALUES_KEY: &str = "deschedulerPolicy";
@@ -68,7 +68,7 @@ impl Search<'_> {
             return Ok(());
         }
         if let Some(policy) = node.get(VALUES_KEY) {
-            self.check_values(&Place::root(node));
+            self.check_values(&Located::root(node));
             let values_version = node.get("deschedulerPolicyAPIVersion").cloned();
             self.found.push(Found { policy: policy.clone(), values_version });
             return Ok(());
@@ -93,7 +93,7 @@ impl Search<'_> {
             }
         }
         if self.found.len() > found_before {
-            for outside in OUTSIDE_VALUES.iter().filter_map(|key| Place::root(node).get(key)) {
+            for outside in OUTSIDE_VALUES.iter().filter_map(|key| Located::root(node).get(key)) {
                 self.diagnostics
                     .warning(outside.fault("not read; only the values in this file are"));
             }
@@ -111,7 +111,7 @@ impl Search<'_> {
     }
 
     /// Looks for parts of the policy that slipped out beside `deschedulerPolicy`.
-    fn check_values(&mut self, values: &Place) {
+    fn check_values(&mut self, values: &Located) {
         // These are chart values in their own right.
         let of_chart = ["apiVersion", "kind", "metadata", "nodeSelector"];
         for entry in
@@ -121,8 +121,10 @@ impl Search<'_> {
             if TOP_KEYS.contains(&key) || keys_of::<Evictor>().contains(&key) || key == "namespaces"
             {
                 let message = format!("belongs inside `{VALUES_KEY}`");
-                self.diagnostics
-                    .add(strays::severity(key, &entry.value), values.enter(entry).fault(message));
+                self.diagnostics.add(
+                    unknown_keys::severity(key, &entry.value),
+                    values.enter(entry).fault(message),
+                );
             }
         }
         let options = values.get_or_null("cmdOptions");

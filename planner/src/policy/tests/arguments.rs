@@ -7,8 +7,10 @@ use super::*;
 #[test]
 fn a_cycle_runs_every_deschedule_list_before_any_balance_list() {
     let policy = clean(EVERYTHING);
-    let steps: Vec<_> =
-        policy.steps().map(|(profile, s)| format!("{}/{}", profile.name, s.args.name())).collect();
+    let steps: Vec<_> = policy
+        .enabled_strategies()
+        .map(|(profile, s)| format!("{}/{}", profile.name, s.args.name()))
+        .collect();
     assert_eq!(steps[6..9], ["tidy/PodLifeTime", "pack/PodLifeTime", "tidy/RemoveDuplicates"]);
     assert_eq!(steps.len(), 13);
     assert_eq!(

@@ -6,7 +6,7 @@ fn strategy_names(text: &str) -> Vec<String> {
     load(text)
         .unwrap()
         .policy
-        .steps()
+        .enabled_strategies()
         .map(|(_, strategy)| strategy.args.name().to_owned())
         .collect()
 }

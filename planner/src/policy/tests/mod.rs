@@ -68,7 +68,7 @@ strategies:
 
 fn only_strategy(text: &str) -> StrategyConfig {
     let policy = clean(text);
-    assert_eq!(policy.steps().count(), 1);
+    assert_eq!(policy.enabled_strategies().count(), 1);
     policy.profiles[0].strategies[0].clone()
 }
 

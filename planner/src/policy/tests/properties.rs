@@ -87,7 +87,7 @@ proptest! {
         let mut document = everything();
         pick(&mut document, at, Value::is_object)["namespaces"] = serde_json::json!({"exclude": ["precious"]});
         if let Ok(Loaded { policy, .. }) = load(&document.to_string()) {
-            prop_assert!(policy.steps().any(|(_, strategy)| strategy.shared.namespaces.names() == ["precious"]), "{document:#}");
+            prop_assert!(policy.enabled_strategies().any(|(_, strategy)| strategy.shared.namespaces.names() == ["precious"]), "{document:#}");
         }
     }
 

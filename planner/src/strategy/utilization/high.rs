@@ -2,19 +2,23 @@
 
 use evictwise_model::{NodeRef, PodRef};
 
-use super::meter::{Bounds, Meter, bounds};
+use super::meter::{Bounds, NodeUtilization, bounds};
 use crate::policy::{EvictionMode, HighNodeUtilizationArgs, UsageSource};
 use crate::strategy::{NodeTest, Proposal, Scene, Strategy, scene::in_victim_order};
 
 pub(in crate::strategy) struct High {
     args: HighNodeUtilizationArgs,
-    meter: Meter,
+    meter: NodeUtilization,
     low: Bounds,
 }
 
 impl High {
     pub fn new(args: HighNodeUtilizationArgs) -> Self {
-        Self { meter: Meter::new(UsageSource::Requests), low: bounds(&args.thresholds), args }
+        Self {
+            meter: NodeUtilization::new(UsageSource::Requests),
+            low: bounds(&args.thresholds),
+            args,
+        }
     }
 
     fn is_underused(&self, scene: Scene, node: NodeRef) -> bool {
@@ -43,7 +47,7 @@ impl Strategy for High {
         let mut sources: Vec<_> = sources.map(|node| (node.id, fullness(node))).collect();
         super::require_underused(
             sources.len(),
-            scene.sight.node_count(),
+            scene.selected_nodes.node_count(),
             self.args.number_of_nodes,
         )?;
         sources.sort_by(|(_, one), (_, other)| one.total_cmp(other));
@@ -66,7 +70,7 @@ impl Strategy for High {
         let is_at_rest = self.takes(&amounts) && !self.is_underused(scene, scene.home(pod)?);
         is_at_rest.then(|| -> NodeTest {
             Box::new(move |node| {
-                scene.sight.includes(node.id)
+                scene.selected_nodes.includes(node.id)
                     && self.meter.excess(scene, node, &self.low, &amounts, 1) == Some(0.0)
             })
         })

@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use evictwise_model::{NodeId, NodeRef, Pod, PodRef};
 
-use super::meter::{Bounds, Meter, bounds};
+use super::meter::{Bounds, NodeUtilization, bounds};
 use crate::policy::LowNodeUtilizationArgs;
 use crate::strategy::{NodeTest, Proposal, Scene, Strategy, scene::in_victim_order};
 
 pub(in crate::strategy) struct Low {
     args: LowNodeUtilizationArgs,
-    meter: Meter,
+    meter: NodeUtilization,
     low: Bounds,
     target: Bounds,
     /// As the cycle starts. Moves go on until these are full up to the target.
@@ -20,7 +20,7 @@ pub(in crate::strategy) struct Low {
 impl Low {
     pub fn new(args: LowNodeUtilizationArgs) -> Self {
         Self {
-            meter: Meter::new(args.metrics_utilization.clone()),
+            meter: NodeUtilization::new(args.metrics_utilization.clone()),
             low: bounds(&args.thresholds),
             target: bounds(&args.target_thresholds),
             underused: Rc::default(),
@@ -35,7 +35,7 @@ impl Low {
     fn require_underused(&self, scene: Scene) -> Result<(), String> {
         super::require_underused(
             self.underused.len(),
-            scene.sight.node_count(),
+            scene.selected_nodes.node_count(),
             self.args.number_of_nodes,
         )
     }
@@ -91,7 +91,7 @@ impl Strategy for Low {
             format!("its node is at {used:.1}% of {resource}, above the target of {target:.1}%");
         let amounts = self.meter.amounts(scene, &pod, &self.target);
         let has_room = move |node: NodeRef| {
-            // A pod of unknown weight could tip a node that is near the target, and be sent back.
+            // A pod of unknown usage could take a node over the target, and then be moved back.
             (self.meter.weighs_pods() || self.underused.contains(&node.id))
                 && self.meter.excess(scene, node, &self.target, &amounts, 1) == Some(0.0)
         };
@@ -111,7 +111,9 @@ impl Strategy for Low {
         };
         let relief = -change(scene.home(pod)?, -1);
         // The margin keeps rounding from making a move between two overused nodes look worse.
-        Some(Box::new(move |node| scene.sight.includes(node.id) && change(node, 1) > relief + 1e-9))
+        Some(Box::new(move |node| {
+            scene.selected_nodes.includes(node.id) && change(node, 1) > relief + 1e-9
+        }))
     }
 
     fn measures_nodes(&self) -> bool {

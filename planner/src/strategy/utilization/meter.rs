@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use crate::policy::{Thresholds, UsageSource};
 use crate::strategy::Scene;
 
-pub(super) struct Meter {
+pub(super) struct NodeUtilization {
     source: UsageSource,
     /// What terminating pods still hold. It is as good as free, and no reason to evict more.
     leaving: HashMap<NodeId, Load>,
@@ -19,7 +19,7 @@ pub(super) fn bounds(thresholds: &Thresholds) -> Bounds {
     thresholds.iter().map(|(resource, percent)| (resource.clone(), percent.0)).collect()
 }
 
-impl Meter {
+impl NodeUtilization {
     pub fn new(source: UsageSource) -> Self {
         Self { source, leaving: HashMap::default() }
     }

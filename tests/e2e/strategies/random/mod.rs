@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 
 use evictwise_config::Source;
 use evictwise_model::{Cluster, Decoder};
-use evictwise_planner::plan::{Input, play};
+use evictwise_planner::plan::{Input, plan_cycles};
 use evictwise_planner::policy::{NoPlugins, read};
+use evictwise_simulation::{Setup, Simulation};
 
 use self::layout::{Layout, Plant, TARGET_PERCENT, node_name};
 use super::*;
@@ -149,11 +150,11 @@ fn many_random_clusters_go_quiet_with_their_violations_fixed() {
 }
 
 #[test]
-fn on_paper_random_clusters_go_quiet_the_same_way_in_whatever_order_they_were_loaded() {
+fn in_simulation_random_clusters_go_quiet_the_same_way_in_whatever_order_they_were_loaded() {
     let policy = read(&Source::from_text("policy", every_strategy().to_string()), &NoPlugins)
         .unwrap()
         .policy;
-    let input = Input::new(&policy, "2025-06-01T00:00:00Z".parse().unwrap());
+    let (input, setup) = (Input::new(&policy), Setup::new("2025-06-01T00:00:00Z".parse().unwrap()));
     let mut figures = Figures::default();
     for seed in 0..50 {
         let layout = Layout::new(seed);
@@ -172,23 +173,29 @@ fn on_paper_random_clusters_go_quiet_the_same_way_in_whatever_order_they_were_lo
         };
         let mut objects: Vec<_> = fixtures.chain(running).map(decode).collect();
         let mut cluster = Cluster::from_iter(objects.clone());
-        let mut world = cluster.what_if();
-        let plans = play(&mut world, &input, MOST_CYCLES);
+        let mut simulation = Simulation::new(cluster.what_if(), &setup);
+        let plans = plan_cycles(&mut simulation, &input, MOST_CYCLES);
         assert!(plans.len() < MOST_CYCLES, "seed {seed} never goes quiet");
 
         fastrand::Rng::with_seed(seed).shuffle(&mut objects);
         assert!(
-            plans == play(&mut Cluster::from_iter(objects).what_if(), &input, MOST_CYCLES),
+            plans
+                == plan_cycles(
+                    &mut Simulation::new(Cluster::from_iter(objects).what_if(), &setup),
+                    &input,
+                    MOST_CYCLES
+                ),
             "seed {seed} depends on the order"
         );
 
         let nodes_of = |name: &str| {
-            let pods = world
+            let pods = simulation
+                .cluster()
                 .pods()
                 .filter(|pod| pod.meta.labels.get("app").is_some_and(|app| app == name));
             pods.map(|pod| node_index(pod.node_name.as_ref().unwrap())).collect()
         };
-        figures.evictions += plans.iter().map(|plan| plan.moves.len()).sum::<usize>();
+        figures.evictions += plans.iter().map(|plan| plan.moves().count()).sum::<usize>();
         figures.most_cycles = figures.most_cycles.max(plans.len());
         figures.count(
             layout.verdicts(&Vec::from_iter(

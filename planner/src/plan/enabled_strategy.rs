@@ -2,15 +2,15 @@
 
 use evictwise_model::{Pod, Selector};
 
-use super::{Origin, evictor::Protections};
+use super::{evictor::Protections, report::Origin};
 use crate::plugins::Checks;
 use crate::policy::{Availability, Fit, Profile, SharedArgs, StrategyConfig};
 use crate::strategy::{self, Scene, Strategy};
 use crate::{FitCheck, Plugins};
 
-pub(super) struct Step<'a> {
+pub(super) struct EnabledStrategy<'a> {
     pub origin: Origin,
-    pub strategy: Box<dyn Strategy>,
+    pub plugin: Box<dyn Strategy>,
     pub protections: Protections<'a>,
     profile: &'a Profile,
     shared: &'a SharedArgs,
@@ -23,7 +23,7 @@ impl Origin {
     }
 }
 
-impl<'a> Step<'a> {
+impl<'a> EnabledStrategy<'a> {
     /// The error says why the strategy cannot run.
     pub fn new(
         scene: Scene,
@@ -31,15 +31,15 @@ impl<'a> Step<'a> {
         config: &'a StrategyConfig,
         plugins: &Plugins,
     ) -> Result<Self, String> {
-        if scene.sight.node_count() < 2 {
+        if scene.selected_nodes.node_count() < 2 {
             return Err("the policy sees fewer than two Ready nodes".to_owned());
         }
         let protections = Protections::new(&profile.evictor, scene.cluster)?;
-        let mut strategy = strategy::build(&config.args, plugins)?;
-        strategy.prepare(scene)?;
+        let mut plugin = strategy::build(&config.args, plugins)?;
+        plugin.prepare(scene)?;
         let (origin, checks) =
             (Origin::of(profile, config), plugins.build_checks(&profile.check_args));
-        Ok(Self { origin, strategy, protections, profile, shared: &config.shared, checks })
+        Ok(Self { origin, plugin, protections, profile, shared: &config.shared, checks })
     }
 
     /// Whether the strategy's `namespaces` and `labelSelector` take the pod.
@@ -53,7 +53,7 @@ impl<'a> Step<'a> {
     }
 
     pub fn fit_for(&self, pod: &Pod) -> Fit {
-        self.shared.fit_for(pod, &self.profile.evictor, self.strategy.default_fit())
+        self.shared.fit_for(pod, &self.profile.evictor, self.plugin.default_fit())
     }
 
     /// The nodes that count as destinations, if not all.

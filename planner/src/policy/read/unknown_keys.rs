@@ -4,7 +4,9 @@ use evictwise_config::{Entry, Node, Value, closest, keys_of};
 use serde::de::IgnoredAny;
 
 use super::{
-    DEFAULT_EVICTOR, Place, Reader, Severity, TOP_KEYS, Version, plugin, v1alpha1, v1alpha2,
+    DEFAULT_EVICTOR, Located, Reader, Severity, Version,
+    keys::{EVICTOR_PARAMS, EVICTOR_SWITCHES, EXTENSION_POINTS, TOP_KEYS, v1alpha1_place},
+    plugin,
 };
 use crate::policy::{BUILT_IN, Evictor, SharedArgs};
 
@@ -48,23 +50,28 @@ const POD_FILTERS: &[&str] = &[
 impl Reader<'_> {
     /// Reports the keys of a mapping that are not `known`: as errors if they would have narrowed
     /// what is evicted, else as warnings.
-    pub(super) fn strays(&mut self, place: &Place, known: &[&str]) {
-        self.report_strays(place, known, severity);
+    pub(super) fn check_keys(&mut self, place: &Located, known: &[&str]) {
+        self.report_unknown_keys(place, known, severity);
     }
 
     /// The same for v1alpha1's `params`, where a key that no version knows is most likely a filter.
-    pub(super) fn strays_in_params(&mut self, place: &Place, known: &[&str]) {
-        self.report_strays(place, known, |key, value| {
-            if is_setting(key) || is_inert(value) { severity(key, value) } else { Severity::Error }
+    pub(super) fn check_param_keys(&mut self, place: &Located, known: &[&str]) {
+        self.report_unknown_keys(place, known, |key, value| {
+            if is_setting(key) || is_blank(value) { severity(key, value) } else { Severity::Error }
         });
     }
 
     /// Reports every key that is not `known` as an error, as upstream does inside `args`.
-    pub(super) fn strays_are_errors(&mut self, place: &Place, known: &[&str]) {
-        self.report_strays(place, known, |_, _| Severity::Error);
+    pub(super) fn reject_unknown_keys(&mut self, place: &Located, known: &[&str]) {
+        self.report_unknown_keys(place, known, |_, _| Severity::Error);
     }
 
-    fn report_strays(&mut self, place: &Place, known: &[&str], judge: fn(&str, &Node) -> Severity) {
+    fn report_unknown_keys(
+        &mut self,
+        place: &Located,
+        known: &[&str],
+        judge: fn(&str, &Node) -> Severity,
+    ) {
         if !matches!(place.node.value, Value::Map(_) | Value::Null) {
             self.parse::<std::collections::BTreeMap<String, IgnoredAny>>(place);
         }
@@ -85,14 +92,15 @@ impl Reader<'_> {
 
 /// The key that was meant, and what to tell the user.
 fn advise<'a>(key: &'a str, known: &[&'a str], version: Version, path: &str) -> (&'a str, String) {
-    if let Some(home) = home(key, version, path) {
-        return (key, format!("misplaced; it belongs {home}"));
+    if let Some(place) = right_place(key, version, path) {
+        return (key, format!("misplaced; it belongs {place}"));
     }
     if let Some(near) = closest(key, known.iter().copied()) {
         return (near, format!("unknown key; did you mean `{near}`?"));
     }
-    match closest(key, all_keys()).and_then(|near| Some((near, home(near, version, path)?))) {
-        Some((near, home)) => (near, format!("unknown key; `{near}` belongs {home}")),
+    match closest(key, all_keys()).and_then(|near| Some((near, right_place(near, version, path)?)))
+    {
+        Some((near, place)) => (near, format!("unknown key; `{near}` belongs {place}")),
         None => (key, format!("unknown key; expected one of {}", known.join(", "))),
     }
 }
@@ -102,7 +110,7 @@ fn all_keys<'a>() -> impl Iterator<Item = &'a str> {
         TOP_KEYS,
         keys_of::<Evictor>(),
         keys_of::<SharedArgs>(),
-        v1alpha1::EVICTOR_PARAMS,
+        EVICTOR_PARAMS,
         plugin::OLDER_KEYS,
     ];
     lists.into_iter().chain(BUILT_IN.iter().map(|strategy| (strategy.keys)())).flatten().copied()
@@ -118,7 +126,7 @@ fn is_plugin(name: &str) -> bool {
 }
 
 /// Where a key that stands at `path` is read.
-fn home(key: &str, version: Version, path: &str) -> Option<String> {
+fn right_place(key: &str, version: Version, path: &str) -> Option<String> {
     let shared = keys_of::<SharedArgs>().contains(&key);
     let of_evictor = keys_of::<Evictor>().contains(&key);
     let owners = BUILT_IN.iter().filter(|strategy| plugin::own_keys(strategy).contains(&key));
@@ -126,7 +134,7 @@ fn home(key: &str, version: Version, path: &str) -> Option<String> {
     if let Some(&around) = owners.iter().find(|owner| path.contains(*owner)) {
         owners = vec![around];
     }
-    let home = match (version, key) {
+    let place = match (version, key) {
         (_, "dryRun") => "on the command line, as --dry-run".into(),
         (_, "deschedulingInterval") => "on the command line, as --descheduling-interval".into(),
         (_, "include" | "exclude") => "inside a strategy's `namespaces`".into(),
@@ -135,17 +143,17 @@ fn home(key: &str, version: Version, path: &str) -> Option<String> {
 
         (Version::V1alpha1, "enabled" | "params") => "directly under strategies.NAME".into(),
         (Version::V1alpha1, _) if is_plugin(key) => "directly under `strategies`".into(),
-        (Version::V1alpha1, _) if v1alpha1::EVICTOR_SWITCHES.contains(&key) => {
+        (Version::V1alpha1, _) if EVICTOR_SWITCHES.contains(&key) => {
             "at the top of the policy".into()
         }
-        (Version::V1alpha1, _) if shared || v1alpha1::EVICTOR_PARAMS.contains(&key) => {
+        (Version::V1alpha1, _) if shared || EVICTOR_PARAMS.contains(&key) => {
             "directly under strategies.NAME.params".into()
         }
         (Version::V1alpha1, _) if of_evictor => {
             "in the `args` of DefaultEvictor, which needs v1alpha2: see `evictwise policy convert`"
                 .into()
         }
-        (Version::V1alpha1, _) => v1alpha1::home(key, &owners)?,
+        (Version::V1alpha1, _) => v1alpha1_place(key, &owners)?,
 
         (Version::V1alpha2, "pluginConfig" | "plugins") => {
             "directly in an entry of `profiles`".into()
@@ -163,7 +171,7 @@ fn home(key: &str, version: Version, path: &str) -> Option<String> {
         (Version::V1alpha2, "thresholdPriority" | "thresholdPriorityClassName") => {
             "to v1alpha1; here it is `priorityThreshold`, in the `args` of DefaultEvictor".into()
         }
-        (Version::V1alpha2, _) if v1alpha2::EXTENSION_POINTS.contains(&key) => {
+        (Version::V1alpha2, _) if EXTENSION_POINTS.contains(&key) => {
             "under a profile's `plugins`".into()
         }
         (Version::V1alpha2, _) if is_plugin(key) => {
@@ -180,16 +188,16 @@ fn home(key: &str, version: Version, path: &str) -> Option<String> {
             format!("in the `args` of {plugins}, under profiles[].pluginConfig")
         }
     };
-    Some(home)
+    Some(place)
 }
 
 /// Whether a value says nothing: null, or empty.
-pub(super) fn is_inert(node: &Node) -> bool {
+pub(super) fn is_blank(node: &Node) -> bool {
     match &node.value {
         Value::Null => true,
         Value::Plain(text) | Value::Text(text) | Value::Block(text) => text.is_empty(),
         Value::List(items) => items.is_empty(),
-        Value::Map(entries) => entries.iter().all(|entry| is_inert(&entry.value)),
+        Value::Map(entries) => entries.iter().all(|entry| is_blank(&entry.value)),
     }
 }
 
@@ -203,11 +211,11 @@ fn narrows(key: &str, value: &Node) -> bool {
     if key == "enabled" {
         return switched_off;
     }
-    if is_inert(value) || switched_off || NEVER_NARROWING.contains(&key) {
+    if is_blank(value) || switched_off || NEVER_NARROWING.contains(&key) {
         return false;
     }
     let is_container =
-        CONTAINERS.contains(&key) || is_plugin(key) || v1alpha2::EXTENSION_POINTS.contains(&key);
+        CONTAINERS.contains(&key) || is_plugin(key) || EXTENSION_POINTS.contains(&key);
     let lowercase = key.to_lowercase();
     let sounds_narrowing = || NARROWING_WORDS.split(' ').any(|word| lowercase.contains(word));
     let restricts = !is_container && (sounds_narrowing() || is_setting(key));
@@ -222,7 +230,7 @@ fn holds_narrowing(node: &Node) -> bool {
 /// The first key, at any depth, that keeps pods from being evicted. No chart's default has one.
 pub(super) fn first_pod_filter(node: &Node) -> Option<&Entry> {
     let in_entries = node.entries().iter().find_map(|entry| {
-        let is_filter = POD_FILTERS.contains(&entry.key.as_str()) && !is_inert(&entry.value);
+        let is_filter = POD_FILTERS.contains(&entry.key.as_str()) && !is_blank(&entry.value);
         if is_filter { Some(entry) } else { first_pod_filter(&entry.value) }
     });
     in_entries.or_else(|| node.items().iter().find_map(first_pod_filter))

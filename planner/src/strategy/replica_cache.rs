@@ -7,15 +7,15 @@ use evictwise_model::Pod;
 use super::Scene;
 
 /// Keeps one answer only: replicas come in runs, and an answer can be as large as the cluster.
-pub(super) struct Memo<V>(RefCell<Option<(usize, Pod, Rc<V>)>>);
+pub(super) struct ReplicaCache<V>(RefCell<Option<(usize, Pod, Rc<V>)>>);
 
-impl<V> Default for Memo<V> {
+impl<V> Default for ReplicaCache<V> {
     fn default() -> Self {
         Self(RefCell::new(None))
     }
 }
 
-impl<V> Memo<V> {
+impl<V> ReplicaCache<V> {
     /// `work` may read the pod's namespace, labels, owners and spec, but not its name, claims or node.
     pub fn get(&self, scene: Scene, pod: &Pod, work: impl FnOnce() -> V) -> Rc<V> {
         let Some(revision) = scene.revision else { return Rc::new(work()) };

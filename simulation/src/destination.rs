@@ -1,8 +1,8 @@
-//! A prediction as reports give it.
+//! The nodes of a prediction: as reports give them, and the one that a simulation takes.
 
 use std::fmt;
 
-use evictwise_model::{Cluster, Name};
+use evictwise_model::{Cluster, Name, NodeId};
 use evictwise_placement::Prediction;
 use serde::Serialize;
 
@@ -43,4 +43,20 @@ impl fmt::Display for Destination {
             None => self.summary.fmt(f),
         }
     }
+}
+
+/// The node with the highest chance, and of several the first by name.
+pub fn likeliest_node(
+    cluster: &Cluster,
+    chances: impl IntoIterator<Item = (NodeId, f64)>,
+) -> Option<NodeId> {
+    let nodes = chances.into_iter().filter_map(|(id, chance)| Some((cluster.node(id)?, chance)));
+    let first = nodes.min_by(|(one, its), (other, theirs)| {
+        theirs.total_cmp(its).then_with(|| one.name().cmp(other.name()))
+    });
+    first.map(|(node, _)| node.id)
+}
+
+pub(crate) fn first_best_node(cluster: &Cluster, prediction: &Prediction) -> Option<NodeId> {
+    likeliest_node(cluster, prediction.estimate().nodes().iter().map(|node| (*node, 1.0)))
 }

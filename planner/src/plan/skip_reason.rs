@@ -5,17 +5,21 @@ use std::{cmp::Reverse, fmt};
 use evictwise_model::Name;
 use evictwise_placement::{Doubt, Rejection, ScheduleResult, StartBlocker};
 use evictwise_rules::{BudgetBlock, Refusal, Rule, learning::BackOff};
+use evictwise_simulation::QuotaShortage;
 
-use super::{Limit, Shield};
+use super::{evictor::ProtectedBy, limits::Limit};
 
 /// It displays as a clause that can follow "but".
 #[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
-pub enum Why {
-    Protected(Shield),
+pub enum SkipReason {
+    Protected(ProtectedBy),
     Limit(Limit),
     DisruptionBudget(BudgetBlock),
-    /// One of the guard's rules: MinReplicas, or NoNode where it is set to refuse.
+    /// One of the guard's rules, under the guard's settings or the policy's.
     Rule(Box<Refusal>),
+    /// MinReplicas, where a surge would do but the guard's settings do not call for one.
+    NoGuardSurges(Box<Refusal>),
+    Quota(QuotaShortage),
     MaxUnavailable {
         down: u32,
         limit: u32,
@@ -63,7 +67,7 @@ pub enum Why {
     },
     UnseenVolume(Doubt),
     /// The replacement would not start.
-    Stalls(StartBlocker),
+    StartBlocked(StartBlocker),
     /// It is useful only if this cycle's earlier moves turn out one way and not another.
     Deferred,
     /// The eviction was tried, and this was the answer.
@@ -93,25 +97,29 @@ impl Obstacles {
     }
 }
 
-impl Why {
+impl SkipReason {
     /// One word out of a fixed set, for grouping and for metric labels.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Rule(refusal) => refusal.rule().into(),
+            Self::Rule(refusal) | Self::NoGuardSurges(refusal) => refusal.rule().into(),
             Self::NotSurged(_) => Rule::MinReplicas.into(),
-            Self::Stalls(stall) => stall.into(),
+            Self::StartBlocked(blocker) => blocker.into(),
             _ => self.into(),
         }
     }
 }
 
-impl fmt::Display for Why {
+impl fmt::Display for SkipReason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Protected(shield) => shield.fmt(f),
+            Self::Protected(protection) => protection.fmt(f),
             Self::Limit(limit) => write!(f, "{limit} is reached"),
             Self::DisruptionBudget(block) => block.fmt(f),
             Self::Rule(refusal) => f.write_str(&refusal.finding()),
+            Self::NoGuardSurges(refusal) => {
+                write!(f, "{}, and no guard would surge it", refusal.finding())
+            }
+            Self::Quota(shortage) => shortage.fmt(f),
             Self::MaxUnavailable { down, limit } => {
                 write!(f, "its workload has {down} down already, and maxUnavailable allows {limit}")
             }
@@ -153,7 +161,7 @@ impl fmt::Display for Why {
             Self::UnseenVolume(doubt) => {
                 write!(f, "which nodes reach its volume is not known: {doubt}")
             }
-            Self::Stalls(stall) => stall.fmt(f),
+            Self::StartBlocked(blocker) => blocker.fmt(f),
             Self::Deferred => f.write_str("where it lands depends on how earlier moves turn out"),
             Self::NotSurged(Some(answer)) => write!(f, "it would not be surged: {answer}"),
             Self::NotSurged(None) => f.write_str(

@@ -1,0 +1,106 @@
+//! The record by which a running guard tells others how it is configured, and how they find it.
+
+use evictwise_config::Source;
+use evictwise_model::Timestamp;
+use evictwise_rules::GuardConfig;
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+
+use crate::{ApiServer, Error, Record, Request, Resource, Store, Verb};
+
+/// The name of the guard's entry in a ValidatingWebhookConfiguration.
+const WEBHOOK: &str = "guard.evictwise.io";
+/// Where the manual installs it.
+const USUAL_NAMESPACE: &str = "evictwise";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GuardRecord {
+    pub renewed: Timestamp,
+    /// The text of the configuration file that is in force. Empty for the defaults.
+    pub config: String,
+    pub no_surge: bool,
+}
+
+impl GuardRecord {
+    pub const LEASE: &str = "evictwise-guard-configuration";
+    /// The age at which a replica writes it again.
+    pub const RENEW_AFTER: SignedDuration = SignedDuration::from_mins(1);
+    /// The age at which its guard is taken to have stopped.
+    const EXPIRES_AFTER: SignedDuration = SignedDuration::from_mins(5);
+}
+
+impl Record for GuardRecord {
+    const KIND: &str = "guard-configuration";
+    const VERSION: u32 = 1;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunningGuard {
+    pub namespace: String,
+    pub config: GuardConfig,
+    pub surges: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct GuardSearch {
+    /// None also for a guard that is too old to publish a record.
+    pub found: Option<RunningGuard>,
+    /// Where it looked, in order.
+    pub namespaces: Vec<String>,
+    /// The records that could not be read.
+    pub errors: Vec<Error>,
+}
+
+impl ApiServer {
+    /// Looks in the client's own namespace, in that of the webhook's Service, and in `evictwise`.
+    /// It never looks everywhere, or any tenant could lower the floor for all by writing a record.
+    pub async fn find_guard(&self) -> GuardSearch {
+        let mut search = GuardSearch::default();
+        search.look_in(self, self.default_namespace()).await;
+        if search.found.is_none()
+            && let Some(namespace) = self.webhook_namespace().await
+        {
+            search.look_in(self, &namespace).await;
+        }
+        search.look_in(self, USUAL_NAMESPACE).await;
+        search
+    }
+
+    /// None also without the right to list webhook configurations, which few have.
+    async fn webhook_namespace(&self) -> Option<String> {
+        use k8s_openapi::{List, api::admissionregistration::v1::ValidatingWebhookConfiguration};
+        let resource =
+            Resource::new("admissionregistration.k8s.io", "v1", "validatingwebhookconfigurations");
+        let list: List<ValidatingWebhookConfiguration> =
+            self.json(&Request::new(Verb::List, resource)).await.ok()?;
+        let mut webhooks = list.items.into_iter().flat_map(|each| each.webhooks).flatten();
+        Some(webhooks.find(|webhook| webhook.name == WEBHOOK)?.client_config.service?.namespace)
+    }
+}
+
+impl GuardSearch {
+    async fn look_in(&mut self, server: &ApiServer, namespace: &str) {
+        if self.found.is_some() || self.namespaces.iter().any(|seen| seen == namespace) {
+            return;
+        }
+        self.namespaces.push(namespace.to_owned());
+        match read(server, namespace).await {
+            Ok(found) => self.found = found,
+            Err(error) => self.errors.push(error),
+        }
+    }
+}
+
+async fn read(server: &ApiServer, namespace: &str) -> Result<Option<RunningGuard>, Error> {
+    let record = Store::<GuardRecord>::new(server, namespace).get(GuardRecord::LEASE).await?.value;
+    if Timestamp::now().duration_since(record.renewed) > GuardRecord::EXPIRES_AFTER {
+        return Ok(None);
+    }
+    let config = Source::from_text("the guard's configuration", record.config).parse();
+    let config = config.map_err(|error| Error::Record {
+        lease: format!("{namespace}/{}", GuardRecord::LEASE),
+        problem: error.to_string(),
+    })?;
+    Ok(Some(RunningGuard { namespace: namespace.to_owned(), config, surges: !record.no_surge }))
+}

@@ -1,0 +1,143 @@
+//! The result of `check-drain`, in the form of its JSON output.
+
+use std::collections::BTreeMap;
+
+use evictwise_model::{Cluster, Name, Pod};
+use evictwise_rules::Rule;
+use evictwise_simulation::{Destination, Setup};
+use serde::Serialize;
+use strum::VariantArray;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DrainCheck {
+    /// The worst of the nodes'.
+    pub result: DrainResult,
+    /// Whether a guard was taken to be installed.
+    pub guard: bool,
+    /// Whether each node was drained alone, from the cluster as it is.
+    pub each: bool,
+    pub nodes: Vec<NodeDrain>,
+}
+
+/// From best to worst.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum DrainResult {
+    #[default]
+    Clean,
+    /// It finishes, but a pod is not replaced elsewhere or a workload goes down.
+    Disruptive,
+    /// It does not finish until someone acts.
+    Held,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeDrain {
+    pub name: Name,
+    pub result: DrainResult,
+    /// Has every fate.
+    pub counts: BTreeMap<Fate, usize>,
+    /// Those without which `kubectl drain` may refuse to start.
+    pub kubectl_flags: Vec<&'static str>,
+    /// With `each`, only those that keep the result from being clean.
+    pub pods: Vec<PodDrain>,
+}
+
+/// In the order in which an operator wants to read them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, VariantArray)]
+#[serde(rename_all = "camelCase")]
+pub enum Fate {
+    Held,
+    NoRoom,
+    /// Its replacement is not created, or has room but does not start.
+    Stalls,
+    /// It has no controller, or its Job fails, so nothing replaces it.
+    Lost,
+    /// It moves, and meanwhile its workload has no Ready pod.
+    Outage,
+    /// Its replacement can land on a node that has been drained, as a rule its own.
+    Returns,
+    Surged,
+    Moves,
+    /// It has finished, is on its way out already, or is no longer wanted.
+    Ends,
+    /// A drain leaves DaemonSet and mirror pods alone.
+    Stays,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodDrain {
+    pub namespace: Name,
+    pub name: Name,
+    pub workload: Option<String>,
+    pub fate: Fate,
+    pub landing: Option<Destination>,
+    /// The rule that holds it, or that made it wait.
+    pub rule: Option<Rule>,
+    pub reason: Option<String>,
+    pub advice: Option<String>,
+}
+
+impl Fate {
+    pub(super) fn result(self) -> DrainResult {
+        match self {
+            Fate::Held => DrainResult::Held,
+            Fate::NoRoom | Fate::Stalls | Fate::Lost | Fate::Outage | Fate::Returns => {
+                DrainResult::Disruptive
+            }
+            Fate::Surged | Fate::Moves | Fate::Ends | Fate::Stays => DrainResult::Clean,
+        }
+    }
+}
+
+impl DrainCheck {
+    pub fn has_surges(&self) -> bool {
+        self.nodes.iter().any(|node| node.count(Fate::Surged) > 0)
+    }
+
+    pub(super) fn new(setup: &Setup, each: bool, nodes: Vec<NodeDrain>) -> Self {
+        let result = nodes.iter().map(|node| node.result).max().unwrap_or_default();
+        DrainCheck { result, guard: setup.has_guard, each, nodes }
+    }
+}
+
+impl NodeDrain {
+    pub(super) fn new(
+        name: Name,
+        kubectl_flags: Vec<&'static str>,
+        mut pods: Vec<PodDrain>,
+    ) -> Self {
+        pods.sort_by(|one, other| {
+            (one.fate, &one.namespace, &one.name).cmp(&(other.fate, &other.namespace, &other.name))
+        });
+        let mut counts = BTreeMap::from_iter(Fate::VARIANTS.iter().map(|fate| (*fate, 0)));
+        pods.iter().for_each(|pod| *counts.entry(pod.fate).or_default() += 1);
+        let result = pods.iter().map(|pod| pod.fate.result()).max().unwrap_or_default();
+        NodeDrain { name, result, counts, kubectl_flags, pods }
+    }
+
+    pub(super) fn count(&self, fate: Fate) -> usize {
+        self.counts.get(&fate).copied().unwrap_or_default()
+    }
+}
+
+impl PodDrain {
+    pub(super) fn new(cluster: &Cluster, pod: &Pod, fate: Fate) -> Self {
+        PodDrain {
+            namespace: pod.meta.namespace.clone(),
+            name: pod.meta.name.clone(),
+            workload: cluster.workload_of(pod).as_ref().map(ToString::to_string),
+            fate,
+            landing: None,
+            rule: None,
+            reason: None,
+            advice: None,
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! All that a plan depends on, besides the simulation.
+
+use std::sync::LazyLock;
+
+use evictwise_model::PodId;
+
+use crate::{Plugins, policy::Policy, usage::Usage};
+
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub policy: &'a Policy,
+    pub plugins: &'a Plugins,
+    pub usage: &'a Usage,
+    /// Evictions begun in earlier cycles. They count against the limits, and are not asked again.
+    pub under_way: &'a [PodId],
+    /// The simulation's guard may not be installed. It is then asked only for the surges that the
+    /// policy's own floor calls for, and a policy can set that floor below the guard's default.
+    pub is_guard_in_doubt: bool,
+}
+
+impl<'a> Input<'a> {
+    /// With no plugins, no measured load and nothing under way.
+    pub fn new(policy: &'a Policy) -> Self {
+        static DEFAULTS: LazyLock<(Plugins, Usage)> = LazyLock::new(Default::default);
+        let (plugins, usage) = &*DEFAULTS;
+        Self { policy, plugins, usage, under_way: &[], is_guard_in_doubt: false }
+    }
+}

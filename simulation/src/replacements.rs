@@ -1,0 +1,373 @@
+//! The replacements that a simulation has created, from their creation until they are Ready.
+
+use std::time::Duration;
+
+use evictwise_model::{Name, NodeId, Pod, PodId, PodStatus, Quota, Timestamp, Volume, WhatIf};
+use evictwise_placement::{
+    Check, Checks, Prediction, Predictor, SchedulerConfig, StartBlocker, fits_any_node,
+};
+use evictwise_rules::surge::{Slot, Slots};
+use foldhash::HashMap;
+
+use crate::destination::{Destination, first_best_node};
+use crate::review::{Effect, QuotaShortage, Review, Shortage};
+
+/// A replacement without a node is bound to this name, which no node can have. Its workload still
+/// counts it, and predictions do not try to schedule it ahead of every other pod.
+const NO_NODE: Name = Name::new_static("(none)");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReplacementId(usize);
+
+#[derive(Clone, Debug)]
+pub struct Replacement {
+    /// Void once the stage is [`Stage::Evicted`].
+    pub pod: PodId,
+    pub stage: Stage,
+    /// Where it landed, if it got its node only at a later try.
+    pub rescheduled: Option<Destination>,
+    old_node: Option<NodeId>,
+    /// Whether its containers are expected to work.
+    turns_ready: bool,
+    /// The surge that ends when it is Ready.
+    surge: Option<Slot>,
+}
+
+/// In the order in which a replacement passes through them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// It cannot be created yet.
+    OverQuota(QuotaShortage),
+    /// It fits on no node. Affinity, spread or a volume may make that depend on where other pods run.
+    Unschedulable {
+        depends_on_other_pods: bool,
+    },
+    /// It has a node. The next reconciliation finds out whether it can start.
+    Scheduled,
+    Blocked(StartBlocker),
+    Starting,
+    Ready,
+    /// It has been evicted in its turn.
+    Evicted,
+}
+
+/// Something after which the scheduler tries unschedulable pods again.
+#[derive(Clone, Debug)]
+enum Change {
+    /// A pod of this namespace has come or gone.
+    Pods(Name),
+    /// This node is new, or has more room.
+    Room(NodeId),
+}
+
+#[derive(Default)]
+pub(crate) struct Replacements {
+    /// Oldest first.
+    all: Vec<Replacement>,
+    /// The earlier value for each edit of `all`.
+    undo: Vec<(usize, Replacement)>,
+    changes: Vec<Change>,
+    /// How many of the changes have been reconciled.
+    reconciled: usize,
+    /// Those of the surges that the simulation has begun and not ended.
+    slots: Slots,
+}
+
+/// A state that [`Replacements`] can return to.
+#[derive(Clone, Debug)]
+pub(crate) struct Mark {
+    all: usize,
+    undo: usize,
+    changes: usize,
+    reconciled: usize,
+    slots: Slots,
+}
+
+impl Replacements {
+    pub fn get(&self, id: ReplacementId) -> Option<&Replacement> {
+        self.all.get(id.0)
+    }
+
+    pub fn slots(&self) -> &Slots {
+        &self.slots
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark {
+            all: self.all.len(),
+            undo: self.undo.len(),
+            changes: self.changes.len(),
+            reconciled: self.reconciled,
+            slots: self.slots.clone(),
+        }
+    }
+
+    pub fn roll_back(&mut self, mark: &Mark) {
+        for (index, earlier) in self.undo.drain(mark.undo.min(self.undo.len())..).rev() {
+            self.all[index] = earlier;
+        }
+        self.all.truncate(mark.all);
+        self.changes.truncate(mark.changes);
+        (self.reconciled, self.slots) = (mark.reconciled, mark.slots.clone());
+    }
+
+    pub fn note_room(&mut self, node: NodeId) {
+        self.changes.push(Change::Room(node));
+    }
+
+    pub fn set_turns_ready(&mut self, id: ReplacementId, turns_ready: bool) {
+        if id.0 < self.all.len() {
+            self.edit(id.0).turns_ready = turns_ready;
+        }
+    }
+
+    /// Removes the reviewed pod, and adds its replacement on `node`, or on none.
+    pub fn replace(
+        &mut self,
+        cluster: &mut WhatIf,
+        review: &Review,
+        node: Option<NodeId>,
+        now: Timestamp,
+    ) -> Option<ReplacementId> {
+        let old = cluster.pod(review.pod)?;
+        let (old_node, was_ready, qos) = (old.node, old.is_ready(), old.status.qos);
+        let is_surge = review.effect == Effect::Surged;
+        let earlier = self.remove(cluster, review.pod, is_surge);
+
+        let prediction = review.prediction.as_ref().filter(|_| review.effect != Effect::Removed)?;
+        let mut pod = prediction.replacement.as_ref()?.pod.clone();
+        (pod.meta.created, pod.status.qos) = (now.into(), qos);
+        let node = node.and_then(|node| cluster.node(node)).map(|node| node.name().clone());
+        let (stage, node) = match (&review.effect, node) {
+            (Effect::Stranded(Shortage::Quota(shortage)), _) => {
+                (Stage::OverQuota(shortage.clone()), NO_NODE)
+            }
+            (_, Some(node)) => (Stage::Scheduled, node),
+            (_, None) => (Stage::unschedulable(prediction), NO_NODE),
+        };
+        if !matches!(stage, Stage::OverQuota(_)) {
+            cluster.add_quota_usage(&pod, 1);
+        }
+        let slot = review.verdict.surge_start().map(|start| start.slot.clone());
+        let surge = slot.or_else(|| earlier.as_ref()?.surge.clone());
+        if let Some(slot) = &surge {
+            // Until the surge ends, a quota counts the old pod too.
+            cluster.add_quota_usage(&pod, 1);
+            self.slots.insert(slot);
+        }
+        self.all.push(Replacement {
+            pod: cluster.put_pod(Pod { node_name: Some(node), ..pod }),
+            stage,
+            rescheduled: None,
+            old_node,
+            // Moving is not taken to cure a pod that is not Ready, unless it was only starting.
+            turns_ready: earlier.map_or(was_ready, |earlier| earlier.turns_ready),
+            surge,
+        });
+        Some(ReplacementId(self.all.len() - 1))
+    }
+
+    /// Takes a pod out of the cluster, its budgets and its quotas. If it is itself a replacement,
+    /// returns that as it was.
+    pub fn remove(
+        &mut self,
+        cluster: &mut WhatIf,
+        id: PodId,
+        is_surge: bool,
+    ) -> Option<Replacement> {
+        let found = cluster.pod(id)?;
+        let (pod, node) = (found.pod.clone(), found.node);
+        if pod.is_ready() && !is_surge {
+            cluster.add_healthy_pods(&pod, -1);
+        }
+        cluster.add_quota_usage(&pod, -1);
+        cluster.evict_pod(id);
+        self.changes.push(Change::Pods(pod.meta.namespace.clone()));
+        self.changes.extend(node.map(Change::Room));
+
+        // No replacement has a UID, which spares most pods the search.
+        let is_this = |each: &Replacement| each.pod == id && each.stage != Stage::Evicted;
+        let index = pod.meta.uid.is_empty().then(|| self.all.iter().rposition(is_this))??;
+        let earlier = self.all[index].clone();
+        self.edit(index).stage = Stage::Evicted;
+        if let Some(slot) = &earlier.surge {
+            self.end_surge(cluster, &pod, slot);
+        }
+        Some(earlier)
+    }
+
+    /// Creates, schedules and starts every replacement for which that has become possible.
+    pub fn reconcile(&mut self, cluster: &mut WhatIf, scheduler: &SchedulerConfig) {
+        while self.reconciled < self.changes.len() {
+            let changes = self.changes[self.reconciled..].to_vec();
+            self.reconciled = self.changes.len();
+            for index in 0..self.all.len() {
+                if self.create(cluster, index)
+                    || self.may_fit_after(&changes, cluster, scheduler, index)
+                {
+                    self.schedule(cluster, scheduler, index);
+                }
+            }
+        }
+        self.start(cluster);
+    }
+
+    /// Lets the replacements that are starting turn Ready. False if none did.
+    pub fn make_ready(&mut self, cluster: &mut WhatIf, now: Timestamp) -> bool {
+        let mut has_any = false;
+        for index in 0..self.all.len() {
+            let Replacement { pod: id, stage: Stage::Starting, turns_ready: true, .. } =
+                self.all[index]
+            else {
+                continue;
+            };
+            let Some(mut pod) = cluster.pod(id).map(|found| found.pod.clone()) else { continue };
+            let ready = self.edit(index);
+            ready.stage = Stage::Ready;
+            match ready.surge.take() {
+                Some(slot) => self.end_surge(cluster, &pod, &slot),
+                None => cluster.add_healthy_pods(&pod, 1),
+            }
+            pod.status = PodStatus::ready_at(now, pod.status.qos);
+            cluster.put_pod(pod);
+            has_any = true;
+        }
+        has_any
+    }
+
+    /// The node's cool-down is taken to pass in the same wait.
+    fn end_surge(&mut self, cluster: &mut WhatIf, replacement: &Pod, slot: &Slot) {
+        self.slots.free(slot, slot.started, Duration::ZERO);
+        cluster.add_quota_usage(replacement, -1);
+        self.changes.push(Change::Pods(slot.namespace.clone()));
+    }
+
+    /// Whether the replacement was over a quota, and has now been admitted.
+    fn create(&self, cluster: &mut WhatIf, index: usize) -> bool {
+        let Replacement { pod, stage: Stage::OverQuota(_), .. } = self.all[index] else {
+            return false;
+        };
+        let pod = cluster.pod(pod).map(|found| found.pod.clone());
+        let admitted = pod.filter(|pod| QuotaShortage::find(cluster, pod, Quota::clone).is_none());
+        admitted.inspect(|pod| cluster.add_quota_usage(pod, 1)).is_some()
+    }
+
+    /// Like the scheduler's queueing hints, this spares a prediction that would fail as before.
+    fn may_fit_after(
+        &self,
+        changes: &[Change],
+        cluster: &WhatIf,
+        scheduler: &SchedulerConfig,
+        index: usize,
+    ) -> bool {
+        let Replacement { pod, stage: Stage::Unschedulable { depends_on_other_pods }, .. } =
+            self.all[index]
+        else {
+            return false;
+        };
+        let Some(pod) = cluster.pod(pod) else { return false };
+        // A node name in the template bypasses the scheduler.
+        if cluster.controller_of(&pod).is_some_and(|owner| owner.template.node_name.is_some()) {
+            return false;
+        }
+        let mut terms = pod.spec.pod_affinity.iter().flat_map(|affinity| affinity.terms());
+        let sees_other_namespaces = terms.any(|term| !term.is_local());
+        let is_affected = |change: &Change| {
+            matches!(change, Change::Pods(namespace)
+                if sees_other_namespaces || *namespace == pod.meta.namespace)
+        };
+        let roomier = changes.iter().filter_map(|change| match change {
+            Change::Room(node) => cluster.node(*node),
+            Change::Pods(_) => None,
+        });
+        (depends_on_other_pods && changes.iter().any(is_affected))
+            || fits_any_node(cluster, scheduler, &Checks::default(), &pod, roomier).is_ok()
+    }
+
+    fn schedule(&mut self, cluster: &mut WhatIf, scheduler: &SchedulerConfig, index: usize) {
+        let id = self.all[index].pod;
+        let Some(pod) = cluster.pod(id) else { return };
+        let prediction = Predictor::new(cluster, scheduler).schedule(&pod);
+        let Some(node) = first_best_node(cluster, &prediction).and_then(|id| cluster.node(id))
+        else {
+            return self.set_stage(index, Stage::unschedulable(&prediction));
+        };
+        self.changes.push(Change::Pods(pod.meta.namespace.clone()));
+        let scheduled = self.edit(index);
+        scheduled.stage = Stage::Scheduled;
+        scheduled.rescheduled = Some(Destination::new(cluster, &prediction));
+        let name = node.name().clone();
+        cluster.edit_pod(id, |pod| pod.node_name = Some(name));
+    }
+
+    /// Starts the scheduled replacements that nothing blocks, oldest first. One that has started
+    /// stays so, whatever is evicted later.
+    fn start(&mut self, cluster: &WhatIf) {
+        let is_waiting = |stage: &Stage| matches!(stage, Stage::Scheduled | Stage::Blocked(_));
+        let mut attached = AttachedClaims::default();
+        for each in &self.all {
+            if matches!(each.stage, Stage::Starting | Stage::Ready) {
+                attached.add(cluster, each.pod);
+            }
+        }
+        for index in 0..self.all.len() {
+            let Replacement { pod: id, old_node, ref stage, .. } = self.all[index];
+            let Some(pod) = cluster.pod(id).filter(|_| is_waiting(stage)) else { continue };
+            let blocker = StartBlocker::by_order(cluster, &pod).or_else(|| {
+                let holders = old_node.into_iter().chain(attached.nodes_for(&pod));
+                let mut elsewhere = holders.filter(|node| Some(*node) != pod.node);
+                elsewhere.find_map(|node| StartBlocker::away_from(cluster, &pod, node))
+            });
+            if blocker.is_none() {
+                attached.add(cluster, id);
+            }
+            self.set_stage(index, blocker.map_or(Stage::Starting, Stage::Blocked));
+        }
+    }
+
+    fn set_stage(&mut self, index: usize, stage: Stage) {
+        if self.all[index].stage != stage {
+            self.edit(index).stage = stage;
+        }
+    }
+
+    fn edit(&mut self, index: usize) -> &mut Replacement {
+        self.undo.push((index, self.all[index].clone()));
+        &mut self.all[index]
+    }
+}
+
+impl Stage {
+    fn unschedulable(prediction: &Prediction) -> Self {
+        let depends_on_other_pods = prediction.result.rejected.iter().any(|(_, rejection)| {
+            use Check::*;
+            matches!(rejection.check(), PodAffinity | PodAntiAffinity | Spread | Volumes)
+        });
+        Stage::Unschedulable { depends_on_other_pods }
+    }
+}
+
+/// The node on which a replacement first used each claim, by namespace and name.
+#[derive(Default)]
+struct AttachedClaims(HashMap<(Name, Name), NodeId>);
+
+impl AttachedClaims {
+    fn add(&mut self, cluster: &WhatIf, pod: PodId) {
+        let Some(pod) = cluster.pod(pod) else { return };
+        for (claim, node) in shareable_claims(&pod).filter_map(|claim| Some((claim, pod.node?))) {
+            self.0.entry(claim).or_insert(node);
+        }
+    }
+
+    fn nodes_for(&self, pod: &Pod) -> impl Iterator<Item = NodeId> {
+        shareable_claims(pod).filter_map(|claim| self.0.get(&claim).copied())
+    }
+}
+
+/// The claims that other pods may mount as well.
+fn shareable_claims(pod: &Pod) -> impl Iterator<Item = (Name, Name)> {
+    pod.spec.volumes.iter().filter_map(|volume| match volume {
+        Volume::Claim(name) => Some((pod.meta.namespace.clone(), name.clone())),
+        _ => None,
+    })
+}

@@ -1,0 +1,35 @@
+//! All that a simulation depends on, besides the cluster.
+
+use evictwise_model::Timestamp;
+use evictwise_placement::SchedulerConfig;
+use evictwise_rules::{GuardConfig, learning::Memory};
+
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// Without a guard, only disruption budgets refuse an eviction.
+    pub has_guard: bool,
+    pub guard: GuardConfig,
+    /// False for a guard that runs with `--no-surge`.
+    pub guard_surges: bool,
+    /// Has the returns to the same node that the guard has seen.
+    pub guard_memory: Memory,
+    /// Has the workloads that the descheduler backs off from.
+    pub descheduler_memory: Memory,
+    pub scheduler: SchedulerConfig,
+    pub now: Timestamp,
+}
+
+impl Setup {
+    /// A guard with its defaults, a stock scheduler, and nothing learned yet.
+    pub fn new(now: Timestamp) -> Self {
+        Setup {
+            has_guard: true,
+            guard: GuardConfig::default(),
+            guard_surges: true,
+            guard_memory: Memory::default(),
+            descheduler_memory: Memory::default(),
+            scheduler: SchedulerConfig::default(),
+            now,
+        }
+    }
+}

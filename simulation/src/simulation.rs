@@ -1,0 +1,203 @@
+//! A cluster in which evictions and changes of nodes are tried out.
+
+use evictwise_model::{Cluster, Kind, Mark, Node, NodeId, Pod, PodId, PodRef, Taint, WhatIf};
+use evictwise_placement::{Prediction, Predictor, ScheduleResult};
+use evictwise_rules::{Case, Mode, learning::BackOff};
+
+use crate::destination::{first_best_node, likeliest_node};
+use crate::replacements::{self, Replacement, ReplacementId, Replacements};
+use crate::review::{Request, Review};
+use crate::setup::Setup;
+
+/// Dropping it undoes every change.
+pub struct Simulation<'a> {
+    cluster: WhatIf<'a>,
+    setup: &'a Setup,
+    replacements: Replacements,
+}
+
+/// A state that a [`Simulation`] can return to. Its cost does not grow with the cluster.
+#[derive(Clone, Debug)]
+pub struct Checkpoint(Mark, replacements::Mark);
+
+/// Questions, which change nothing.
+impl<'a> Simulation<'a> {
+    pub fn new(cluster: WhatIf<'a>, setup: &'a Setup) -> Self {
+        Simulation { cluster, setup, replacements: Replacements::default() }
+    }
+
+    /// With the changes made so far.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn setup(&self) -> &'a Setup {
+        self.setup
+    }
+
+    pub fn predictor(&self) -> Predictor<'_> {
+        Predictor::new(&self.cluster, &self.setup.scheduler)
+    }
+
+    /// The pod under the guard's configuration.
+    pub fn case<'s>(&'s self, pod: &'s Pod) -> Case<'s> {
+        Case::new(&self.cluster, &self.setup.guard, pod)
+    }
+
+    /// What would come of a request to evict the pod.
+    pub fn review(&self, pod: PodRef, request: Request) -> Review {
+        Review::new(&self.cluster, self.setup, self.replacements.slots(), pod, request, None)
+    }
+
+    /// The same, for a caller that has predicted the plain eviction already.
+    pub fn review_predicted(
+        &self,
+        pod: PodRef,
+        request: Request,
+        prediction: Prediction,
+    ) -> Review {
+        let slots = self.replacements.slots();
+        Review::new(&self.cluster, self.setup, slots, pod, request, Some(prediction))
+    }
+
+    /// Whether the guard would let the pod go only by a surge, since its Deployment is no larger
+    /// than its floor. This costs far less than a review, which alone says whether a surge starts.
+    pub fn needs_surge(&self, pod: &Pod) -> bool {
+        let Case { owner, settings, .. } = self.case(pod);
+        let size = owner.filter(|it| it.kind == Kind::Deployment).map(|owner| owner.replicas);
+        self.setup.has_guard
+            && settings.mode == Mode::Enforce
+            && pod.is_ready()
+            && size.is_some_and(|size| settings.floor(size).must_remain(size) >= size)
+    }
+
+    /// The descheduler's back-off from the pod's workload.
+    pub fn back_off(&self, pod: &Pod) -> Option<BackOff> {
+        self.setup.descheduler_memory.back_off(&self.cluster, pod, self.setup.now)
+    }
+
+    /// None if it has been rolled back.
+    pub fn replacement(&self, id: ReplacementId) -> Option<&Replacement> {
+        self.replacements.get(id)
+    }
+}
+
+/// Changes to pods.
+impl Simulation<'_> {
+    /// Asks for the pod's eviction, and applies the answer. None if there is no such pod.
+    pub fn evict(&mut self, pod: PodId, request: Request) -> Option<Review> {
+        let review = self.review(self.cluster.pod(pod)?, request);
+        self.apply(&review, None);
+        Some(review)
+    }
+
+    /// Makes the review's effect happen. The replacement lands on `node`, or else on the first of
+    /// the best nodes by name.
+    pub fn apply(&mut self, review: &Review, node: Option<NodeId>) -> Option<ReplacementId> {
+        if review.effect.keeps_pod() {
+            return None;
+        }
+        let node = node.or_else(|| first_best_node(&self.cluster, review.prediction.as_ref()?));
+        self.replacements.replace(&mut self.cluster, review, node, self.setup.now)
+    }
+
+    /// Removes a pod unasked, and creates no replacement.
+    pub fn remove_pod(&mut self, pod: PodId) {
+        self.replacements.remove(&mut self.cluster, pod, false);
+    }
+
+    /// Schedules a new pod, without preemption. The error says why it fits nowhere.
+    pub fn add_pod(&mut self, pod: Pod) -> Result<PodId, Box<ScheduleResult>> {
+        let result = self.predictor().schedule(&pod).result;
+        let best = likeliest_node(&self.cluster, result.best().into_iter().map(|id| (id, 1.0)));
+        let node = best.and_then(|id| self.cluster.node(id)).ok_or(result)?;
+        let node_name = Some(node.name().clone());
+        Ok(self.cluster.put_pod(Pod { node_name, ..pod }))
+    }
+
+    /// Takes a newer copy of one of the cluster's pods.
+    pub fn update_pod(&mut self, pod: Pod) {
+        self.cluster.put_pod(pod);
+    }
+
+    /// By default a replacement turns Ready if the pod that it replaces was.
+    pub fn set_turns_ready(&mut self, replacement: ReplacementId, turns_ready: bool) {
+        self.replacements.set_turns_ready(replacement, turns_ready);
+    }
+
+    /// Lets controllers and the scheduler react to the changes so far: replacements are created,
+    /// scheduled again and started where that has become possible. None turns Ready.
+    pub fn reconcile(&mut self) {
+        self.replacements.reconcile(&mut self.cluster, &self.setup.scheduler);
+    }
+
+    /// Waits until the replacements that can start now are Ready, which ends their surges and
+    /// restores their budgets. False if there were none.
+    pub fn wait(&mut self) -> bool {
+        self.reconcile();
+        let has_any = self.replacements.make_ready(&mut self.cluster, self.setup.now);
+        self.reconcile();
+        has_any
+    }
+
+    /// Waits until nothing more happens by itself.
+    pub fn settle(&mut self) {
+        while self.wait() {}
+    }
+}
+
+/// Changes to nodes.
+impl Simulation<'_> {
+    /// Adds a node, or takes a newer copy of one.
+    pub fn put_node(&mut self, node: Node) {
+        let name = node.meta.name.clone();
+        self.cluster.put_node(node);
+        if let Some(node) = self.cluster.node_named(&name) {
+            self.replacements.note_room(node.id);
+        }
+    }
+
+    pub fn cordon(&mut self, node: NodeId) {
+        self.cluster.edit_node(node, |node| node.unschedulable = true);
+    }
+
+    /// The node's pods stay, whatever the taint's effect.
+    pub fn taint(&mut self, node: NodeId, taint: Taint) {
+        self.cluster.edit_node(node, |node| node.taints.push(taint));
+    }
+
+    /// Its pods go with it, whatever the guard and their budgets say, and are replaced elsewhere.
+    pub fn remove_node(&mut self, node: NodeId) {
+        let mut pods = Vec::from_iter(self.cluster.pods_on(node));
+        pods.sort_by_key(|pod| (&pod.pod.meta.namespace, &pod.pod.meta.name));
+        let pods = Vec::from_iter(pods.iter().map(|pod| pod.id));
+        self.cluster.remove_node(node);
+        for id in pods {
+            match self.cluster.pod(id).filter(|pod| !pod.is_daemon()) {
+                Some(pod) => {
+                    let review = Review::of_deletion(&self.cluster, self.setup, pod);
+                    self.apply(&review, None);
+                }
+                None => self.remove_pod(id),
+            }
+        }
+    }
+}
+
+/// Undoing changes.
+impl Simulation<'_> {
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint(self.cluster.mark(), self.replacements.mark())
+    }
+
+    /// Undoes every change since the checkpoint, which makes later checkpoints void.
+    pub fn roll_back(&mut self, checkpoint: &Checkpoint) {
+        self.cluster.roll_back(checkpoint.0);
+        self.replacements.roll_back(&checkpoint.1);
+    }
+
+    /// For edits of single objects that have no consequences here, and end when it is dropped.
+    pub fn what_if(&mut self) -> WhatIf<'_> {
+        self.cluster.nested()
+    }
+}
