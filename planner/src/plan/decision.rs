@@ -258,6 +258,14 @@ impl Evaluator<'_> {
         } else {
             strict?
         };
+        // With `noNode: deny`, the guard does not count on the room of pods that are still stopping.
+        let feasible = &prediction.result.feasible;
+        if case.settings.no_node == NoNodeAction::Deny
+            && !feasible.is_empty()
+            && feasible.iter().all(|node| self.state.evictions.has_any_from(*node))
+        {
+            return Err(SkipReason::Deferred);
+        }
         if self.input.is_guard_in_doubt {
             request.caller = CallerKind::Exempt;
         }
@@ -301,13 +309,9 @@ impl Evaluator<'_> {
         };
 
         let slow = recent.if_slow(simulation).and_then(|cluster| predict(&cluster));
-        // A restart can wait for room, unless the guard refuses a pod that has none yet.
-        let can_wait_for_room = || {
-            let pod = simulation.cluster().pod(review.pod).filter(|_| goal == Goal::Restart);
-            pod.is_some_and(|pod| simulation.case(&pod).settings.no_node != NoNodeAction::Deny)
-        };
+        // A restart can wait for room, and it may take its own node back.
         if let Some(slow) =
-            slow.filter(|it| *it.estimate() != Landing::Nowhere || !can_wait_for_room())
+            slow.filter(|slow| goal != Goal::Restart || *slow.estimate() != Landing::Nowhere)
         {
             let nodes = useful_nodes(simulation.cluster(), slow)?;
             let fits =

@@ -30,6 +30,10 @@ impl Evictions {
         *self.by_namespace.entry(pod.meta.namespace.clone()).or_default() += 1;
     }
 
+    pub fn has_any_from(&self, node: NodeId) -> bool {
+        self.by_node.contains_key(&Some(node))
+    }
+
     /// The first limit that the pod's eviction would exceed.
     pub fn exceeded(&self, limits: EvictionLimits, pod: PodRef) -> Option<Limit> {
         let counts = [
