@@ -67,12 +67,10 @@ impl Node {
         let mut command = as_root("sh");
         command.args(["-euc", include_str!("node.sh"), "node", name, &number.to_string()]);
         let machine = Process::spawn(command.arg(&folder).env("PATH", &search_path));
-        let node = Self { kubelet: None, machine, number, folder, search_path };
-        node.machine.wait_until("containerd listens", || {
-            run(node.command("test").args(["-S", "/run/containerd/containerd.sock"])).code
-                == Some(0)
-        });
-        node
+        // Not by a command on the node, which could become its first process and end it.
+        let socket = format!("/proc/{}/root/run/containerd/containerd.sock", machine.id());
+        machine.wait_until("containerd listens", || Path::new(&socket).exists());
+        Self { kubelet: None, machine, number, folder, search_path }
     }
 
     pub(super) fn load_image(&self, archive: &Path) {
