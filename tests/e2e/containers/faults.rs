@@ -64,8 +64,9 @@ fn killed_guards_come_back_and_finish_their_surge() {
         wait_until("both guards to be back", || {
             pods_of(bed, "guard").iter().all(|pod| restarts(pod) == 1 && pod.is_ready())
         });
-        wait_for_answer(bed, &surge.old, "Surging");
+        wait_guard_called(bed);
         println!("both guards were back after {:.0?}", killed.elapsed());
+        assert_eq!(bed.evict(&surge.old).status, 429);
         surge.finish_on(bed, "b");
     });
 }

@@ -42,6 +42,10 @@ fn install_chart(bed: &ContainerBed, chart: &str, repository: &str, values: Valu
     bed.kubectl(&format!("apply -f {DEPLOY}/manifests/namespace.yaml")).success();
     let mut helm = helm_upgrade(bed, chart, repository, values);
     run(helm.args(["--install", "--wait"])).success();
+    wait_guard_called(bed);
+}
+
+fn wait_guard_called(bed: &ContainerBed) {
     wait_for_answer(bed, &pod("evictwise-probe").json(), "Probe");
 }
 
@@ -89,7 +93,6 @@ impl WaitingSurge {
         let old = bed.serve_on(deployment(app, 1).node_selector(app, "yes"), &[node]).remove(0);
         let traffic = bed.traffic(app);
         bed.cordon(node);
-        wait_for_answer(bed, &old, "Surging");
         wait_until("a surge", || bed.evict(&old).cause() == "Surging" && bed.pods(app).len() == 2);
         Self { app, old, traffic }
     }
