@@ -2,6 +2,12 @@
 
 use super::*;
 
+/// The guard publishes its configuration whether or not it gets any review.
+fn is_write_for_reviews(event: &Value) -> bool {
+    event["impersonatedUser"]["username"] == "guard"
+        && event["objectRef"]["name"] != evictwise_client::GuardRecord::LEASE
+}
+
 #[test]
 fn draining_a_node_with_all_three_replicas_keeps_one_ready() {
     let bed = two_nodes();
@@ -74,8 +80,7 @@ fn a_lone_statefulset_pod_is_held_and_everyone_is_told() {
     let writes = |resource: &str| {
         let log = bed.audit_log().into_iter();
         log.filter(|event| {
-            event["impersonatedUser"]["username"] == "guard"
-                && event["objectRef"]["resource"] == resource
+            is_write_for_reviews(event) && event["objectRef"]["resource"] == resource
         })
         .count()
     };
@@ -116,8 +121,7 @@ fn a_server_side_dry_run_gets_its_answers_and_writes_nothing() {
     assert!(
         guard.audit().len() >= 4 && guard.audit().iter().all(|record| record["dryRun"] == true)
     );
-    let is_write = |event: &Value| event["impersonatedUser"]["username"] == "guard";
-    assert_eq!(bed.audit_log().into_iter().find(is_write), None);
+    assert_eq!(bed.audit_log().into_iter().find(is_write_for_reviews), None);
     assert_eq!(bed.pods("web").len() + bed.pods("db").len(), 3);
 }
 
