@@ -9,8 +9,9 @@ use evictwise_simulation::Simulation;
 use foldhash::HashSet;
 
 use super::{
+    approval::Approval,
     availability::ExhaustedWorkloads,
-    decision::{Approval, Decision, Evaluator},
+    decision::{Decision, Evaluator},
     enabled_strategy::EnabledStrategy,
     executor::{Answer, Executor, LiveObjects, MoveContext},
     input::Input,

@@ -8,16 +8,16 @@ use evictwise_rules::{
     CallerKind, Case, Forecast, History, NoNodeAction, Outcome, learning::MoveLimit,
     surge::Obstacle,
 };
-use evictwise_simulation::{Destination, Effect, Request, Review, Shortage, Simulation};
+use evictwise_simulation::{Effect, Request, Review, Shortage, Simulation};
 
 use super::{
+    approval::{Approval, Method},
     availability::{self, ExhaustedWorkloads},
     enabled_strategy::EnabledStrategy,
     evictor,
     input::Input,
     landing::{LandingCheck, TargetNodes},
     limits::Limit,
-    report::{Move, PodKey},
     skip_reason::SkipReason,
     state::CycleState,
 };
@@ -33,31 +33,6 @@ pub(super) enum Decision {
         reason: String,
         why: SkipReason,
     },
-}
-
-/// A move that has passed every test.
-pub(super) struct Approval {
-    pub pod: PodId,
-    pub planned: Move,
-    /// None for a pod that is only removed.
-    pub replacement: Option<(Review, TargetNodes)>,
-}
-
-impl Approval {
-    /// With every check on.
-    pub fn prediction(&self) -> Option<&Prediction> {
-        self.replacement.as_ref()?.0.prediction.as_ref()
-    }
-}
-
-/// How a pod may go.
-enum Method {
-    /// It gets no replacement.
-    Removal,
-    Eviction(Review, TargetNodes),
-    /// It is useful only with the policy's checks off.
-    ForcedEviction(Review, TargetNodes),
-    Surge(Review, TargetNodes),
 }
 
 /// Decides on the pods that one strategy proposes.
@@ -91,7 +66,7 @@ impl Evaluator<'_> {
         };
         drop(proposal);
 
-        let planned = self.describe(scene.cluster, pod, reason, goal, check, &method);
+        let planned = method.describe(scene.cluster, pod, reason, goal, check);
         let replacement = match method {
             Method::Removal => None,
             // A forced move claims no knowledge of where its replacement lands.
@@ -323,59 +298,6 @@ impl Evaluator<'_> {
             targets.nodes.extend(useful_nodes(&cluster, predict(&cluster)?)?);
         }
         (!recent.are_spoiled_by(review, &targets, simulation)).then_some(targets)
-    }
-
-    fn describe(
-        &self,
-        cluster: &Cluster,
-        pod: PodRef,
-        reason: String,
-        goal: Goal,
-        check: LandingCheck,
-        method: &Method,
-    ) -> Move {
-        let node = method.parts().and_then(|(_, targets)| cluster.node(targets.likeliest?));
-        let to = node.map(|node| node.name().clone());
-        let destination =
-            method.prediction().map(|prediction| Destination::new(cluster, prediction));
-        let is_forced = matches!(method, Method::ForcedEviction(..));
-        let landing = match (&destination, &to) {
-            (Some(_), Some(node)) if is_forced => format!("{node} at best, with checks off"),
-            (Some(Destination { summary, doubt: Some(doubt), .. }), _) => {
-                format!("probably {summary}, though {doubt}")
-            }
-            (Some(destination), _) => destination.summary.clone(),
-            (None, _) => "removed".to_owned(),
-        };
-        Move {
-            pod: PodKey::of(&pod),
-            workload: cluster.workload_of(&pod),
-            from: pod.node_name.clone().unwrap_or_default(),
-            to,
-            landing,
-            destination,
-            origin: self.strategy.origin.clone(),
-            reason,
-            is_restart: goal == Goal::Restart,
-            lifts_same_node: matches!(method, Method::Removal) || check.lifts_same_node(goal),
-            is_forced,
-            is_surge: matches!(method, Method::Surge(..)),
-        }
-    }
-}
-
-impl Method {
-    fn parts(&self) -> Option<(&Review, &TargetNodes)> {
-        match self {
-            Method::Removal => None,
-            Method::Eviction(review, targets)
-            | Method::ForcedEviction(review, targets)
-            | Method::Surge(review, targets) => Some((review, targets)),
-        }
-    }
-
-    fn prediction(&self) -> Option<&Prediction> {
-        self.parts()?.0.prediction.as_ref()
     }
 }
 

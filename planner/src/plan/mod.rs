@@ -7,6 +7,7 @@
 //! Each move is applied to the [`Simulation`] before the next pod is looked at, so it takes its room
 //! and counts against its workload. A dry run differs from a real one only in its [`Executor`].
 
+mod approval;
 mod availability;
 mod cycle;
 mod decision;
