@@ -199,13 +199,16 @@ impl From<Comparable> for Value {
     }
 }
 
+type Constructor = fn(&str) -> Option<Comparable>;
+type ComparisonResult = fn(Ordering) -> Value;
+
 static FUNCTIONS: LazyLock<Option<Context<'static, 'static>>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
     env.add_extension(cel::extensions::strings).ok()?;
     let mut context = Context::with_env(Arc::new(env));
 
     let quantity = |text: &str| text.parse().ok().map(Comparable::Quantity);
-    let constructors: [(&str, fn(&str) -> Option<Comparable>); 2] =
+    let constructors: [(&str, Constructor); 2] =
         [("quantity", quantity), ("semver", Comparable::version)];
     for (name, construct) in constructors {
         let function = move |text: Arc<String>| {
@@ -213,7 +216,7 @@ static FUNCTIONS: LazyLock<Option<Context<'static, 'static>>> = LazyLock::new(||
         };
         context.add_function(name, function).ok()?;
     }
-    let comparisons: [(&str, fn(Ordering) -> Value); 3] = [
+    let comparisons: [(&str, ComparisonResult); 3] = [
         ("compareTo", |order| Value::Int(order as i64)),
         ("isGreaterThan", |order| Value::Bool(order.is_gt())),
         ("isLessThan", |order| Value::Bool(order.is_lt())),
