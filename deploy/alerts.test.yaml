@@ -43,6 +43,7 @@ tests:
       - {series: evictwise_guard_drain_held_seconds, values: 0+60x30}
       - {series: 'evictwise_guard_surges_total{result="failed"}', values: 0x10 1x20}
       - {series: evictwise_guard_surges_stuck, values: 1x30}
+      - {series: evictwise_guard_oldest_gate_seconds, values: 0+60x30}
       - {series: evictwise_guard_certificate_expiry_timestamp_seconds, values: 518400x30}
       - {series: evictwise_scheduler_mismatch, values: 1x30}
       - {series: evictwise_guard_config_valid, values: 1x30}
@@ -56,6 +57,7 @@ tests:
           - {labels: '{alertname="EvictwiseDrainHeld"}', value: 1}
           - {labels: '{alertname="EvictwiseSurgeFailing"}', value: 1}
           - {labels: '{alertname="EvictwiseSurgeStuck"}', value: 1}
+          - {labels: '{alertname="EvictwiseGateOverdue"}', value: 1}
           - {labels: '{alertname="EvictwiseCertificateExpiring"}', value: 1}
           - {labels: '{alertname="EvictwisePredictionsWrong"}', value: 1}
           - {labels: '{alertname="EvictwiseConfigurationBroken"}', value: 1}

@@ -11,4 +11,4 @@ pub use clients::ClientCheck;
 pub use error::Error;
 pub use identity::{ServingCertificate, provider};
 pub use issue::{Issued, issue};
-pub use managed::{Credentials, Lifetime, ROUTE, Settings};
+pub use managed::{Credentials, Lifetime, Route, Settings};

@@ -55,8 +55,13 @@ pub struct GuardSearch {
 impl ApiServer {
     /// Looks in the client's own namespace, in that of the webhook's Service, and in `evictwise`.
     /// It never looks everywhere, or any tenant could lower the floor for all by writing a record.
-    pub async fn find_guard(&self) -> GuardSearch {
+    /// With a namespace given, it looks only there.
+    pub async fn find_guard(&self, given: Option<&str>) -> GuardSearch {
         let mut search = GuardSearch::default();
+        if let Some(namespace) = given {
+            search.look_in(self, namespace).await;
+            return search;
+        }
         search.look_in(self, self.default_namespace()).await;
         if search.found.is_none()
             && let Some(namespace) = self.webhook_namespace().await

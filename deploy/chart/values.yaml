@@ -65,6 +65,11 @@ networkPolicy:
   webhookFrom: []
   metricsFrom: []
 
+# Lets the descheduler choose each replacement's node. It registers a mutating webhook on the creation
+# of pods, and grants both programs `patch` on pods. Read docs/steering.md first.
+steering:
+  enabled: false
+
 ## The guard
 
 guard:

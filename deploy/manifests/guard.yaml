@@ -289,17 +289,17 @@ webhooks:
         name: evictwise-guard
         namespace: "evictwise"
         port: 10250
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["evictwise"]
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE]
         resources: [pods/eviction]
         scope: Namespaced
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["evictwise"]
     sideEffects: NoneOnDryRun
     failurePolicy: Ignore
     timeoutSeconds: 5

@@ -17,6 +17,7 @@ use tracing::{info, warn};
 
 use crate::departures::Departures;
 use crate::executor::{ApiExecutor, CycleProgress};
+use crate::steering::{self, SteeringCheck};
 use crate::{
     Error, Rate, Settings,
     election::Leadership,
@@ -45,6 +46,9 @@ pub(crate) struct Runner {
     reported_denials: Vec<Permission>,
     /// As the last cycle found it.
     running_guard: Option<RunningGuard>,
+    guard_namespace: Option<String>,
+    /// None without `--steer`.
+    steering: Option<SteeringCheck>,
 }
 
 impl Runner {
@@ -78,6 +82,8 @@ impl Runner {
             rate: settings.eviction_rate,
             reported_denials: Vec::new(),
             running_guard: None,
+            guard_namespace: settings.guard_namespace.clone(),
+            steering: settings.steer.then(SteeringCheck::default),
         }
     }
 
@@ -105,25 +111,37 @@ impl Runner {
         let start = Instant::now();
         let (policy, plugins, stop) =
             (self.files.policy(), self.plugins.clone(), self.stop.clone());
-        let gather =
-            async { (self.usage.read(&policy).await, self.find_guard().await, cluster.await) };
-        let Some((usage, guard_outcomes, mut cluster)) = stop.run_until_cancelled(gather).await
+        let gather = async {
+            let (usage, guard_outcomes) = (self.usage.read(&policy).await, self.find_guard().await);
+            let intents = match &mut self.steering {
+                Some(check) => check.intent_store(&self.server, self.running_guard.as_ref()).await,
+                None => None,
+            };
+            (usage, guard_outcomes, intents, cluster.await)
+        };
+        let Some((usage, guard_outcomes, intents, mut cluster)) =
+            stop.run_until_cancelled(gather).await
         else {
             return Ok(());
         };
         self.reporter.publishes_failures = policy.eviction_failure_event_notification;
         self.outcomes.settle(&cluster).iter().for_each(log_outcome);
+        if !self.reporter.dry_run {
+            steering::remove_gates(&self.server, &steering::overdue_pods(&cluster)).await;
+        }
         let running = self.running_guard.as_ref();
         let given = self.files.guard_config().map(Arc::unwrap_or_clone);
         let setup = Arc::new(Setup {
             guard: given.or(running.map(|guard| guard.config.clone())).unwrap_or_default(),
+            guard_namespace: running.map(|guard| guard.namespace.clone()),
             guard_surges: running.is_none_or(|guard| guard.surges),
             guard_memory: guard_outcomes.into_memory(&cluster, &self.scheduler),
             descheduler_memory: self.outcomes.begin_cycle(),
             scheduler: SchedulerConfig::clone(&self.scheduler),
             ..Setup::new(Timestamp::now())
         });
-        let is_guard_in_doubt = running.is_none();
+        let (is_guard_in_doubt, steers) = (running.is_none(), intents.is_some());
+        self.steering.iter_mut().for_each(|check| check.report_misses(&setup.descheduler_memory));
         let mut executor = ApiExecutor {
             runtime: Handle::current(),
             server: self.server.clone(),
@@ -131,6 +149,7 @@ impl Runner {
             departures: self.departures.clone(),
             outcomes: self.outcomes.clone(),
             setup: setup.clone(),
+            intents,
             model_taken: Instant::now(),
             grace_period_seconds: policy.grace_period_seconds,
             rate: self.rate,
@@ -147,6 +166,7 @@ impl Runner {
                 usage: &usage,
                 under_way,
                 is_guard_in_doubt,
+                steers,
             };
             (plan(&mut Simulation::new(cluster, &setup), &input, &mut executor), executor)
         })
@@ -158,7 +178,7 @@ impl Runner {
 
     /// Notes whether a guard is running, and returns what that guard has learned.
     async fn find_guard(&mut self) -> StoredOutcomes {
-        let search = self.server.find_guard().await;
+        let search = self.server.find_guard(self.guard_namespace.as_deref()).await;
         // Most namespaces that it looks in are not its own, so a refusal there is no fault.
         for error in search.errors.iter().filter(|error| error.missing_permission().is_none()) {
             warn!(%error, "cannot read the running guard's configuration");

@@ -7,12 +7,15 @@ use evictwise_model::{Name, Pod, Timestamp};
 use evictwise_planner::plan::{Answer, Executor, LiveObjects, Move, MoveContext, Origin};
 use evictwise_rules::Rule;
 use evictwise_rules::learning::TrackedEviction;
+use evictwise_rules::steering::{Intent, STEERED};
 use evictwise_simulation::Setup;
 use tokio::{runtime::Handle, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use crate::{Rate, departures::Departures, election::Leadership, reporter::Reporter};
+use crate::{
+    Rate, departures::Departures, election::Leadership, reporter::Reporter, steering::IntentStore,
+};
 
 /// The model stands still during a cycle, and pods may have failed meanwhile.
 const MAX_EVICTING_TIME: Duration = Duration::from_secs(60);
@@ -26,6 +29,8 @@ pub(crate) struct ApiExecutor {
     pub departures: Departures,
     pub outcomes: Outcomes,
     pub setup: Arc<Setup>,
+    /// None while nothing is steered.
+    pub intents: Option<IntentStore>,
     /// When the cycle's model last took in a change.
     pub model_taken: Instant,
     pub grace_period_seconds: Option<u32>,
@@ -59,18 +64,19 @@ impl Executor for ApiExecutor {
     }
 
     fn evict(&mut self, planned: &Move, context: MoveContext) -> Answer {
-        if planned.is_surge {
-            return self.surge(planned, context);
+        let intent = planned.steered_to().filter(|_| !self.reporter.dry_run).and_then(|node| {
+            Intent::new(context.cluster, context.pod, node.clone(), Timestamp::now())
+        });
+        let Some((intent, store)) = intent.zip(self.intents.clone()) else {
+            return self.ask(planned, context);
+        };
+        if let Err(why) = self.runtime.block_on(store.add(&intent)) {
+            self.reporter.failed(planned, &why);
+            return Answer::Refused(format!("its destination could not be stored: {why}"));
         }
-        if self.reporter.dry_run {
-            self.reporter.evicted(planned);
-            return Answer::Evicted;
-        }
-        let asked = Timestamp::now();
-        let result = self.runtime.block_on(self.server.evict(&self.eviction(planned, context.pod)));
-        let answer = self.answer(planned, context.pod, result);
-        if matches!(answer, Answer::Evicted | Answer::Surging) {
-            self.follow(planned, context, asked);
+        let answer = self.ask(planned, context);
+        if matches!(answer, Answer::Refused(_) | Answer::NotSurged(_) | Answer::Gone) {
+            self.runtime.block_on(store.remove(&intent.uid));
         }
         answer
     }
@@ -87,6 +93,23 @@ impl Executor for ApiExecutor {
 }
 
 impl ApiExecutor {
+    fn ask(&mut self, planned: &Move, context: MoveContext) -> Answer {
+        if planned.is_surge {
+            return self.surge(planned, context);
+        }
+        if self.reporter.dry_run {
+            self.reporter.evicted(planned);
+            return Answer::Evicted;
+        }
+        let asked = Timestamp::now();
+        let result = self.runtime.block_on(self.server.evict(&self.eviction(planned, context.pod)));
+        let answer = self.answer(planned, context.pod, result);
+        if matches!(answer, Answer::Evicted | Answer::Surging) {
+            self.follow(planned, context, asked);
+        }
+        answer
+    }
+
     /// The pod, its node and its likeliest destination. For what cannot be read, the model stands.
     async fn read_live(&self, Move { pod, from, to, .. }: &Move) -> LiveObjects {
         let node =
@@ -201,7 +224,12 @@ impl ApiExecutor {
             ("requested-by".to_owned(), "sigs.k8s.io/descheduler".to_owned()),
             ("reason".to_owned(), format!("triggered by {}: {}", planned.origin, planned.reason)),
         ]);
-        if planned.lifts_same_node {
+        let is_steered = planned.steered_to().is_some();
+        if is_steered {
+            annotations.insert(STEERED.to_owned(), "true".to_owned());
+        }
+        // A dry run stores no intent for the guard to go by.
+        if planned.lifts_same_node || (is_steered && self.reporter.dry_run) {
             annotations
                 .insert(evictwise_rules::annotations::SAME_NODE.to_owned(), "allow".to_owned());
         }

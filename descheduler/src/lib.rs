@@ -15,6 +15,7 @@ mod repeat;
 mod reporter;
 mod schedule;
 mod settings;
+mod steering;
 mod usage;
 
 use std::{sync::Arc, time::Duration};

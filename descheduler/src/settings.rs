@@ -11,6 +11,9 @@ pub struct Settings {
     pub connection: Connection,
     pub policy: PolicySource,
     pub guard_config: Option<PathBuf>,
+    /// Where the guard keeps its state. `None` looks in the usual places.
+    pub guard_namespace: Option<String>,
+    pub steer: bool,
     pub scheduler_config: SchedulerConfig,
     /// From the start of one cycle to the start of the next. `None` runs one cycle.
     pub interval: Option<Duration>,

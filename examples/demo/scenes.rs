@@ -1,10 +1,12 @@
 //! What the demo shows. Each scene checks that it happened.
 
-use evictwise_testbed::{HOSTNAME, ObjectExt, Value, deployment, object, statefulset, wait_until};
+use evictwise_testbed::{
+    HOSTNAME, ObjectExt, Value, deployment, node, object, statefulset, wait_until,
+};
 
 use crate::stage::Stage;
 
-const POLICY: &str = "
+const OVERLOAD: &str = "
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
 profiles:
@@ -19,12 +21,27 @@ profiles:
         enabled: [LowNodeUtilization]
 ";
 
+const PREFERRED_NODE: &str = "
+apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+profiles:
+  - name: demo
+    pluginConfig:
+      - name: RemovePodsViolatingNodeAffinity
+        args:
+          nodeAffinityType: [preferredDuringSchedulingIgnoredDuringExecution]
+    plugins:
+      deschedule:
+        enabled: [RemovePodsViolatingNodeAffinity]
+";
+
 pub fn play(stage: &Stage) {
     stage.bed.add_nodes(&["node-a", "node-b", "node-c"]);
     refused_outage(stage);
     refused_futile_eviction(stage);
     useful_move(stage);
     drain_with_surge(stage);
+    steered_move(stage);
 }
 
 fn refused_outage(stage: &Stage) {
@@ -58,7 +75,7 @@ fn useful_move(stage: &Stage) {
     stage.bed.start_on(deployment("web", 3).cpu("500m"), &["node-a"; 3]);
     stage.show_pods("app=web");
 
-    stage.deschedule(POLICY).success();
+    stage.deschedule(OVERLOAD, &[]).success();
     wait_until("a web pod to move", || {
         stage.bed.wait_ready("web", 3).iter().any(|pod| pod.node() != "node-a")
     });
@@ -78,6 +95,25 @@ fn drain_with_surge(stage: &Stage) {
     let lowest = ready.lowest();
     stage.say(&format!("The fewest Ready checkout pods at any moment: {lowest}."));
     assert_eq!(lowest, 1, "the service had a gap");
+}
+
+fn steered_move(stage: &Stage) {
+    stage.heading(
+        "5. A pod prefers node-e, which the scheduler would not choose. Steering takes it there.",
+    );
+    stage.bed.apply(node("node-e").taint("spare:PreferNoSchedule"));
+    let cache = deployment("cache", 1).prefers_node(HOSTNAME, &["node-e"], 1);
+    let pods = stage.bed.start_on(cache, &["node-b"]);
+    stage.bed.sync_scheduler();
+    wait_until("the guard to see the pod", || {
+        let reply = stage.bed.evict_dry_run(&pods[0]);
+        reply.is_success() || reply.cause() == "SameNode"
+    });
+    stage.show_pods("app=cache");
+
+    stage.deschedule(PREFERRED_NODE, &["--steer", "--guard-namespace=evictwise"]).success();
+    wait_until("the pod to move", || stage.bed.nodes_of("cache") == ["node-e"]);
+    stage.show_pods("app=cache");
 }
 
 /// The guard hears of new pods a moment after the demo does.

@@ -23,6 +23,7 @@ impl Stage {
         let guard = bed.spawn_guard(command, "evictwise");
         bed.register_webhooks([guard.webhook()]);
         guard.wait_ready();
+        bed.register_steering([guard.webhook().for_new_pods()]);
         Stage { bed, programs: programs.to_owned(), _guard: guard }
     }
 
@@ -49,11 +50,12 @@ impl Stage {
         self.kubectl(&format!("get pods -l {apps} -o {columns}"));
     }
 
-    pub fn deschedule(&self, policy: &str) -> Output {
+    pub fn deschedule(&self, policy: &str, flags: &[&str]) -> Output {
         let mut command = self.bed.command(self.programs.join("descheduler"));
         command.arg("--policy-config-file").arg(self.bed.file("policy.yaml", policy));
         command.args(["--bind-address=127.0.0.1", &format!("--secure-port={}", free_port())]);
-        show("descheduler --policy-config-file policy.yaml", run(&mut command))
+        let line = format!("descheduler --policy-config-file policy.yaml {}", flags.join(" "));
+        show(line.trim_end(), run(command.args(flags)))
     }
 
     pub fn print_access(&self) {

@@ -78,7 +78,7 @@ pub use workload::Workload;
 /// A short string that is cheap to clone: a name, a label key or a value.
 pub type Name = smol_str::SmolStr;
 
-/// Label keys and finalizers that have a fixed meaning.
+/// Label keys, gates and finalizers that have a fixed meaning.
 pub mod well_known {
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
     pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -86,5 +86,6 @@ pub mod well_known {
     pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
     pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
     pub const REVISION_HASH: &str = "controller-revision-hash";
+    pub const STEERING_GATE: &str = "evictwise.io/steering";
     pub const SURGE_FINALIZER: &str = "evictwise.io/surge";
 }

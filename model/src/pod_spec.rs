@@ -19,7 +19,9 @@ pub struct PodSpec {
     pub priority_class: Name,
     pub never_preempts: bool,
     pub runtime_class: Name,
+    /// Other than the steering gate.
     pub has_scheduling_gates: bool,
+    pub has_steering_gate: bool,
     /// It is scheduled together with the other pods of a PodGroup.
     pub has_scheduling_group: bool,
     /// Derived from `resource_claims`.

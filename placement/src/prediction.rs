@@ -73,6 +73,7 @@ pub struct Prediction {
     pub(crate) estimate: Landing,
     pub(crate) doubt: Option<Doubt>,
     pub(crate) returns_for_certain: bool,
+    pub(crate) is_steered: bool,
     pub(crate) unmodelled_version: Option<u32>,
     /// The scheduling cycle that places the pod: the retry, if it has to wait for the old pod.
     pub result: ScheduleResult,
@@ -99,9 +100,33 @@ impl Prediction {
         self.returns_for_certain
     }
 
+    /// The same for a replacement that is nominated to this node. The scheduler tries that first,
+    /// and goes on as usual if it does not fit.
+    #[must_use]
+    pub fn steered_to(self, node: NodeId) -> Self {
+        if !self.can_be_steered() || !self.result.feasible.contains(&node) {
+            return self;
+        }
+        let doubt = self.doubt.filter(|doubt| !doubt.only_affects_scores());
+        let estimate = Landing::Node(node);
+        Self { estimate, doubt, returns_for_certain: false, is_steered: true, ..self }
+    }
+
+    /// A nomination lasts for one try, so the replacement must fit as soon as it is created.
+    pub fn can_be_steered(&self) -> bool {
+        let is_scheduled = |new: &Replacement| {
+            new.pod.node_name.is_none() && new.doubt != Some(Doubt::SchedulingGates)
+        };
+        !self.waits_for_exit && self.replacement.as_ref().is_some_and(is_scheduled)
+    }
+
+    pub fn is_steered(&self) -> bool {
+        self.is_steered
+    }
+
     /// Whether the scores decide, rather than the filters alone.
     pub fn rests_on_scores(&self) -> bool {
-        self.result.feasible.len() > 1
+        self.result.feasible.len() > 1 && !self.is_steered
     }
 
     /// The cluster's minor version, if it is newer than the model, whose scores may then be off.
@@ -132,7 +157,12 @@ impl Prediction {
 
     /// A short phrase, as [`Landing::describe`], or `unknown: …`.
     pub fn describe(&self, cluster: &Cluster) -> String {
-        self.landing()
-            .map_or_else(|doubt| format!("unknown: {doubt}"), |landing| landing.describe(cluster))
+        self.landing().map_or_else(|doubt| format!("unknown: {doubt}"), |_| self.summary(cluster))
+    }
+
+    /// The estimate as [`Landing::describe`] gives it, or `n2, steered`.
+    pub fn summary(&self, cluster: &Cluster) -> String {
+        let nodes = self.estimate.describe(cluster);
+        if self.is_steered { format!("{nodes}, steered") } else { nodes }
     }
 }

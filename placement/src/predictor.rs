@@ -71,6 +71,7 @@ impl Prediction {
             estimate: Landing::NotReplaced,
             doubt: None,
             returns_for_certain: false,
+            is_steered: false,
             unmodelled_version: None,
             result: ScheduleResult::default(),
             waits_for_exit: false,
@@ -154,6 +155,7 @@ impl<'a> Predictor<'a> {
             .find(|doubt| outcome.result.feasible.len() > 1 || !doubt.only_affects_scores());
         Prediction {
             estimate: outcome.landing,
+            is_steered: false,
             returns_for_certain: returns && doubt.is_none(),
             unmodelled_version: version::unmodelled(self.cluster),
             doubt,

@@ -50,6 +50,17 @@ impl CallerKind {
         matches!(self, Self::Restarter | Self::ArgoRollouts | Self::RestartingRebalancer)
     }
 
+    /// For an eviction whose replacement is steered, so that the scheduler's own choice of a node
+    /// does not matter.
+    #[must_use]
+    pub fn steering(self) -> Self {
+        match self {
+            Self::Rebalancer => Self::RestartingRebalancer,
+            Self::Other => Self::Restarter,
+            other => other,
+        }
+    }
+
     /// Nothing is stuck while a rebalancer is refused, so persistence earns it nothing.
     pub fn is_rebalancer(self) -> bool {
         matches!(self, Self::Rebalancer | Self::RestartingRebalancer)

@@ -27,6 +27,7 @@ mod node_state;
 mod pod_start;
 mod refusal;
 mod settings;
+pub mod steering;
 pub mod surge;
 mod verdict;
 

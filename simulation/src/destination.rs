@@ -20,6 +20,8 @@ pub struct Destination {
     pub summary: String,
     /// Why this is only an estimate.
     pub doubt: Option<String>,
+    /// The replacement is nominated to its node.
+    pub steered: bool,
 }
 
 impl Destination {
@@ -30,7 +32,8 @@ impl Destination {
             r#type: estimate.into(),
             node_count: names.len(),
             nodes: names.into_iter().take(LISTED_NODES).cloned().collect(),
-            summary: estimate.describe(cluster),
+            summary: prediction.summary(cluster),
+            steered: prediction.is_steered(),
             doubt: prediction.landing().err().map(ToString::to_string),
         }
     }

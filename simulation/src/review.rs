@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use evictwise_model::{Cluster, Name, Pod, PodId, PodRef, Quota};
+use evictwise_model::{Cluster, Name, NodeId, Pod, PodId, PodRef, Quota};
 use evictwise_placement::{Landing, Prediction, Predictor};
 use evictwise_rules::surge::{Obstacle, Slots, SurgeContext};
 use evictwise_rules::{
@@ -17,12 +17,14 @@ pub struct Request {
     pub caller: CallerKind,
     /// The caller has asked for so long that every hold with a time limit has ended.
     pub has_outwaited_holds: bool,
+    /// The node that the caller steers the replacement to.
+    pub steer_to: Option<NodeId>,
 }
 
 impl Request {
     /// The caller's first request for the pod.
     pub fn first(caller: CallerKind) -> Self {
-        Request { caller, has_outwaited_holds: false }
+        Request { caller, has_outwaited_holds: false, steer_to: None }
     }
 }
 
@@ -82,10 +84,15 @@ impl Review {
         setup: &Setup,
         slots: &Slots,
         pod: PodRef,
-        request: Request,
+        mut request: Request,
         mut prediction: Option<Prediction>,
     ) -> Self {
         let predictor = Predictor::new(cluster, &setup.scheduler);
+        let stored = setup.intents.destination(&pod.meta.uid, setup.now);
+        let steer_to = request.steer_to.or_else(|| Some(cluster.node_named(stored?)?.id));
+        if steer_to.is_some() {
+            request.caller = request.caller.steering();
+        }
         let verdict = verdict(cluster, setup, slots, &pod, request, || {
             let prediction = prediction.get_or_insert_with(|| predictor.evict(&pod));
             Forecast::informed(cluster, &pod, prediction, &setup.guard_memory, setup.now)
@@ -109,6 +116,7 @@ impl Review {
                 };
             (effect, prediction)
         };
+        let prediction = steer_to.into_iter().fold(prediction, Prediction::steered_to);
         Review { pod: pod.id, verdict, effect, prediction: Some(prediction) }
     }
 

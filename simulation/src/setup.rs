@@ -2,19 +2,23 @@
 
 use evictwise_model::Timestamp;
 use evictwise_placement::SchedulerConfig;
-use evictwise_rules::{GuardConfig, learning::Memory};
+use evictwise_rules::{GuardConfig, learning::Memory, steering::Intents};
 
 #[derive(Clone, Debug)]
 pub struct Setup {
     /// Without a guard, only disruption budgets refuse an eviction.
     pub has_guard: bool,
     pub guard: GuardConfig,
+    /// Where that is known. The guard steers no pod there.
+    pub guard_namespace: Option<String>,
     /// False for a guard that runs with `--no-surge`.
     pub guard_surges: bool,
     /// Has the returns to the same node that the guard has seen.
     pub guard_memory: Memory,
     /// Has the workloads that the descheduler backs off from.
     pub descheduler_memory: Memory,
+    /// The steered moves that are under way.
+    pub intents: Intents,
     pub scheduler: SchedulerConfig,
     pub now: Timestamp,
 }
@@ -25,9 +29,11 @@ impl Setup {
         Setup {
             has_guard: true,
             guard: GuardConfig::default(),
+            guard_namespace: None,
             guard_surges: true,
             guard_memory: Memory::default(),
             descheduler_memory: Memory::default(),
+            intents: Intents::default(),
             scheduler: SchedulerConfig::default(),
             now,
         }

@@ -6,7 +6,9 @@ use std::process::ExitCode;
 
 use evictwise_client::{ApiServer, Connection};
 use evictwise_config::GoDuration;
-use evictwise_webhook::{Undone, remove_autoscaler_annotations, undo_surges};
+use evictwise_webhook::{
+    Undone, remove_autoscaler_annotations, remove_steering_gates, undo_surges,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,11 +37,14 @@ impl Args {
 
     pub async fn cleanup(self) -> anyhow::Result<ExitCode> {
         let server = self.connect().await?;
+        let Undone { done, left: gated } = remove_steering_gates(&server).await?;
+        gated.iter().for_each(|(pod, why)| say(&format!("{pod}: Still gated: {why}.")));
+        say(&format!("Steering gates removed: {done}."));
         // Surges come last, since they can take minutes.
         let Undone { done, left } = remove_autoscaler_annotations(&server).await?;
         left.iter().for_each(|(pod, why)| say(&format!("{pod}: Still annotated: {why}.")));
         say(&format!("Pods whose autoscaler annotations were removed: {done}."));
-        Ok(exit_code(self.end_surges(&server).await? && left.is_empty()))
+        Ok(exit_code(self.end_surges(&server).await? && left.is_empty() && gated.is_empty()))
     }
 
     async fn connect(&self) -> anyhow::Result<ApiServer> {

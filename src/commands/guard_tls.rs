@@ -29,6 +29,10 @@ pub struct TlsArgs {
     #[arg(long, value_name = "NAME")]
     webhook_configuration: Option<String>,
 
+    /// The MutatingWebhookConfiguration for steering, which gets the same treatment
+    #[arg(long, value_name = "NAME", requires = "webhook_configuration")]
+    steering_webhook_configuration: Option<String>,
+
     /// Of the guard's own certificate and secret path, which are replaced halfway through
     #[arg(long, value_name = "DURATION", default_value = "720h", value_parser = lifetime)]
     certificate_lifetime: Lifetime,
@@ -65,6 +69,7 @@ impl TlsArgs {
                 let settings = Settings {
                     namespace: namespace.to_owned(),
                     webhook_configuration: name.unwrap_or(DEFAULT_WEBHOOK_CONFIGURATION.to_owned()),
+                    steering_configuration: self.steering_webhook_configuration,
                     lifetime: self.certificate_lifetime,
                     certificate,
                 };

@@ -37,7 +37,7 @@ pub enum Command {
     Policy(policy::Args),
     /// End every surge in flight, giving each pod back unless its replacement is available
     UndoSurges(cleanup::Args),
-    /// After removing the guard: end its surges, and take its annotations off all pods
+    /// After removing the guard: end its surges, and take its gates and annotations off all pods
     Cleanup(cleanup::Args),
     /// Print a script that completes commands and flags in a shell
     Completion(completion::Args),

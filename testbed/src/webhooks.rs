@@ -1,4 +1,4 @@
-//! Registering eviction webhooks that listen on loopback.
+//! Registering webhooks that listen on loopback.
 
 use serde_json::{Value, json};
 
@@ -7,6 +7,7 @@ use crate::{Api, object, wait_until};
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 const KIND: &str = "ValidatingWebhookConfiguration";
+const MUTATING: &str = "MutatingWebhookConfiguration";
 
 /// One entry of a ValidatingWebhookConfiguration for `pods/eviction`. It fails closed, so that a
 /// broken webhook cannot pass for a lenient one.
@@ -40,6 +41,16 @@ impl Webhook {
             "failurePolicy": "Fail",
             "timeoutSeconds": 30,
         }))
+    }
+
+    /// The same server's `/mutate`, for [`Api::register_steering`].
+    pub fn for_new_pods(mut self) -> Self {
+        let url = self.0["clientConfig"]["url"]
+            .as_str()
+            .unwrap_or_default()
+            .replace("/validate", "/mutate");
+        self.0["rules"][0]["resources"] = json!(["pods"]);
+        self.merge(json!({"name": "steering.evictwise.io", "clientConfig": {"url": url}}))
     }
 
     /// Takes only this user's evictions, under the name `USER.guard.evictwise.io`.
@@ -80,13 +91,33 @@ impl Api {
         self.sync_webhooks();
     }
 
+    /// The same for the mutating configuration. It runs after the testbed's own, which binds pods.
+    #[track_caller]
+    pub fn register_steering(&self, webhooks: impl IntoIterator<Item = Webhook>) {
+        let webhooks: Vec<_> = webhooks.into_iter().map(|webhook| webhook.0).collect();
+        self.apply(
+            object(API_VERSION, MUTATING, "zz-evictwise").merge(json!({"webhooks": webhooks})),
+        );
+        self.sync_mutating_webhooks();
+    }
+
     /// Returns once the API server acts on every earlier change to validating webhooks.
     #[track_caller]
     pub fn sync_webhooks(&self) {
+        self.sync_configurations(KIND);
+    }
+
+    #[track_caller]
+    pub fn sync_mutating_webhooks(&self) {
+        self.sync_configurations(MUTATING);
+    }
+
+    #[track_caller]
+    fn sync_configurations(&self, kind: &str) {
         // Changes arrive in order, so a later webhook's failure shows that the earlier ones are there.
         let closed_port = free_port();
         let name = format!("sync-{closed_port}.testbed.evictwise.io");
-        let marker = self.apply(object(API_VERSION, KIND, &name).merge(json!({"webhooks": [{
+        let marker = self.apply(object(API_VERSION, kind, &name).merge(json!({"webhooks": [{
             "name": name,
             "clientConfig": {"url": format!("https://127.0.0.1:{closed_port}/")},
             "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}],
@@ -103,6 +134,6 @@ impl Api {
             );
             reply.message().contains(&name)
         });
-        self.delete(KIND, &marker);
+        self.delete(kind, &marker);
     }
 }

@@ -15,6 +15,7 @@ mod guard;
 mod install;
 mod outcomes;
 mod policy_files;
+mod steering;
 mod strategies;
 mod support;
 mod surge;

@@ -25,6 +25,15 @@ pub struct Undone {
     pub left: BTreeMap<String, String>,
 }
 
+impl Undone {
+    fn note(&mut self, pod: &Meta, result: Result<(), Error>) {
+        match result {
+            Ok(()) => self.done += 1,
+            Err(error) => drop(self.left.insert(pod.to_string(), error.to_string())),
+        }
+    }
+}
+
 /// Gives released pods back, or evicts those whose replacement is available. `report` gets a line
 /// for each. `namespace` is the guard's, so that the two share one ledger.
 pub async fn undo_surges(
@@ -94,11 +103,7 @@ fn is_lasting(error: &ReconcileError) -> bool {
 pub async fn remove_autoscaler_annotations(server: &ApiServer) -> Result<Undone, Error> {
     let mut undone = Undone::default();
     for pod in server.pods_that("", "", |pod| !autoscalers::changes(pod, false).is_empty()).await? {
-        let name = pod.meta.to_string();
-        match remove_from(server, pod).await {
-            Ok(()) => undone.done += 1,
-            Err(error) => drop(undone.left.insert(name, error.to_string())),
-        }
+        undone.note(&pod.meta.clone(), remove_from(server, pod).await);
     }
     Ok(undone)
 }
@@ -114,4 +119,13 @@ async fn remove_from(server: &ApiServer, mut pod: Pod) -> Result<(), Error> {
         };
         pod = newer;
     }
+}
+
+/// Lets every pod that waits behind the steering gate be scheduled as usual.
+pub async fn remove_steering_gates(server: &ApiServer) -> Result<Undone, Error> {
+    let mut undone = Undone::default();
+    for pod in server.pods_that("", "", |pod| pod.spec.has_steering_gate).await? {
+        undone.note(&pod.meta, server.remove_steering_gate(&pod.meta).await.map(drop));
+    }
+    Ok(undone)
 }

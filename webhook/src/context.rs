@@ -11,6 +11,7 @@ use evictwise_rules::surge::Obstacle;
 use parking_lot::RwLock;
 
 use crate::report::Reporter;
+use crate::steering::SharedIntents;
 use crate::surge::Surges;
 
 pub struct Context {
@@ -20,6 +21,7 @@ pub struct Context {
     pub scheduler: Arc<SchedulerConfig>,
     pub outcomes: Outcomes,
     pub surges: Surges,
+    pub intents: SharedIntents,
     pub reporter: Reporter,
     pub config: RwLock<Arc<GuardConfig>>,
 }

@@ -18,6 +18,7 @@ use prometheus_client::registry::Registry;
 use crate::context::Context;
 use crate::readiness::Readiness;
 use crate::report::Reporter;
+use crate::steering::{self, SharedIntents};
 use crate::surge::{self, Surges};
 use crate::{admin, pod_scan, probe, routes, secret_path, upkeep};
 
@@ -54,7 +55,7 @@ pub struct Options {
 }
 
 pub struct Guard {
-    /// `POST /validate`.
+    /// `POST /validate` and `POST /mutate`.
     pub admission_routes: Router,
     /// `/healthz`, `/readyz` and `/metrics`.
     pub admin_routes: Router,
@@ -80,6 +81,7 @@ impl Guard {
             scheduler,
             outcomes,
             surges: Surges::new(server, &namespace, !options.no_surge),
+            intents: SharedIntents::new(server, &namespace),
             reporter: Reporter::start(server, &mut registry),
             config: RwLock::new(current.unwrap_or_default()),
         });
@@ -91,6 +93,8 @@ impl Guard {
         run_for_ever(upkeep::learn_from_outcomes(shared()));
         run_for_ever(surge::controller::run(shared()));
         run_for_ever(surge::controller::follow_slots(shared()));
+        run_for_ever(steering::watch_intents(shared()));
+        run_for_ever(steering::release_gates(shared()));
         run_for_ever(pod_scan::run(shared(), !options.no_autoscaler_annotations));
         if let Some(namespace) = options.probe_namespace {
             run_for_ever(probe::run(shared(), Arc::clone(&readiness), namespace));
@@ -101,7 +105,7 @@ impl Guard {
 
         let mut admission_routes = routes::router(shared(), Arc::clone(&readiness));
         if let Some(credentials) = credentials {
-            let accepts = move |token: &str| credentials.accepts_token(token);
+            let accepts = move |route, token: &str| credentials.accepts_token(route, token);
             admission_routes = secret_path::protect(admission_routes, accepts, &mut registry);
         }
         let admin_routes = admin::router(shared(), Arc::clone(&readiness), registry);

@@ -25,9 +25,10 @@ mod report;
 mod review;
 mod routes;
 mod secret_path;
+mod steering;
 mod surge;
 mod upkeep;
 
-pub use cleanup::{Undone, remove_autoscaler_annotations, undo_surges};
+pub use cleanup::{Undone, remove_autoscaler_annotations, remove_steering_gates, undo_surges};
 pub use guard::{Guard, Options};
 pub use publisher::ConfigPublisher;

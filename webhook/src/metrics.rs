@@ -28,6 +28,19 @@ pub enum Probed {
     Error,
 }
 
+/// What became of a gated pod.
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Ungated {
+    Nominated,
+    /// No intent was left for it, as for a pod of a scale-up.
+    Unpaired,
+    /// Its node has filled up or gone, or it has another gate.
+    Unfit,
+    /// Its nomination did not succeed in time.
+    Overdue,
+}
+
 type OneLabel = [(&'static str, &'static str); 1];
 type Seconds = Gauge<f64, AtomicU64>;
 
@@ -54,6 +67,9 @@ pub struct Metrics {
     surges_ended: Family<OneLabel, Counter>,
     pub surges_in_flight: Gauge,
     pub surges_stuck: Gauge,
+    ungated: Family<OneLabel, Counter>,
+    pub oldest_gate: Seconds,
+    pub mutate_duration: Histogram,
     pub review_duration: Histogram,
     pub decision_duration: Histogram,
     pub bad_annotations: Counter,
@@ -82,6 +98,19 @@ impl Metrics {
             surges_ended: add(r, "surges", "Surges ended", Family::default()),
             surges_in_flight: add(r, "surges_in_flight", "Pods in mid-surge", Gauge::default()),
             surges_stuck: add(r, "surges_stuck", "Surges that cannot end", Gauge::default()),
+            ungated: add(r, "ungated_pods", "Steering gates removed", Family::default()),
+            oldest_gate: add(
+                r,
+                "oldest_gate_seconds",
+                "Longest wait behind a steering gate",
+                Gauge::default(),
+            ),
+            mutate_duration: add(
+                r,
+                "mutate_duration_seconds",
+                "Time to answer for a new pod",
+                Histogram::new([0.0001, 0.00025, 0.0005].into_iter().chain(SECONDS)),
+            ),
             review_duration: add(
                 r,
                 "review_duration_seconds",
@@ -124,6 +153,9 @@ impl Metrics {
         for &result in Probed::VARIANTS {
             metrics.probes.get_or_create_owned(&[("result", result.into())]);
         }
+        for &result in Ungated::VARIANTS {
+            metrics.ungated.get_or_create_owned(&[("result", result.into())]);
+        }
         for end in SurgeEventKind::ENDS {
             metrics.surges_ended.get_or_create_owned(&[("result", end.into())]);
         }
@@ -145,6 +177,10 @@ impl Metrics {
 
     pub fn count_ledger_write(&self, result: &'static str) {
         self.ledger_writes.get_or_create(&[("result", result)]).inc();
+    }
+
+    pub fn count_ungated(&self, result: Ungated) {
+        self.ungated.get_or_create(&[("result", result.into())]).inc();
     }
 
     pub fn count_probe(&self, result: Probed) {

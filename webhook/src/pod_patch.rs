@@ -1,6 +1,6 @@
 //! Changing a pod's metadata. A conflict means that the pod has changed or gone.
 
-use evictwise_client::{ApiServer, Error, Request, Verb, Written};
+use evictwise_client::{ApiServer, Error, Written};
 use evictwise_model::{Kind, Meta};
 use serde_json::{Value, json};
 
@@ -21,10 +21,5 @@ pub async fn to_any_version(
     mut change: Value,
 ) -> Result<Written, Error> {
     change["uid"] = json!(pod.uid);
-    let request = Request::new(Verb::Patch, Kind::Pod).within(&pod.namespace).named(&pod.name);
-    match server.send(&request.body(json!({"metadata": change}))).await {
-        Ok(_) => Ok(Written::Done),
-        Err(error) if error.is_conflict() || error.is_not_found() => Ok(Written::Conflict),
-        Err(error) => Err(error),
-    }
+    server.patch(Kind::Pod, pod, json!({"metadata": change})).await
 }

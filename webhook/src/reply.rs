@@ -37,7 +37,7 @@ pub fn probe(uid: String) -> Reply {
         .into_review()
 }
 
-fn allow(uid: String) -> AdmissionResponse {
+pub fn allow(uid: String) -> AdmissionResponse {
     // The only way to make one without kube's own request type.
     let mut response = AdmissionResponse::invalid("");
     (response.uid, response.allowed, response.result) = (uid, true, Status::default());

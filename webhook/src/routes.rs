@@ -1,4 +1,4 @@
-//! The webhook's endpoint.
+//! The webhooks' endpoints.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,10 +17,10 @@ use tokio::time::Instant;
 
 use crate::admission::Reviewer;
 use crate::context::Context;
-use crate::probe;
 use crate::readiness::Readiness;
 use crate::reply::{self, Reply};
 use crate::review::{MAX_REVIEW_BYTES, Review, Subject};
+use crate::{probe, steering};
 
 /// The default and the upper limit of a webhook's `timeoutSeconds`.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,6 +36,7 @@ struct Parameters {
 pub fn router(context: Arc<Context>, readiness: Arc<Readiness>) -> Router {
     Router::new()
         .route("/validate", post(validate))
+        .route("/mutate", post(steering::mutate).with_state(Arc::clone(&context)))
         .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
         .layer(map_response_with_state(readiness, close_when_unfit))
         .with_state(Reviewer::new(context))

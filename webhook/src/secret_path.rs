@@ -4,17 +4,17 @@ use axum::Router;
 use axum::extract::Request;
 use axum::http::{StatusCode, Uri};
 use axum::response::IntoResponse;
-use evictwise_certs::ROUTE;
+use evictwise_certs::Route;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::registry::Registry;
 use tower::ServiceExt;
 
 use crate::metrics::add;
 
-/// The inner router sees `/validate` without the token, so it cannot log it.
+/// The inner router sees `/validate` or `/mutate` without the token, so it cannot log it.
 pub fn protect(
     inner: Router,
-    accepts_token: impl Fn(&str) -> bool + Clone + Send + Sync + 'static,
+    accepts_token: impl Fn(Route, &str) -> bool + Clone + Send + Sync + 'static,
     registry: &mut Registry,
 ) -> Router {
     let help = "Requests without the secret path";
@@ -30,10 +30,11 @@ pub fn protect(
     })
 }
 
-fn without_token(uri: &Uri, accepts_token: impl Fn(&str) -> bool) -> Option<Uri> {
-    let offered = uri.path().strip_prefix(ROUTE)?.strip_prefix('/')?;
-    let plain = || format!("{ROUTE}?{}", uri.query().unwrap_or_default()).parse().ok();
-    accepts_token(offered).then(plain)?
+fn without_token(uri: &Uri, accepts_token: impl Fn(Route, &str) -> bool) -> Option<Uri> {
+    let (path, offered) = uri.path().rsplit_once('/')?;
+    let route = [Route::Validate, Route::Mutate].into_iter().find(|it| it.path() == path)?;
+    let plain = || format!("{path}?{}", uri.query().unwrap_or_default()).parse().ok();
+    accepts_token(route, offered).then(plain)?
 }
 
 #[cfg(test)]
@@ -43,7 +44,9 @@ mod tests {
     #[test]
     fn only_a_whole_known_token_gets_in_and_the_query_survives() {
         let pass = |uri| {
-            let plain = without_token(&Uri::from_static(uri), |token| token == "new");
+            let plain = without_token(&Uri::from_static(uri), |route, token| {
+                route == Route::Validate && token == "new"
+            });
             plain.map(|uri| uri.to_string())
         };
         assert_eq!(pass("/validate/new?timeout=5s").unwrap(), "/validate?timeout=5s");
@@ -55,6 +58,7 @@ mod tests {
             "/validate/new/",
             "/validate?new",
             "/new",
+            "/mutate/new",
         ] {
             assert_eq!(pass(uri), None, "{uri}");
         }

@@ -5,6 +5,7 @@ mod generation;
 mod registration;
 mod rotation;
 mod rotator;
+mod route;
 mod secret;
 
 use std::sync::Arc;
@@ -18,10 +19,8 @@ use subtle::ConstantTimeEq;
 use self::rotation::Keyring;
 pub use self::rotation::Lifetime;
 use self::rotator::Rotator;
+pub use self::route::Route;
 use crate::{Error, ServingCertificate};
-
-/// The secret path is this, a slash and a token.
-pub const ROUTE: &str = "/validate";
 
 const FIELD_MANAGER: &str = "evictwise";
 
@@ -29,6 +28,8 @@ pub struct Settings {
     /// Where the Secret lives. It is named after the webhook configuration.
     pub namespace: String,
     pub webhook_configuration: String,
+    /// The MutatingWebhookConfiguration, if steering is on.
+    pub steering_configuration: Option<String>,
     pub lifetime: Lifetime,
     /// A certificate from elsewhere. With one, only the path is managed, and not the `caBundle`.
     pub certificate: Option<ServingCertificate>,
@@ -39,7 +40,7 @@ pub struct Settings {
 pub struct Credentials {
     certificate: ServingCertificate,
     issues_certificate: bool,
-    tokens: Arc<RwLock<Vec<String>>>,
+    tokens: Arc<RwLock<Vec<(Route, String)>>>,
     ready: Arc<AtomicBool>,
 }
 
@@ -61,8 +62,11 @@ impl Credentials {
     }
 
     /// Whether it is the token of a secret path in force. The comparison takes constant time.
-    pub fn accepts_token(&self, offered: &str) -> bool {
-        self.tokens.read().iter().any(|token| token.as_bytes().ct_eq(offered.as_bytes()).into())
+    pub fn accepts_token(&self, route: Route, offered: &str) -> bool {
+        self.tokens
+            .read()
+            .iter()
+            .any(|(of, token)| *of == route && token.as_bytes().ct_eq(offered.as_bytes()).into())
     }
 
     /// Whether this replica has held credentials that the API server was told about.
@@ -78,7 +82,12 @@ impl Credentials {
         if self.issues_certificate {
             self.certificate.set(keyring.current.identity()?);
         }
-        *self.tokens.write() = keyring.generations().map(|g| g.token.clone()).collect();
+        *self.tokens.write() = keyring
+            .generations()
+            .flat_map(|g| {
+                [Route::Validate, Route::Mutate].map(|route| (route, route.token(&g.token)))
+            })
+            .collect();
         Ok(())
     }
 }

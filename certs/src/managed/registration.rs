@@ -2,22 +2,37 @@
 
 use http::Uri;
 use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::{
-    ValidatingWebhook, ValidatingWebhookConfiguration, WebhookClientConfig,
-};
+use k8s_openapi::api::admissionregistration::v1::WebhookClientConfig;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::ROUTE;
+use super::Route;
 use super::rotation::Keyring;
 
+/// What validating and mutating webhook configurations have in common.
+#[derive(Deserialize)]
+pub(super) struct Configuration {
+    pub metadata: ObjectMeta,
+    webhooks: Option<Vec<Webhook>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Webhook {
+    name: String,
+    client_config: WebhookClientConfig,
+}
+
 pub(super) struct Registration {
-    pub object: ValidatingWebhookConfiguration,
+    pub object: Configuration,
+    pub route: Route,
     /// False when someone else issues the certificate, and so owns the bundle.
     pub writes_bundle: bool,
 }
 
 impl Registration {
-    fn webhooks(&self) -> impl Iterator<Item = &ValidatingWebhook> {
+    fn webhooks(&self) -> impl Iterator<Item = &Webhook> {
         self.object.webhooks.iter().flatten()
     }
 
@@ -32,9 +47,9 @@ impl Registration {
 
     /// A conditional strategic merge patch that brings the object in line with the keyring.
     pub fn repair(&self, keyring: &Keyring) -> Option<Value> {
-        let path = format!("{ROUTE}/{}", keyring.current.token);
+        let path = format!("{}/{}", self.route.path(), self.route.token(&keyring.current.token));
         let bundle: String = keyring.generations().map(|g| g.authority.as_str()).collect();
-        let repaired = |webhook: &ValidatingWebhook| {
+        let repaired = |webhook: &Webhook| {
             let mut wanted = webhook.client_config.clone();
             if let Some(service) = &mut wanted.service {
                 service.path = Some(path.clone());
@@ -77,7 +92,8 @@ mod tests {
         };
         let webhooks: Vec<_> = configs.iter().map(webhook).collect();
         let object = json!({ "metadata": { "resourceVersion": "7" }, "webhooks": webhooks });
-        Registration { object: serde_json::from_value(object).unwrap(), writes_bundle }
+        let object = serde_json::from_value(object).unwrap();
+        Registration { object, route: Route::Validate, writes_bundle }
     }
 
     fn keyring() -> Keyring {

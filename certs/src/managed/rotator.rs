@@ -9,7 +9,6 @@ use std::time::Duration;
 use evictwise_client::ApiServer;
 use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject, Patch};
 use kube::runtime::{WatchStreamExt, watcher};
@@ -19,7 +18,7 @@ use tokio::time::timeout;
 use super::registration::Registration;
 use super::rotation::{Keyring, Observed};
 use super::secret::SecretStore;
-use super::{Credentials, Lifetime, Settings, failed, patch_params};
+use super::{Credentials, Lifetime, Route, Settings, failed, patch_params};
 use crate::Error;
 
 /// Watches make repairs prompt; this pass moves rotation on, and covers for a dead watch.
@@ -33,6 +32,7 @@ pub(super) struct Rotator {
     client: Client,
     namespace: String,
     name: String,
+    steering_name: Option<String>,
     lifetime: Lifetime,
     secret: SecretStore,
     credentials: Credentials,
@@ -40,10 +40,16 @@ pub(super) struct Rotator {
 
 impl Rotator {
     pub fn new(server: ApiServer, settings: Settings, credentials: Credentials) -> Self {
-        let Settings { namespace, webhook_configuration: name, lifetime, .. } = settings;
+        let Settings {
+            namespace,
+            webhook_configuration: name,
+            steering_configuration: steering_name,
+            lifetime,
+            ..
+        } = settings;
         let client = server.client().clone();
         let secret = SecretStore::new(server, &namespace, &secret_name(&name));
-        Self { client, namespace, name, lifetime, secret, credentials }
+        Self { client, namespace, name, steering_name, lifetime, secret, credentials }
     }
 
     pub async fn run(self) -> Infallible {
@@ -74,32 +80,62 @@ impl Rotator {
             // A pass reports the same faults, with more context.
             watcher(api, config).default_backoff().map(drop)
         };
-        let webhooks = ApiResource::erase::<ValidatingWebhookConfiguration>(&());
         let secrets = ApiResource::erase::<Secret>(&());
         let secrets = Api::namespaced_with(self.client.clone(), &self.namespace, &secrets);
-        stream::select(
-            watch(Api::all_with(self.client.clone(), &webhooks), &self.name),
+        let steering = self.steering_name.iter().map(|name| watch(self.api(Route::Mutate), name));
+        let others = [
+            watch(self.api(Route::Validate), &self.name),
             watch(secrets, &secret_name(&self.name)),
-        )
+        ];
+        stream::select_all(steering.chain(others).map(Box::pin).collect::<Vec<_>>())
+    }
+
+    fn api(&self, route: Route) -> Api<DynamicObject> {
+        Api::all_with(self.client.clone(), &route.configuration())
+    }
+
+    async fn read(&self, route: Route, name: &str) -> Result<Option<Registration>, Error> {
+        let action = format!("get {}", route.configuration().kind);
+        let read = self.api(route).get_opt(name).await.and_then(|object| {
+            let parse = |object| serde_json::to_value(object).and_then(serde_json::from_value);
+            object.map(parse).transpose().map_err(kube::Error::SerdeError)
+        });
+        let writes_bundle = self.credentials.issues_certificate;
+        Ok(read.map_err(failed(&action, name))?.map(|object| Registration {
+            object,
+            route,
+            writes_bundle,
+        }))
+    }
+
+    async fn repair(&self, registration: &Registration, keyring: &Keyring) -> Result<(), Error> {
+        let Some(patch) = registration.repair(keyring) else { return Ok(()) };
+        let name = registration.object.metadata.name.as_deref().unwrap_or_default();
+        let (api, kind) = (self.api(registration.route), registration.route.configuration().kind);
+        let patched = api.patch(name, &patch_params(), &Patch::Strategic(patch)).await;
+        patched.map_err(failed(&format!("patch {kind}"), name))?;
+        tracing::info!(kind, name, "wrote the credentials into the webhook configuration");
+        Ok(())
     }
 
     /// The configuration is read before the Secret and patched on the version that was read, so a
     /// slow replica can never undo what a faster one wrote from a newer keyring.
     async fn pass(&self) -> Result<(), Error> {
-        let api = Api::<ValidatingWebhookConfiguration>::all(self.client.clone());
-        let object = api.get_opt(&self.name).await;
-        let object = object.map_err(failed("get ValidatingWebhookConfiguration", &self.name))?;
+        let registration = self.read(Route::Validate, &self.name).await?;
+        // Trouble with steering must not keep the guard from getting ready, nor from rotating.
+        let steering = match &self.steering_name {
+            Some(name) => self.read(Route::Mutate, name).await,
+            None => Ok(None),
+        };
         let stored = self.secret.read().await?;
         if let Some(keyring) = stored.as_ref().and_then(|stored| stored.keyring.as_ref()) {
             self.credentials.adopt(keyring)?;
-            if object.is_none() {
+            if registration.is_none() {
                 // After a break-glass removal, the guard still has surges to finish.
                 self.credentials.set_ready();
             }
         }
-        let object = object.ok_or_else(|| Error::Unregistered(self.name.clone()))?;
-        let registration =
-            Registration { object, writes_bundle: self.credentials.issues_certificate };
+        let registration = registration.ok_or_else(|| Error::Unregistered(self.name.clone()))?;
         let hosts = registration.hosts();
         if hosts.is_empty() {
             return Err(Error::NoEndpoint(self.name.clone()));
@@ -125,16 +161,12 @@ impl Rotator {
         }
         self.credentials.adopt(&keyring)?;
 
-        if let Some(patch) = registration.repair(&keyring) {
-            let patched = api.patch(&self.name, &patch_params(), &Patch::Strategic(patch)).await;
-            patched.map_err(failed("patch ValidatingWebhookConfiguration", &self.name))?;
-            tracing::info!(
-                name = self.name,
-                "wrote the credentials into the webhook configuration"
-            );
-        }
+        self.repair(&registration, &keyring).await?;
         self.credentials.set_ready();
-        Ok(())
+        match steering? {
+            Some(steering) => self.repair(&steering, &keyring).await,
+            None => Ok(()),
+        }
     }
 }
 

@@ -9,11 +9,14 @@ pub enum Change {
     NodeSchedulable {
         name: Name,
     },
+    /// Not for a pod that was nominated to a node, which the scheduler tries without scoring.
     PodBound {
         namespace: Name,
         name: Name,
         node: Name,
     },
+    /// A pod has been created with the steering gate.
+    PodGated,
     /// A pod turned Ready, or stopped being Ready; a terminating pod is not.
     PodReadiness {
         namespace: Name,
@@ -56,11 +59,13 @@ fn of_pod(old: Option<&Pod>, new: &Pod) -> Vec<Change> {
     let (namespace, name) = (&new.meta.namespace, &new.meta.name);
     let mut changes = Vec::new();
     if let Some(node) = &new.node_name
-        && old.is_none_or(|old| old.node_name.is_none())
+        && old
+            .is_none_or(|old| old.node_name.is_none() && old.status.detail.nominated_node.is_none())
     {
         let (namespace, name, node) = (namespace.clone(), name.clone(), node.clone());
         changes.push(Change::PodBound { namespace, name, node });
     }
+    changes.extend((old.is_none() && new.spec.has_steering_gate).then_some(Change::PodGated));
     let ready = new.is_ready();
     if old.is_some_and(Pod::is_ready) != ready {
         let (namespace, name) = (namespace.clone(), name.clone());

@@ -44,6 +44,13 @@ groups:
         annotations:
           summary: A surge can neither finish nor be undone, and its pod runs outside its ReplicaSet.
 
+      - alert: EvictwiseGateOverdue
+        expr: max(evictwise_guard_oldest_gate_seconds) > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A pod is stuck behind the steering gate, and cannot be scheduled.
+
       - alert: EvictwiseCertificateExpiring
         expr: min(evictwise_guard_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 15m

@@ -13,6 +13,9 @@
 {{- if .Values.schedulerConfig }}
 {{- $_ := set $flags "scheduler-config" "/etc/evictwise/config/scheduler.yaml" }}
 {{- end }}
+{{- if (.Values.steering).enabled }}
+{{- $_ := set $flags "steer" true }}
+{{- end }}
 {{- if eq .Values.kind "Deployment" }}
 {{- $_ := set $flags "descheduling-interval" .Values.deschedulingInterval }}
 {{- if .Values.leaderElection.enabled }}

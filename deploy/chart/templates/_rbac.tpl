@@ -112,3 +112,9 @@ metadata:
   resourceNames: [{{ index . 2 | quote }}]
   verbs: [{{ slice . 3 | join ", " }}]
 {{- end }}
+
+{{- define "evictwise.ungateRules" -}}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch]
+{{- end }}

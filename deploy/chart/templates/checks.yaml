@@ -3,6 +3,9 @@
 {{- if not (or $guard.enabled .Values.deschedulerPolicy) }}
 {{- fail "nothing to install: set guard.enabled, or give a deschedulerPolicy" }}
 {{- end }}
+{{- if and (.Values.steering).enabled (not $guard.enabled) }}
+{{- fail "steering.enabled needs guard.enabled: it is the guard that steers" }}
+{{- end }}
 
 {{- if $guard.enabled }}
 {{- if not (or $guard.callers.secretPath $guard.callers.clientCA) }}

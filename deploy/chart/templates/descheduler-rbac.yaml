@@ -12,6 +12,9 @@
 {{- if regexMatch `"KubernetesMetrics"|"metricsServer":true` (toJson .Values.deschedulerPolicy) }}
 {{- $clusterWide = append $clusterWide "- apiGroups: [metrics.k8s.io]\n  resources: [nodes, pods]\n  verbs: [list]" }}
 {{- end }}
+{{- if (.Values.steering).enabled }}
+{{- $clusterWide = concat $clusterWide (list (include "evictwise.ungateRules" .) "- apiGroups: [admissionregistration.k8s.io]\n  resources: [mutatingwebhookconfigurations]\n  verbs: [list]") }}
+{{- end }}
 {{- include "evictwise.grant" (merge (dict "rules" $clusterWide) $grant) }}
 
 {{- /* RBAC cannot limit a plain create by name. */}}
@@ -19,6 +22,9 @@
 {{- $local := list $create (include "evictwise.namedRule" (list "coordination.k8s.io" "leases" "evictwise-descheduler-outcomes" "get" "update")) }}
 {{- range list "evictwise-guard-configuration" "evictwise-guard-outcomes" }}
 {{- $local = append $local (include "evictwise.namedRule" (list "coordination.k8s.io" "leases" . "get")) }}
+{{- end }}
+{{- if (.Values.steering).enabled }}
+{{- $local = append $local (include "evictwise.namedRule" (list "coordination.k8s.io" "leases" "evictwise-steering" "get" "update")) }}
 {{- end }}
 {{- include "evictwise.grant" (merge (dict "rules" $local "namespace" $namespace) $grant) }}
 

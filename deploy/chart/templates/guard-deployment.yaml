@@ -54,6 +54,9 @@ spec:
             {{- end }}
             {{- if include "evictwise.managesWebhook" . }}
             - --webhook-configuration={{ include "evictwise.guard" . }}
+            {{- if (.Values.steering).enabled }}
+            - --steering-webhook-configuration={{ include "evictwise.guard" . }}
+            {{- end }}
             - --certificate-lifetime={{ $guard.tls.lifetime }}
             {{- end }}
             {{- if ne $guard.tls.source "self" }}

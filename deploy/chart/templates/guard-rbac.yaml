@@ -14,6 +14,12 @@
 {{- else if $guard.probe.enabled }}
 {{- $clusterWide = append $clusterWide (include "evictwise.namedRule" (list "" "pods/eviction" "evictwise-probe" "create")) }}
 {{- end }}
+{{- if (.Values.steering).enabled }}
+{{- $clusterWide = concat $clusterWide (list (include "evictwise.ungateRules" .) "- apiGroups: [\"\"]\n  resources: [pods/status]\n  verbs: [patch]") }}
+{{- if include "evictwise.managesWebhook" . }}
+{{- $clusterWide = append $clusterWide (include "evictwise.namedRule" (list "admissionregistration.k8s.io" "mutatingwebhookconfigurations" $name "get" "list" "watch" "patch")) }}
+{{- end }}
+{{- end }}
 {{- if include "evictwise.managesWebhook" . }}
 {{- $clusterWide = append $clusterWide (include "evictwise.namedRule" (list "admissionregistration.k8s.io" "validatingwebhookconfigurations" $name "get" "list" "watch" "patch")) }}
 {{- $local = append $local (include "evictwise.namedRule" (list "" "secrets" (print $name "-credentials") "get" "list" "watch" "create" "patch")) }}

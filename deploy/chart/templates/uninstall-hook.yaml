@@ -1,9 +1,9 @@
 {{- /*
-Ends surges, and takes the guard's annotations off pods. It runs after the guard has gone, so that
+Ends surges, and takes the guard's gates and annotations off pods. It runs after the guard has gone, so that
 nothing new can start behind its back, and therefore brings its own account and rights. Where
 the guard's account and rights are both the user's, they outlive the release and serve instead.
 */}}
-{{- if and .Values.guard.enabled .Values.guard.surge.enabled }}
+{{- if and .Values.guard.enabled (or .Values.guard.surge.enabled (.Values.steering).enabled) }}
 {{- $account := print (include "evictwise.fullname" .) "-uninstall" }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- if or .Values.rbac.create .Values.guard.serviceAccount.create }}

@@ -6,11 +6,7 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 
 use evictwise_model::{Cluster, Name, Resources, Selector, well_known::ZONE};
-use evictwise_planner::{
-    plan::{self as planner, Input, NodeLoad},
-    policy::Policy,
-    usage::Usage,
-};
+use evictwise_planner::plan::{self as planner, Input, NodeLoad};
 use evictwise_simulation::{Destination, Setup, Simulation};
 pub use page::page;
 use serde::Serialize;
@@ -47,6 +43,8 @@ pub struct Move {
     pub landing: Option<Destination>,
     /// The guard starts its replacement first. Without one, it stays.
     pub surge: bool,
+    /// The replacement is nominated to `to`.
+    pub steered: bool,
     pub profile: Name,
     pub strategy: Name,
     pub reason: String,
@@ -88,16 +86,8 @@ pub struct Node {
 pub type Amounts = BTreeMap<Name, i64>;
 
 /// Plays up to `cycles` cycles. The cluster is left as it was.
-pub fn preview(
-    cluster: &mut Cluster,
-    setup: &Setup,
-    policy: &Policy,
-    usage: &Usage,
-    cycles: usize,
-) -> Preview {
-    let input = Input { usage, ..Input::new(policy) };
-    let plans =
-        planner::plan_cycles(&mut Simulation::new(cluster.what_if(), setup), &input, cycles);
+pub fn preview(cluster: &mut Cluster, setup: &Setup, input: &Input, cycles: usize) -> Preview {
+    let plans = planner::plan_cycles(&mut Simulation::new(cluster.what_if(), setup), input, cycles);
     let (Some(first), Some(last)) = (plans.first(), plans.last()) else {
         return Preview::default();
     };
@@ -168,6 +158,7 @@ impl Move {
             landing: (planned.destination.clone())
                 .map(|whole| Destination { summary: planned.landing.clone(), ..whole }),
             surge: planned.is_surge,
+            steered: planned.steered_to().is_some(),
             profile: planned.origin.profile.clone(),
             strategy: planned.origin.strategy.clone(),
             reason: planned.reason.clone(),

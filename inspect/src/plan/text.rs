@@ -118,7 +118,7 @@ impl Move {
         const LONGEST: usize = 32;
         let landing = self.landing.as_ref().map_or("removed", |landing| &landing.summary);
         let nodes = match &self.to {
-            Some(to) if !is_wide && landing.len() > LONGEST.max(to.len()) => {
+            Some(to) if !is_wide && !self.steered && landing.len() > LONGEST.max(to.len()) => {
                 format!("probably {to}")
             }
             _ => landing.to_owned(),

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     ContainerRole, Demand, Disk, HostPort, Kind, Meta, Name, NodeAffinity, PodAffinity,
     PodResourceClaim, PodRules, PodSpec, Resources, SpreadConstraint, Toleration, intern::Pools,
-    labels::Pairs, pod_spec::effective,
+    labels::Pairs, pod_spec::effective, well_known::STEERING_GATE,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -118,7 +118,11 @@ impl Spec {
             priority_class: self.priority_class_name.unwrap_or_default(),
             never_preempts: is(&self.preemption_policy, "Never"),
             runtime_class: self.runtime_class_name.unwrap_or_default(),
-            has_scheduling_gates: !self.scheduling_gates.is_empty(),
+            has_scheduling_gates: self
+                .scheduling_gates
+                .iter()
+                .any(|gate| gate.name != STEERING_GATE),
+            has_steering_gate: self.scheduling_gates.iter().any(|gate| gate.name == STEERING_GATE),
             has_scheduling_group: self.scheduling_group.is_some(),
             has_resource_claims: !self.resource_claims.is_empty(),
             resource_claims: self.resource_claims.into(),

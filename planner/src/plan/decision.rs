@@ -133,10 +133,18 @@ impl Evaluator<'_> {
         } else if proposal.goal != Goal::Required {
             return Err(SkipReason::NotReplaced);
         }
-        let request = Request::first(match check.lifts_same_node(proposal.goal) {
+        let mut request = Request::first(match check.lifts_same_node(proposal.goal) {
             true => CallerKind::RestartingRebalancer,
             false => CallerKind::Rebalancer,
         });
+        if self.may_steer(simulation, pod) {
+            let predictor = simulation.predictor();
+            let prediction =
+                if needs_surge { predictor.surge(&pod) } else { predictor.evict(&pod) };
+            request.steer_to = (prediction.can_be_steered())
+                .then(|| check.best_useful_node(scene, pod, proposal, &prediction.result))
+                .flatten();
+        }
         let surge = needs_surge.then(|| simulation.review(pod, request));
         let method = match surge.filter(|review| review.verdict.is_refused()) {
             Some(review) => Self::surge(simulation, scene, pod, proposal, check, review)?,
@@ -164,6 +172,15 @@ impl Evaluator<'_> {
             }
         });
         if must_wait { Err(SkipReason::AwaitsOutcome) } else { Ok(method) }
+    }
+
+    fn may_steer(&self, simulation: &Simulation, pod: PodRef) -> bool {
+        let setup = simulation.setup();
+        let mut unsteerable = setup.descheduler_memory.unsteerable_schedulers();
+        self.input.steers
+            && setup.guard_namespace.as_deref() != Some(&pod.meta.namespace)
+            && setup.has_guard
+            && !unsteerable.any(|scheduler| *scheduler == pod.spec.scheduler_name)
     }
 
     fn exceeded_limit(&self, pod: PodRef) -> Option<Limit> {
@@ -215,6 +232,7 @@ impl Evaluator<'_> {
     ) -> Result<Method, SkipReason> {
         let (scene, all) = (self.state.scene(simulation.cluster()), Checks::default());
         let prediction = simulation.predictor().evict(&pod);
+        let prediction = request.steer_to.into_iter().fold(prediction, Prediction::steered_to);
         let strict = check.targets(scene, pod, proposal, &prediction, &all);
         let is_forced = strict.is_err() && check.fit.checks != all;
         let targets = if is_forced {
@@ -284,6 +302,16 @@ impl Evaluator<'_> {
         };
 
         let slow = recent.if_slow(simulation).and_then(|cluster| predict(&cluster));
+        if planned.is_steered() {
+            let fits = |other: Prediction| {
+                other.can_be_steered()
+                    && targets.nodes.iter().all(|it| other.result.feasible.contains(it))
+            };
+            let tied = recent.if_ties_fall_on(&targets, simulation).and_then(|it| predict(&it));
+            let is_sure = slow.into_iter().chain(tied).all(fits)
+                && !recent.are_spoiled_by(review, &targets, simulation);
+            return is_sure.then_some(targets);
+        }
         // A restart can wait for room, and it may take its own node back.
         if let Some(slow) =
             slow.filter(|slow| goal != Goal::Restart || *slow.estimate() != Landing::Nowhere)

@@ -16,6 +16,8 @@ pub struct Input<'a> {
     /// The simulation's guard may not be installed. It is then asked only for the surges that the
     /// policy's own floor calls for, and a policy can set that floor below the guard's default.
     pub is_guard_in_doubt: bool,
+    /// Each replacement is nominated to the best useful node, where that is possible.
+    pub steers: bool,
 }
 
 impl<'a> Input<'a> {
@@ -23,6 +25,6 @@ impl<'a> Input<'a> {
     pub fn new(policy: &'a Policy) -> Self {
         static DEFAULTS: LazyLock<(Plugins, Usage)> = LazyLock::new(Default::default);
         let (plugins, usage) = &*DEFAULTS;
-        Self { policy, plugins, usage, under_way: &[], is_guard_in_doubt: false }
+        Self { policy, plugins, usage, under_way: &[], is_guard_in_doubt: false, steers: false }
     }
 }

@@ -1,9 +1,11 @@
 //! Whether the place where a replacement will land is worth the eviction.
 
+use std::cmp::Reverse;
+
 use evictwise_model::{Cluster, Name, NodeId, NodeRef, PodRef};
 use evictwise_placement::{
-    Check, Checks, Doubt, Landing, Prediction, Predictor, Replacement, SchedulerConfig,
-    StartBlocker, fits_any_node, volume_doubt,
+    Check, Checks, Doubt, Landing, Prediction, Predictor, Replacement, ScheduleResult,
+    SchedulerConfig, StartBlocker, fits_any_node, volume_doubt,
 };
 use evictwise_simulation::likeliest_node;
 
@@ -188,6 +190,26 @@ impl<'a> LandingCheck<'a> {
                 obstacles: Obstacles::of(result),
             },
         })
+    }
+
+    /// Of the useful nodes that fit, the one that the scheduler rates highest.
+    pub fn best_useful_node(
+        &self,
+        scene: Scene,
+        pod: PodRef,
+        proposal: &Proposal,
+        result: &ScheduleResult,
+    ) -> Option<NodeId> {
+        let scored = result.feasible.iter().zip(&result.totals);
+        let mut ranked = Vec::from_iter(
+            scored.filter_map(|(id, total)| Some((*total, scene.cluster.node(*id)?))),
+        );
+        ranked.sort_unstable_by_key(|(total, node)| (Reverse(*total), node.name()));
+        let objections = self.objections(scene, pod, proposal.goal);
+        let mut nodes = ranked.into_iter().map(|(_, node)| node);
+        nodes
+            .find(|node| self.flaw(scene, pod, proposal, &objections, *node).is_none())
+            .map(|it| it.id)
     }
 
     fn is_better(&self, proposal: &Proposal, node: NodeRef) -> bool {

@@ -32,6 +32,7 @@ struct RecentMove {
     /// It may be scheduled after the replacements of pods that are evicted later.
     is_late: bool,
     may_return: bool,
+    is_steered: bool,
 }
 
 impl RecentMoves {
@@ -55,7 +56,8 @@ impl RecentMoves {
         if self.0.len() == KEPT {
             self.0.remove(0);
         }
-        self.0.push(RecentMove { from: from.id, old, new, to, tied, is_late, may_return });
+        let (from, is_steered) = (from.id, prediction.is_steered());
+        self.0.push(RecentMove { from, old, new, to, tied, is_late, may_return, is_steered });
     }
 
     /// The cluster with the evicted pods still terminating, and their late replacements not yet
@@ -119,6 +121,7 @@ impl RecentMoves {
             simulation.roll_back(&checkpoint);
             prediction.is_some_and(|prediction| match prediction.estimate() {
                 Landing::Nowhere | Landing::Preempts(_) => true,
+                _ if each.is_steered => !prediction.result.feasible.contains(&each.to),
                 landing => !each.may_return && landing.nodes().contains(&each.from),
             })
         })

@@ -64,6 +64,13 @@ pub struct Move {
     pub is_surge: bool,
 }
 
+impl Move {
+    /// The node that the replacement is to be nominated to.
+    pub fn steered_to(&self) -> Option<&Name> {
+        self.to.as_ref().filter(|_| self.destination.as_ref().is_some_and(|it| it.steered))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stay {
     pub pod: PodKey,

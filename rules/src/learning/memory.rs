@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     BackOff, Mismatch, Observation, PlacementSample, TrackedEvictions, count_fitting,
     history::WorkloadHistory, is_same_workload, scheduler_checks::SchedulerChecks,
+    steering_misses::SteeringMisses,
 };
 
 const MAX_HISTORY_BYTES: usize = 100_000;
@@ -26,6 +27,9 @@ pub struct Memory {
     #[serde(rename = "setbacks")]
     workloads: Vec<WorkloadHistory>,
     schedulers: BTreeMap<Name, SchedulerChecks>,
+    /// By scheduler.
+    #[serde(rename = "steeringMisses", skip_serializing_if = "BTreeMap::is_empty")]
+    steering_misses: BTreeMap<Name, SteeringMisses>,
     #[serde(skip)]
     awaited: BTreeSet<Workload>,
 }
@@ -54,6 +58,7 @@ impl Memory {
         match update {
             MemoryUpdate::Outcome(observation) => {
                 self.learn_outcome(observation);
+                self.learn_steering(observation);
                 observation.sample.iter().for_each(|sample| self.learn_sample(sample, config));
             }
             MemoryUpdate::Placement(sample) => self.learn_sample(sample, config),
@@ -65,6 +70,7 @@ impl Memory {
     /// workloads until the rest can be stored.
     pub fn prune(&mut self, config: &SchedulerConfig, now: Timestamp) {
         self.schedulers.retain(|name, checks| checks.are_valid_for(config, name, now));
+        self.steering_misses.retain(|_, misses| !misses.have_expired(now));
         self.workloads.retain(|history| !history.is_forgotten(now));
         self.workloads.sort_by_key(|history| (history.futile == 0, Reverse(history.seen)));
         self.workloads.truncate(count_fitting(self.workloads.iter(), MAX_HISTORY_BYTES));
@@ -122,6 +128,11 @@ impl Memory {
         self.schedulers.iter().filter_map(|(name, checks)| checks.mismatch(name))
     }
 
+    /// The schedulers under which steered replacements have kept landing elsewhere.
+    pub fn unsteerable_schedulers(&self) -> impl Iterator<Item = &Name> {
+        self.steering_misses.iter().filter(|(_, it)| it.stop_steering()).map(|(name, _)| name)
+    }
+
     /// The workloads whose last eviction was futile.
     pub fn futile_workloads(&self) -> usize {
         self.workloads.iter().filter(|history| history.futile > 0).count()
@@ -168,6 +179,19 @@ impl Memory {
                 history.note(observation);
                 self.workloads.insert(index, history);
             }
+        }
+    }
+
+    fn learn_steering(&mut self, observation: &Observation) {
+        let misses = &mut self.steering_misses;
+        match &observation.steering {
+            Some((scheduler, true)) => drop(misses.remove(scheduler)),
+            Some((scheduler, false))
+                if misses.len() < MAX_SCHEDULERS || misses.contains_key(scheduler) =>
+            {
+                misses.entry(scheduler.clone()).or_default().add(observation.time);
+            }
+            _ => {}
         }
     }
 

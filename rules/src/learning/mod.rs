@@ -12,6 +12,7 @@ mod history;
 mod memory;
 mod observation;
 mod scheduler_checks;
+mod steering_misses;
 #[cfg(test)]
 mod tests;
 mod tracking;

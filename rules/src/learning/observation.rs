@@ -46,6 +46,8 @@ pub struct Observation {
     pub accuracy: Accuracy,
     pub(super) was_foreseen: bool,
     pub(super) sample: Option<PlacementSample>,
+    /// For a steered move: the scheduler, and whether the replacement landed on its node.
+    pub steering: Option<(Name, bool)>,
 }
 
 impl Observation {

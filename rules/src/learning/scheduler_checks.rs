@@ -100,6 +100,7 @@ impl PlacementSample {
     /// Whether the scores rule out a node that fits, so that other scores could give another landing.
     pub(super) fn depends_on_scores(prediction: &Prediction) -> bool {
         matches!(prediction.landing(), Ok(Landing::Node(_) | Landing::Tie(_) | Landing::Sampled(_)))
+            && prediction.rests_on_scores()
             && prediction.possible_nodes().len() < prediction.result.feasible.len()
     }
 }

@@ -58,6 +58,9 @@ struct Expected {
     /// The scheduler whose scores decide the landing, if they do.
     #[serde(rename = "tests")]
     scored_by: Option<Name>,
+    /// The scheduler that is to honour the replacement's nomination, if it is steered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    steered_under: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     unmodelled_version: Option<u32>,
 }
@@ -133,6 +136,7 @@ impl TrackedEviction {
                 return_foreseen: is_among_best && memory.trusts(pod, prediction),
                 scored_by: PlacementSample::depends_on_scores(prediction)
                     .then(|| pod.spec.scheduler_name.clone()),
+                steered_under: prediction.is_steered().then(|| pod.spec.scheduler_name.clone()),
                 unmodelled_version: prediction.unmodelled_version(),
             },
             replacement: ReplacementFilter::of(cluster, &workload, pod, now)?,
@@ -202,6 +206,7 @@ impl TrackedEviction {
                 Some(node) if *node == self.node => self.expected.return_foreseen,
                 _ => as_expected != Some(false),
             },
+            steering: self.expected.steered_under.clone().zip(as_expected),
             eviction: self.clone(),
             replacement: replacement.meta.name.clone(),
             landed,

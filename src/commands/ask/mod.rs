@@ -10,7 +10,7 @@ mod source;
 
 use std::path::PathBuf;
 
-use evictwise_client::{ApiServer, OutcomesUser, StoredOutcomes};
+use evictwise_client::{ApiServer, INTENTS_LEASE, OutcomesUser, Store, StoredOutcomes};
 use evictwise_inspect::input::Observed;
 use evictwise_model::Timestamp;
 use evictwise_rules::GuardConfig;
@@ -27,6 +27,10 @@ struct SetupArgs {
     /// The guard's configuration file; without one, that of the running guard applies, or else the defaults
     #[arg(long, value_name = "FILE")]
     guard_config: Option<PathBuf>,
+
+    /// Where the guard keeps its state, if that is not found
+    #[arg(long, value_name = "NAME")]
+    guard_namespace: Option<String>,
 
     /// Answer for a cluster without the guard, where only disruption budgets refuse an eviction and nothing is surged
     #[arg(long)]
@@ -45,7 +49,12 @@ impl SetupArgs {
         let scheduler = self.scheduler.load()?;
         let mut source = source.read(None).await?;
         let now = source.observed.time.unwrap_or_else(Timestamp::now);
-        let mut setup = Setup { has_guard: !self.no_guard, scheduler, ..Setup::new(now) };
+        let mut setup = Setup {
+            has_guard: !self.no_guard,
+            guard_namespace: self.guard_namespace.clone(),
+            scheduler,
+            ..Setup::new(now)
+        };
         if let Some(server) = &source.server {
             self.read_stored_state(server, &mut setup, &mut source.observed).await;
         }
@@ -60,7 +69,7 @@ impl SetupArgs {
         setup: &mut Setup,
         observed: &mut Observed,
     ) {
-        let search = server.find_guard().await;
+        let search = server.find_guard(self.guard_namespace.as_deref()).await;
         let memory = async |user, namespaces| {
             let stored = StoredOutcomes::find(server, namespaces, user).await;
             stored.into_memory(&observed.cluster, &setup.scheduler)
@@ -70,6 +79,11 @@ impl SetupArgs {
             memory(OutcomesUser::Guard, of_guard.unwrap_or(&search.namespaces)),
             memory(OutcomesUser::Descheduler, &search.namespaces),
         );
+        if let Some(guard) = search.found.as_ref().filter(|_| !self.no_guard) {
+            let intents = Store::new(server, &guard.namespace).get(INTENTS_LEASE).await;
+            setup.intents = intents.map(|stored| stored.value).unwrap_or_default();
+            setup.guard_namespace = Some(guard.namespace.clone());
+        }
         match (search.found, search.errors.last()) {
             _ if self.no_guard => {}
             (Some(guard), _) => (setup.guard, setup.guard_surges) = (guard.config, guard.surges),

@@ -10,6 +10,7 @@ use evictwise_descheduler::read_usage;
 use evictwise_inspect::lookup::PodQuery;
 use evictwise_inspect::plan::{page, preview};
 use evictwise_model::Selector;
+use evictwise_planner::plan::Input;
 use evictwise_planner::policy::{self, Diagnostic, Loaded, NoPlugins};
 use evictwise_planner::usage::Usage;
 
@@ -31,6 +32,10 @@ pub struct Args {
     /// Play up to this many cycles, stopping at the first that moves nothing
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
     cycles: u16,
+
+    /// Plan as a descheduler with --steer does, which chooses each replacement's node
+    #[arg(long, conflicts_with = "no_guard")]
+    steer: bool,
 
     /// Also write the plan as one self-contained page
     #[arg(long, value_name = "FILE")]
@@ -75,7 +80,8 @@ impl Args {
             PodQuery { target: None, namespace, selector }.find(&observed.cluster)?;
         }
 
-        let mut plan = preview(&mut observed.cluster, &setup, &policy, &usage, self.cycles.into());
+        let input = Input { usage: &usage, steers: self.steer, ..Input::new(&policy) };
+        let mut plan = preview(&mut observed.cluster, &setup, &input, self.cycles.into());
         plan.narrow(&observed.cluster, namespace, selector);
         let warnings = warnings.iter().map(Diagnostic::text).chain(observed.warnings);
         let warnings = Vec::from_iter(warnings.chain(plan.warnings.iter().cloned()));

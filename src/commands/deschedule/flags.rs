@@ -49,6 +49,14 @@ pub struct RunFlags {
     #[arg(long, value_name = "FILE")]
     guard_config: Option<PathBuf>,
 
+    /// Have the guard steer each replacement to the node that the plan chose
+    #[arg(long, action = clap::ArgAction::Set, go_bool())]
+    steer: bool,
+
+    /// Where the guard keeps its state, if that is not found
+    #[arg(long, value_name = "NAME")]
+    guard_namespace: Option<String>,
+
     #[command(flatten)]
     scheduler: SchedulerArgs,
 
@@ -188,6 +196,8 @@ impl RunFlags {
             interval,
             dry_run: self.dry_run,
             guard_config: self.guard_config,
+            guard_namespace: self.guard_namespace.clone(),
+            steer: self.steer,
             scheduler_config: self.scheduler.load()?,
             evictions_in_background: evictions_in_background(&self.feature_gates)?,
             election: self.election.election()?.filter(|_| !self.dry_run),

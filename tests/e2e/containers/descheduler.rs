@@ -1,6 +1,7 @@
 //! The descheduler in both of the chart's forms, behind the guard.
 
 use super::*;
+use crate::install::release::with_steering;
 
 const NAME: &str = "evictwise/evictwise-descheduler";
 
@@ -71,6 +72,25 @@ fn as_a_cron_job_it_makes_a_useful_move() {
 
         bed.wait_object("cronjob", NAME, |it| it["status"]["lastSuccessfulTime"].is_string());
         assert!(bed.list("jobs").iter().all(|job| job["status"]["failed"].is_null()));
+        assert_healthy(bed, "descheduler");
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn it_steers_a_lone_pod_to_a_node_that_the_scheduler_shuns() {
+    with_containers(|bed| {
+        bed.add_nodes(&["a", "b"]);
+        bed.cordon("b");
+        install(bed, with_steering(json!({"kind": "Deployment", "deschedulingInterval": "5s"})));
+        bed.taint("b", "shunned:PreferNoSchedule");
+        bed.serve_on(deployment("web", 1).prefers_node(HOSTNAME, &["b"], 1), &["a"]);
+        let traffic = bed.traffic("web");
+        bed.uncordon("b");
+
+        wait_until("the pod to move", || bed.nodes_of("web") == ["b"]);
+        traffic.assert_no_failure();
+        assert_healthy(bed, "guard");
         assert_healthy(bed, "descheduler");
     });
 }

@@ -3,7 +3,9 @@
 use evictwise_testbed::*;
 
 use super::monitoring::assert_queries_find_their_series;
-use super::release::{CHART, Container, GUARD, Release, SECRET, WEBHOOK, values_file};
+use super::release::{
+    CHART, Container, GUARD, Release, SECRET, WEBHOOK, values_file, with_steering,
+};
 use super::traces::{traces, wait_no_traces};
 use crate::support::descheduler::fetch;
 
@@ -73,6 +75,37 @@ fn a_release_works_is_upgraded_and_leaves_nothing_behind() {
     assert_eq!(bed.evict(&db).cause(), "MinReplicas");
 
     uninstall_in_mid_surge(&bed, &release, guards);
+}
+
+#[test]
+fn a_release_with_steering_moves_a_pod_where_the_scheduler_would_not() {
+    let bed = Testbed::lease();
+    bed.apply_all([node("a"), node("b"), node("x").taint("shunned:PreferNoSchedule")]);
+    bed.start_on(deployment("lone", 1).prefers_node(HOSTNAME, &["x"], 1), &["a"]);
+    let values = json!({"kind": "Deployment", "deschedulingInterval": "1s"});
+    let release = Release::install(&bed, with_steering(values));
+    let guards = release.start_guards();
+    bed.sync_mutating_webhooks();
+    let steering = bed.get("MutatingWebhookConfiguration", GUARD)["webhooks"][0].take();
+    assert_eq!(steering["failurePolicy"], "Ignore");
+    let token = |config: &Value| {
+        config["service"]["path"].as_str().unwrap().rsplit('/').next().map(str::to_owned)
+    };
+    assert_ne!(token(&steering["clientConfig"]), token(&release.client_config()));
+    // The chart's one second can be too short on a busy machine.
+    let patient = r#"[{"op":"add","path":"/webhooks/0/timeoutSeconds","value":30}]"#;
+    bed.kubectl(&format!("patch mutatingwebhookconfiguration {GUARD} --type=json -p {patient}"))
+        .success();
+    bed.sync_mutating_webhooks();
+
+    let ready = bed.watch_ready("lone");
+    let descheduler = release.run(&bed.get("deployment", DESCHEDULER)["spec"]["template"]["spec"]);
+    descheduler.process.wait_until("the pod to move", || bed.nodes_of("lone") == ["x"]);
+    assert_eq!(ready.lowest(), 1);
+    guards.iter().chain([&descheduler]).for_each(assert_lacks_no_permission);
+
+    drop((guards, descheduler));
+    bed.start(deployment("unhindered", 1));
 }
 
 /// Helm 3 has only the client-side merge.

@@ -25,6 +25,18 @@ pub fn values_file(values: Value) -> PathBuf {
     path
 }
 
+/// Turns steering on, with a policy that moves pods to the nodes that they prefer.
+pub fn with_steering(mut values: Value) -> Value {
+    let name = "RemovePodsViolatingNodeAffinity";
+    let args = json!({"nodeAffinityType": ["preferredDuringSchedulingIgnoredDuringExecution"]});
+    let (plugins, config) =
+        (json!({"deschedule": {"enabled": [name]}}), json!([{"name": name, "args": args}]));
+    values["deschedulerPolicy"] =
+        json!({"profiles": [{"name": "default", "plugins": plugins, "pluginConfig": config}]});
+    values["steering"] = json!({"enabled": true});
+    values
+}
+
 pub struct Release<'a> {
     bed: &'a Testbed,
     service: Relay,

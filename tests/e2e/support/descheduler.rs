@@ -83,6 +83,8 @@ pub fn deschedule_with(plugins: Plugins, bed: &Testbed, policy: impl ToString) {
             overrides: Default::default(),
         },
         guard_config: None,
+        guard_namespace: None,
+        steer: false,
         scheduler_config: Default::default(),
         interval: None,
         dry_run: false,

@@ -67,6 +67,13 @@ impl Setup {
         guard
     }
 
+    /// Starts a guard that also gets every new pod.
+    pub fn start_steering(&self, bed: &Testbed) -> Guard {
+        let guard = self.start(bed);
+        bed.register_steering([guard.webhook().for_new_pods()]);
+        guard
+    }
+
     /// Starts two replicas. The second gets bob's evictions, and the first everybody else's.
     pub fn start_two(&self, bed: &Testbed) -> [Guard; 2] {
         register_two(bed, [self.spawn(bed), self.spawn(bed)])

@@ -71,6 +71,10 @@ impl Reviewer {
         if !context.mirror.is_synced() {
             return Err(Undecided(context.why_unsynced()));
         }
+        // The intent was stored a moment ago, and the watch may not have brought it yet.
+        if review.request.is_steered {
+            context.intents.read().await?;
+        }
         let first_look = match self.consult_cache(&mut review).await {
             Some(first_look) => first_look,
             None => self.look_up(&mut review).await?,

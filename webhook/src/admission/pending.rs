@@ -81,9 +81,12 @@ impl PendingReview {
             veto: context.surge_veto(case.cluster),
             ..SurgeContext::new(now, &context.scheduler, &memory)
         });
-        let (cluster, pod, wants_move) = (case.cluster, case.pod, case.wants_move(self.caller));
+        let intents = context.intents.last_seen();
+        let destination = intents.destination(uid, now);
+        let caller = if destination.is_some() { self.caller.steering() } else { self.caller };
+        let (cluster, pod, wants_move) = (case.cluster, case.pod, case.wants_move(caller));
         let predictor = Predictor::new(cluster, &context.scheduler);
-        let verdict = case.decide(self.caller, History { cleared: &cleared, held: &held }, || {
+        let mut verdict = case.decide(caller, History { cleared: &cleared, held: &held }, || {
             self.forecast.take_if(|(made_for, _)| made_for != uid);
             let (_, forecast) = self.forecast.get_or_insert_with(|| {
                 let prediction = predictor.evict(pod);
@@ -93,7 +96,11 @@ impl PendingReview {
             });
             forecast.clone()
         });
-        if verdict.starts_surge() {
+        if let Some(node) = destination {
+            // The descheduler follows its own steered moves, which say nothing of the scores.
+            (self.forecast, self.followed) = (None, None);
+            verdict.landing = verdict.landing.map(|_| format!("{node}, steered"));
+        } else if verdict.starts_surge() {
             self.forecast = None;
             self.followed =
                 TrackedEviction::new(cluster, pod, &predictor.surge(pod), &memory, wants_move, now);

@@ -47,6 +47,8 @@ pub struct EvictionRequest {
     pub reason: Option<String>,
     /// The Eviction's `evictwise.io/same-node` annotation.
     pub same_node: Option<String>,
+    /// The Eviction says that there is an intent for the pod.
+    pub is_steered: bool,
     pub dry_run: bool,
 }
 
@@ -119,6 +121,8 @@ struct Hints {
     reason: Option<String>,
     #[serde(rename = "evictwise.io/same-node")]
     same_node: Option<String>,
+    #[serde(rename = "evictwise.io/steered")]
+    steered: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -195,6 +199,7 @@ impl Request<'_> {
             requested_by: hints.requested_by,
             reason: hints.reason,
             same_node: hints.same_node,
+            is_steered: hints.steered.is_some(),
             // `kubectl drain --dry-run=server` sets only the option, and a query only the flag.
             dry_run: self.dry_run == Some(true) || options.dry_run.is_some_and(|on| !on.is_empty()),
         })

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use evictwise_model::Uid;
 use evictwise_placement::Predictor;
 use evictwise_planner::plan::{DryRun, Input, Move, plan};
-use evictwise_planner::usage::Usage;
 use evictwise_rules::surge::{Obstacle, Slots, SurgeContext};
 use evictwise_rules::{Caller, CallerKind, Case, Decision, Forecast, History, Rule};
 use evictwise_simulation::{Setup, Simulation};
@@ -130,7 +129,7 @@ fn explain_check_drain_and_plan_agree_on_each_pod() {
             let explained = explain(cluster, &setup, CallerKind::Other, &[id]).pods.remove(0);
             let drained =
                 drain::together(cluster, &setup, &[node], || ()).nodes.remove(0).pods.remove(0);
-            let planned = preview(cluster, &setup, &policy, &Usage::default(), 1);
+            let planned = preview(cluster, &setup, &Input::new(&policy), 1);
             let case = format!(
                 "seed {seed}: {explained:#?} {drained:#?} {:#?} {:#?}",
                 planned.moves, planned.stays

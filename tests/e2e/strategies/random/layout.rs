@@ -49,9 +49,10 @@ pub fn node_name(index: usize) -> String {
 }
 
 impl Layout {
-    pub fn new(seed: u64) -> Self {
+    /// It has 6 to 10 nodes unless a number is given.
+    pub fn new(seed: u64, nodes: Option<usize>) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let count = rng.usize(6..=10);
+        let count = nodes.unwrap_or(rng.usize(6..=10));
         let millicores = Vec::from_iter(
             (0..count).map(|index| if index == HOT || rng.bool() { 4000 } else { 8000 }),
         );

@@ -12,6 +12,7 @@ use evictwise_simulation::{Setup, Simulation};
 
 use self::layout::{Layout, Plant, TARGET_PERCENT, node_name};
 use super::*;
+use crate::support::guard::Guard;
 
 const MOST_CYCLES: usize = 20;
 const NEARLY_EMPTY_PERCENT: u32 = 5;
@@ -32,6 +33,9 @@ struct Figures {
     evictions: usize,
     futile: usize,
     most_cycles: usize,
+    steered: usize,
+    /// Steered replacements that landed on another node.
+    missed: usize,
     /// Fixed, and planted.
     violations: BTreeMap<Plant, (usize, usize)>,
 }
@@ -50,6 +54,7 @@ impl Figures {
             self.violations.values().fold((0, 0), |sum, each| (sum.0 + each.0, sum.1 + each.1));
         println!("{fixed} of {planted} violations fixed: {self:?}");
         assert!(self.futile * 100 < self.evictions, "1% of the evictions or more were futile");
+        assert!(self.missed * 100 <= self.steered, "over 1% of the steered pods missed their node");
         assert!(fixed * 10 >= planted * 9, "under 90% of the violations were fixed");
     }
 }
@@ -96,8 +101,27 @@ fn was_futile(layout: &Layout, pod: &Value, before: &[Vec<usize>], after: &[Vec<
     at_home(after) >= at_home(before) || !(is_nearer || relieves)
 }
 
-fn run_until_quiet(seed: u64, figures: &mut Figures) {
-    let (layout, bed) = (Layout::new(seed), Testbed::lease());
+/// Counts the steered moves of a cycle, and those whose workload has no new pod on their node.
+fn count_steered(bed: &Testbed, earlier: &[Value], verdicts: &[Value], figures: &mut Figures) {
+    let mut new = bed.list("pods");
+    new.retain(|pod| earlier.iter().all(|old| old.uid() != pod.uid()));
+    for verdict in verdicts.iter().filter(|it| it["verdict"] == "allowed" && it["dryRun"] == false)
+    {
+        let node = verdict["landing"].as_str().and_then(|it| it.strip_suffix(", steered"));
+        let old = earlier.iter().find(|pod| pod.uid() == verdict["podUid"]);
+        let Some((node, old)) = node.zip(old) else { continue };
+        figures.steered += 1;
+        match new.iter().position(|pod| pod.node() == node && pod.label("app") == old.label("app"))
+        {
+            Some(index) => drop(new.swap_remove(index)),
+            None => figures.missed += 1,
+        }
+    }
+}
+
+fn run_until_quiet(seed: u64, steers: bool, figures: &mut Figures) {
+    let nodes = std::env::var("NODES").ok().map(|count| count.parse().unwrap());
+    let (layout, bed) = (Layout::new(seed, nodes), Testbed::lease());
     bed.apply_all(layout.objects.clone());
     for app in &layout.apps {
         let nodes: Vec<String> = app.nodes.iter().copied().map(node_name).collect();
@@ -110,9 +134,16 @@ fn run_until_quiet(seed: u64, figures: &mut Figures) {
     );
     let ready: Vec<Gauge> = layout.apps.iter().map(|app| bed.watch_ready(&app.object)).collect();
 
+    // Without surge, so that a cycle's moves are over when its evictions are.
+    let guard = steers.then(|| Guard::with().arg("--no-surge").start_steering(&bed));
+    let flags = if steers { "--steer --guard-namespace=evictwise" } else { "" };
+    let verdicts = || guard.iter().flat_map(Guard::audit).collect::<Vec<_>>();
+
     for cycle in 1.. {
-        let (evicted, log) = evicted_by(&bed, || deschedule(&bed, every_strategy(), ""));
+        let (earlier, seen) = (bed.list("pods"), verdicts().len());
+        let (evicted, log) = evicted_by(&bed, || deschedule(&bed, every_strategy(), flags));
         let before = std::mem::replace(&mut placement, settled(&bed, &layout));
+        count_steered(&bed, &earlier, &verdicts()[seen..], figures);
         for pod in evicted.iter().filter(|pod| was_futile(&layout, pod, &before, &placement)) {
             println!("seed {seed}: evicting {} was futile\n{log}", pod.name());
             figures.futile += 1;
@@ -129,24 +160,31 @@ fn run_until_quiet(seed: u64, figures: &mut Figures) {
     figures.count(layout.verdicts(&placement));
 }
 
-fn run_seeds(seeds: std::ops::Range<u64>) {
+fn run_seeds(seeds: std::ops::Range<u64>, steers: bool) {
     let mut figures = Figures::default();
     for seed in seeds {
-        run_until_quiet(seed, &mut figures);
+        run_until_quiet(seed, steers, &mut figures);
         println!("after seed {seed}: {} evictions, {} futile", figures.evictions, figures.futile);
     }
     figures.check();
+    assert_eq!(figures.steered > 0, steers);
+}
+
+#[test]
+fn with_steering_a_random_cluster_goes_quiet_with_its_violations_fixed() {
+    run_seeds(0..1, true);
 }
 
 #[test]
 fn three_random_clusters_go_quiet_with_their_violations_fixed() {
-    run_seeds(0..3);
+    run_seeds(0..3, false);
 }
 
 #[test]
-#[ignore = "takes minutes; RANDOM_CLUSTERS sets how many"]
+#[ignore = "takes minutes; RANDOM_CLUSTERS sets how many, NODES their size, and STEER turns steering on"]
 fn many_random_clusters_go_quiet_with_their_violations_fixed() {
-    run_seeds(0..std::env::var("RANDOM_CLUSTERS").map_or(50, |count| count.parse().unwrap()));
+    let count = std::env::var("RANDOM_CLUSTERS").map_or(50, |count| count.parse().unwrap());
+    run_seeds(0..count, std::env::var_os("STEER").is_some());
 }
 
 #[test]
@@ -157,7 +195,7 @@ fn in_simulation_random_clusters_go_quiet_the_same_way_in_whatever_order_they_we
     let (input, setup) = (Input::new(&policy), Setup::new("2025-06-01T00:00:00Z".parse().unwrap()));
     let mut figures = Figures::default();
     for seed in 0..50 {
-        let layout = Layout::new(seed);
+        let layout = Layout::new(seed, None);
         let running = layout.apps.iter().flat_map(|app| {
             let nodes: Vec<String> = app.nodes.iter().copied().map(node_name).collect();
             Object::from(app.object.clone())
