@@ -103,7 +103,7 @@ impl Ledger {
     pub async fn sweep(&self, now: Timestamp, forget_holds_after: Duration) -> Result<(), Error> {
         let mut records = self.store.list().await?;
         for stored in &mut records {
-            self.remember(&mut stored.value);
+            self.remember(&mut stored.value.clone());
             stored.value.expire(now, forget_holds_after);
         }
         self.last_seen.lock().retain(|_, record| {

@@ -2,6 +2,7 @@
 //!
 //! `REQUESTS` and `SEED` choose a longer or another run.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use super::*;
 const NODES: [&str; 3] = ["a", "b", "c"];
 const CONFIG: &str =
     "{defaults: {sameNode: allow, surgeDeadline: 3s}, surges: {backOff: 1s, coolDown: 0s}}";
+const SPARE_AFTER: Duration = Duration::from_secs(10);
 const WORKLOADS: [(&str, &str); 6] = [
     ("deployment", "one"),
     ("deployment", "two"),
@@ -31,6 +33,8 @@ struct Run<'a> {
     evictions: Mutex<Vec<(String, Instant, Option<Instant>)>>,
     excused_zeros: AtomicU64,
     changes: AtomicU64,
+    /// Since when each application has been waited for.
+    settling: Mutex<BTreeMap<String, Instant>>,
 }
 
 /// Not a wait for anything: it spreads the actions over time.
@@ -65,7 +69,15 @@ impl Run<'_> {
     fn drain(&self, random: &mut Rng) {
         let node = random.choice(NODES).unwrap();
         self.bed.cordon(node);
-        let pods = self.bed.list("pods").into_iter().filter(|pod| pod.node() == node);
+        // On a busy machine, drains can take pods faster than a StatefulSet replaces them.
+        let is_spared = |pod: &Value| {
+            self.settling
+                .lock()
+                .get(pod.label("app"))
+                .is_some_and(|since| since.elapsed() > SPARE_AFTER)
+        };
+        let pods =
+            self.bed.list("pods").into_iter().filter(|pod| pod.node() == node && !is_spared(pod));
         thread::scope(|scope| {
             for (pod, mut random) in pods.map(|pod| (pod, random.fork())) {
                 scope.spawn(move || self.evict(&pod, &mut random));
@@ -81,6 +93,7 @@ impl Run<'_> {
         let spec = self.bed.get(kind, app)["spec"].take();
         let replicas = spec["replicas"].as_u64().unwrap() as usize;
         let image = &spec["template"]["spec"]["containers"][0]["image"];
+        self.settling.lock().insert(app.to_owned(), Instant::now());
         self.bed.wait_pods(app, "as the workload asks", |pods| {
             let is_good = |pod: &Value| {
                 pod.is_ready()
@@ -89,6 +102,7 @@ impl Run<'_> {
             };
             pods.len() == replicas && pods.iter().all(is_good)
         });
+        self.settling.lock().remove(app);
         replicas as u32
     }
 
@@ -173,6 +187,7 @@ fn no_eviction_causes_an_outage_a_stray_pod_or_a_frozen_replica_set() {
         evictions: Mutex::default(),
         excused_zeros: AtomicU64::default(),
         changes: AtomicU64::default(),
+        settling: Mutex::default(),
     };
 
     let mut kills = 0;

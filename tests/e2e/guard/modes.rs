@@ -50,7 +50,7 @@ fn max_hold_is_timed_from_the_first_refusal_across_a_restart() {
     bed.cordon("a");
     let mut guard = Guard::with().config("defaults: {maxHold: 1h}").start(&bed);
 
-    assert!(bed.evict(db).message().contains("keep asking for 1h"));
+    assert!(bed.evict(db).message().contains("Keep asking for 1h"));
     wait_until("a second to pass", || {
         let reply = bed.evict_dry_run(db);
         !reply.message().contains("for 1h") && !reply.message().contains("for 59m59s")
