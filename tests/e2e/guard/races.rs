@@ -3,6 +3,8 @@
 use std::thread;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use super::*;
 
 const AT_ONCE: u64 = 4;
@@ -36,12 +38,13 @@ fn failures(
 }
 
 /// Sends the eviction, and does the other thing `delay` later.
-fn evict_and_then(bed: &Testbed, pod: &Value, delay: Duration, other: impl FnOnce()) {
+fn evict_and_then(bed: &Testbed, pod: &Value, delay: Duration, other: impl FnOnce()) -> Reply {
     thread::scope(|scope| {
-        scope.spawn(|| bed.evict(pod));
+        let eviction = scope.spawn(|| bed.evict(pod));
         thread::sleep(delay);
         other();
-    });
+        eviction.join().unwrap()
+    })
 }
 
 #[test]
@@ -51,11 +54,16 @@ fn a_scale_to_zero_that_crosses_a_surge_freezes_no_replica_set() {
     bed.taint("b", "karpenter.sh/disrupted:PreferNoSchedule");
     let guard = Guard::start(&bed);
 
-    let frozen = failures(&bed, 1, Duration::from_millis(30), |app, pods, delay| {
+    // The delay at which the scaling only just fails to prevent the surge. It depends on the load.
+    let threshold = Mutex::new(Duration::from_millis(10));
+    let frozen = failures(&bed, 1, Duration::from_millis(5), |app, pods, delay| {
         wait_until("a surge to be possible", || {
-            bed.evict_dry_run(&pods[0]).cause() != "MinReplicas"
+            let reply = bed.evict_dry_run(&pods[0]);
+            reply.cause() == "Surging" || !reply.warnings().is_empty()
         });
-        evict_and_then(&bed, &pods[0], delay, || bed.scale("deployment", app, 0));
+        let delay = delay + *threshold.lock();
+        let reply = evict_and_then(&bed, &pods[0], delay, || bed.scale("deployment", app, 0));
+        *threshold.lock() = delay.mul_f64(if reply.cause() == "Surging" { 0.7 } else { 1.5 });
         bed.wait_pods(app, "gone", <[Value]>::is_empty);
         bed.scale("deployment", app, 1);
         // A frozen ReplicaSet stays so for five minutes.
@@ -64,7 +72,8 @@ fn a_scale_to_zero_that_crosses_a_surge_freezes_no_replica_set() {
         bed.pods(app).is_empty()
     });
 
-    println!("{} surges started", guard.metric("evictwise_guard_surges_started_total"));
+    let surges = guard.metric("evictwise_guard_surges_started_total");
+    println!("{surges} surges started, last at a delay of {:?}", threshold.lock());
     assert!(frozen.is_empty());
 }
 
