@@ -23,7 +23,7 @@ pub struct Eviction {
     pub propagation_policy: Option<Name>,
     pub dry_run: bool,
     /// Adds a precondition that cannot hold. Webhooks are asked as usual, but the pod stays.
-    pub is_futile: bool,
+    pub must_not_delete: bool,
 }
 
 impl Eviction {
@@ -52,7 +52,7 @@ impl Eviction {
                 "annotations": self.annotations,
             },
             "deleteOptions": {
-                "preconditions": {"uid": uid, "resourceVersion": self.is_futile.then_some("1")},
+                "preconditions": {"uid": uid, "resourceVersion": self.must_not_delete.then_some("1")},
                 "gracePeriodSeconds": self.grace_period_seconds,
                 "propagationPolicy": self.propagation_policy,
                 "dryRun": dry_run.as_slice(),

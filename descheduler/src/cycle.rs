@@ -140,7 +140,7 @@ impl Runner {
             scheduler: SchedulerConfig::clone(&self.scheduler),
             ..Setup::new(Timestamp::now())
         });
-        let (is_guard_in_doubt, steers) = (running.is_none(), intents.is_some());
+        let (guard_may_be_absent, steers) = (running.is_none(), intents.is_some());
         self.steering.iter_mut().for_each(|check| check.report_misses(&setup.descheduler_memory));
         let mut executor = ApiExecutor {
             runtime: Handle::current(),
@@ -165,7 +165,7 @@ impl Runner {
                 plugins: &plugins,
                 usage: &usage,
                 under_way,
-                is_guard_in_doubt,
+                guard_may_be_absent,
                 steers,
             };
             (plan(&mut Simulation::new(cluster, &setup), &input, &mut executor), executor)

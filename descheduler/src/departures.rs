@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use evictwise_model::{Meta, Name, Pod, PodId, Uid, WhatIf};
-use evictwise_rules::surge::is_marked;
+use evictwise_rules::surge::has_surge_marker;
 use tokio::time::Instant;
 
 const REQUEST_EVICT_ONLY: &str = "descheduler.alpha.kubernetes.io/request-evict-only";
@@ -17,7 +17,7 @@ const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub(crate) struct Departures {
-    in_background: bool,
+    tracks_migrations: bool,
     asked: HashMap<Uid, Departure>,
 }
 
@@ -38,8 +38,8 @@ enum DepartureKind {
 }
 
 impl Departures {
-    pub fn new(in_background: bool) -> Self {
-        Self { in_background, asked: HashMap::new() }
+    pub fn new(tracks_migrations: bool) -> Self {
+        Self { tracks_migrations, asked: HashMap::new() }
     }
 
     /// Notes an eviction that succeeded, or may have. The next cycle can start before the watch
@@ -54,7 +54,7 @@ impl Departures {
 
     /// Notes a refusal, and says whether it means that the pod has begun to move by other means.
     pub fn note_refusal(&mut self, pod: &Meta, message: &str) -> bool {
-        let has_begun = self.in_background
+        let has_begun = self.tracks_migrations
             && pod.annotations.contains(REQUEST_EVICT_ONLY)
             && message.contains(EVACUATION);
         if has_begun {
@@ -63,13 +63,14 @@ impl Departures {
         has_begun
     }
 
-    /// Shows every departing pod as terminating, and returns those that leave in the background.
+    /// Shows every departing pod as terminating, and returns those whose surge or migration is under way.
     pub fn mark(&mut self, cluster: &mut WhatIf<'_>) -> Vec<PodId> {
-        let (mut evicted, mut background) = (Vec::new(), Vec::new());
+        let (mut evicted, mut under_way) = (Vec::new(), Vec::new());
         let is_leaving = |pod: &Pod| {
-            (is_marked(pod) && pod.is_active()) || (self.in_background && is_migrating(pod))
+            (has_surge_marker(pod) && pod.is_active())
+                || (self.tracks_migrations && is_migrating(pod))
         };
-        background.extend(cluster.pods().filter(|pod| is_leaving(pod)).map(|pod| pod.id));
+        under_way.extend(cluster.pods().filter(|pod| is_leaving(pod)).map(|pod| pod.id));
         self.asked.retain(|uid, departure| {
             let pod = cluster.pod_named(&departure.namespace, &departure.name);
             let Some(pod) = pod.filter(|pod| pod.meta.uid == *uid && !pod.meta.terminating) else {
@@ -83,21 +84,21 @@ impl Departures {
             let (is_awaited, departing) = match &departure.kind {
                 DepartureKind::Eviction => (age < EVICTION_TIMEOUT, &mut evicted),
                 DepartureKind::Migration => {
-                    (awaits_migration && age < MIGRATION_TIMEOUT, &mut background)
+                    (awaits_migration && age < MIGRATION_TIMEOUT, &mut under_way)
                 }
                 // Once the model shows the release, the marker label says that the pod is leaving.
                 DepartureKind::Surge(before) => {
                     let is_unchanged = pod.meta.resource_version == *before;
-                    (is_unchanged && age < EVICTION_TIMEOUT, &mut background)
+                    (is_unchanged && age < EVICTION_TIMEOUT, &mut under_way)
                 }
             };
             departing.extend(is_awaited.then_some(pod.id));
             is_awaited
         });
-        for &id in evicted.iter().chain(&background) {
+        for &id in evicted.iter().chain(&under_way) {
             cluster.edit_pod(id, |pod| pod.meta.terminating = true);
         }
-        background
+        under_way
     }
 
     fn note(&mut self, pod: &Meta, kind: DepartureKind) {
@@ -135,8 +136,8 @@ mod tests {
         let mut cluster = Cluster::default();
         cluster.apply(Object::Pod(pod));
         let mut cluster = cluster.what_if();
-        let background = departures.mark(&mut cluster);
-        (cluster.pod_named("shop", "vm").unwrap().meta.terminating, background.len())
+        let under_way = departures.mark(&mut cluster);
+        (cluster.pod_named("shop", "vm").unwrap().meta.terminating, under_way.len())
     }
 
     #[test]

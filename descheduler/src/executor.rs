@@ -133,7 +133,7 @@ impl ApiExecutor {
         if !self.reporter.dry_run {
             // Should the guard fail open this very moment, the pod must still not go.
             if let Err(answer) =
-                self.ask_for_surge(planned, &Eviction { is_futile: true, ..eviction })
+                self.ask_for_surge(planned, &Eviction { must_not_delete: true, ..eviction })
             {
                 return answer;
             }
@@ -160,7 +160,7 @@ impl ApiExecutor {
                 let message = error.to_string();
                 self.reporter.failed(planned, &message);
                 let failure = FailureKind::of(error.code(), &message);
-                if matches!(failure, FailureKind::MissingRule | FailureKind::NoServer) {
+                if matches!(failure, FailureKind::MissingPermission | FailureKind::NoServer) {
                     self.progress.failure.get_or_insert(error);
                 }
                 if failure == FailureKind::NoServer {
@@ -282,7 +282,7 @@ impl ApiExecutor {
         self.reporter.failed(planned, &message);
         match FailureKind::of(error.code(), &message) {
             FailureKind::Refusal => Answer::Refused(message),
-            FailureKind::MissingRule => {
+            FailureKind::MissingPermission => {
                 self.progress.failure.get_or_insert(error);
                 Answer::Refused(message)
             }
@@ -305,7 +305,7 @@ enum FailureKind {
     /// The pod is certainly still there.
     Refusal,
     /// RBAC forbids it, perhaps only in this namespace.
-    MissingRule,
+    MissingPermission,
     /// The pod must count as down, or its last sibling could go next.
     Unclear,
     /// No other eviction would fare better.
@@ -321,7 +321,7 @@ impl FailureKind {
         };
         match code {
             None | Some(401 | 502..) => Self::NoServer,
-            Some(403) if message.contains("cannot create resource") => Self::MissingRule,
+            Some(403) if message.contains("cannot create resource") => Self::MissingPermission,
             Some(500..) if !is_before_deletion() => Self::Unclear,
             Some(_) => Self::Refusal,
         }
@@ -347,7 +347,7 @@ mod tests {
             (
                 Some(403),
                 "User \"x\" cannot create resource \"pods/eviction\"",
-                FailureKind::MissingRule,
+                FailureKind::MissingPermission,
             ),
         ] {
             assert_eq!(FailureKind::of(code, message), expected, "{message}");

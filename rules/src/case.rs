@@ -130,7 +130,7 @@ impl<'a> Case<'a> {
             self.try_surge(caller, history, &mut verdict);
             // A pod on a node that stays can at worst come back to it.
             if let Outcome::Refused(refusal) = &mut verdict.outcome
-                && refusal.cause.is_for_size()
+                && refusal.cause.is_workload_too_small()
                 && self.node_state != NodeState::Staying
                 && let Some(Cause::NoNode { why }) = forecast().objection
             {
@@ -293,10 +293,10 @@ impl<'a> Case<'a> {
         let now = self.surge_context.as_ref()?.now;
         let mut surge = Surge::of(self.cluster, self.pod)?.ok().filter(|it| !it.is_adopted())?;
         surge.owner = self.owner;
-        let is_covered =
+        let has_enough_available =
             !surge.awaits_adoption() && surge.available(history.cleared, now) >= surge.needed();
         let mut verdict = self.verdict(Outcome::Allowed);
-        if is_covered || self.must_remain() == 0 {
+        if has_enough_available || self.must_remain() == 0 {
             return Some(verdict);
         }
         let waiting = surge.waiting();
@@ -316,7 +316,7 @@ impl<'a> Case<'a> {
         else {
             return;
         };
-        if !refusal.cause.is_for_size() {
+        if !refusal.cause.is_workload_too_small() {
             return;
         }
         // As with SameNode, a caller that keeps asking may well want a restart.

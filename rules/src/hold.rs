@@ -18,7 +18,7 @@ const LAST_POD_DELAY: Duration = Duration::from_mins(2);
 
 impl Case<'_> {
     /// Whether this caller's refusals count towards the end of a hold.
-    pub fn is_holding(&self, caller: CallerKind) -> bool {
+    pub fn counts_towards_hold(&self, caller: CallerKind) -> bool {
         !caller.is_rebalancer() || self.node_state == NodeState::Doomed
     }
 
@@ -61,7 +61,7 @@ impl Case<'_> {
                 pod.meta.terminating || pod_start::starting_for(&pod, context.now).is_some()
             })
         };
-        match cause.is_for_size().then(|| self.surge(&cause, context)) {
+        match cause.is_workload_too_small().then(|| self.surge(&cause, context)) {
             None | Some(Err(Obstacle::RollingOut)) => is_settled(),
             // An autoscaler reads budgets itself.
             Some(Err(Obstacle::Budget(_))) => false,
@@ -83,7 +83,7 @@ impl Case<'_> {
         // A restart that the workload's size forbids would never end, and nothing else can do it.
         let is_own_restart = caller == CallerKind::ArgoRollouts
             && self.workload.as_ref().is_some_and(argo_rollouts::is_rollout)
-            && cause.is_for_size();
+            && cause.is_workload_too_small();
         let at_once = is_own_restart.then_some((Duration::ZERO, WayOut::OwnController));
         match at_once.or_else(|| self.way_out(rule, caller, history)) {
             Some((limit, way_out)) if held >= limit => {

@@ -89,7 +89,7 @@ impl Floor {
 
 impl Cause {
     /// Whether it is MinReplicas for a workload that is too small, with none of its other pods down.
-    pub fn is_for_size(&self) -> bool {
+    pub fn is_workload_too_small(&self) -> bool {
         matches!(self, Self::MinReplicas { availability: Availability { desired, remaining, .. }, floor }
             if *desired <= floor.must_remain(*desired) && remaining + 1 >= *desired)
     }

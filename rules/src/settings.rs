@@ -115,5 +115,5 @@ fn is_covered_by_default(pod: &Pod) -> bool {
     matches!(
         pod.meta.controller().and_then(|owner| owner.builtin()),
         Some(Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet | Kind::ReplicationController)
-    ) || crate::surge::is_marked(pod)
+    ) || crate::surge::has_surge_marker(pod)
 }

@@ -169,7 +169,7 @@ impl Verdict {
     /// The verdict for a dry run, which starts no surge and so would wait for one for ever. A dry
     /// run of a drain does not cordon the node either, so a return to it does not count.
     #[must_use]
-    pub fn passing_where_surged(mut self) -> Self {
+    pub fn warn_instead_of_surge(mut self) -> Self {
         self.outcome = match self.outcome {
             Outcome::Refused(refusal)
                 if matches!(refusal.cause, Cause::StartsSurge(_))

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use evictwise_client::{Error, Written};
 use evictwise_model::{Cluster, Meta, Pod, PodId, Timestamp};
 use evictwise_rules::autoscalers::{self, AnnotationChanges};
-use evictwise_rules::surge::{SurgeContext, is_marked};
+use evictwise_rules::surge::{SurgeContext, has_surge_marker};
 use evictwise_rules::{Case, History};
 use serde_json::json;
 use tokio::time::sleep;
@@ -65,7 +65,7 @@ async fn scan(context: &Context, annotates: bool) -> Findings {
                 next = Some(pod.id);
                 break;
             }
-            if !is_marked(&pod) && surge::is_involved(&pod) {
+            if !has_surge_marker(&pod) && surge::is_involved(&pod) {
                 findings.unmarked_surges.push(pod.meta.clone());
             }
             let would_hold = annotates && would_hold_drain(context, &cluster, &pod);

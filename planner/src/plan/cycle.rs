@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::ControlFlow};
 
 use evictwise_model::PodId;
 use evictwise_placement::Landing;
-use evictwise_rules::surge::is_marked;
+use evictwise_rules::surge::has_surge_marker;
 use evictwise_simulation::Simulation;
 use foldhash::HashSet;
 
@@ -128,7 +128,7 @@ impl StrategyRun<'_, '_, '_> {
 
     fn is_candidate(&self, id: PodId) -> bool {
         let pod = self.simulation.cluster().pod(id);
-        pod.is_some_and(|pod| !is_marked(&pod)) && !self.state.ignored_pods.contains(&id)
+        pod.is_some_and(|pod| !has_surge_marker(&pod)) && !self.state.ignored_pods.contains(&id)
     }
 
     /// Checks all that is left of the group before each move, and stops once that cannot be made.

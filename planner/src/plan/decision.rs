@@ -115,14 +115,14 @@ impl Evaluator<'_> {
 
         // A surge takes nothing from the workload or its budget.
         let needs_surge = self.needs_surge(simulation, &case);
-        let say_no_surge = |why| match why {
+        let add_that_guard_would_not_surge = |why| match why {
             SkipReason::Rule(refusal) if setup.has_guard && spare_pods(&case) == Some(0) => {
-                SkipReason::NoGuardSurges(refusal)
+                SkipReason::GuardWouldNotSurge(refusal)
             }
             other => other,
         };
         if !needs_surge {
-            self.exhausted.check_without_counting(&case).map_err(say_no_surge)?;
+            self.exhausted.check_without_counting(&case).map_err(add_that_guard_would_not_surge)?;
         }
         // A DaemonSet makes no new pod for a node that it may no longer use.
         let is_barred =
@@ -149,7 +149,9 @@ impl Evaluator<'_> {
         let method = match surge.filter(|review| review.verdict.is_refused()) {
             Some(review) => Self::surge(simulation, scene, pod, proposal, check, review)?,
             None => {
-                self.exhausted.check(&case, availability.max_unavailable).map_err(say_no_surge)?;
+                self.exhausted
+                    .check(&case, availability.max_unavailable)
+                    .map_err(add_that_guard_would_not_surge)?;
                 // A pod that is down already has nothing to lose, and a restart may be its only cure.
                 if (pod.is_ready() || !is_restart)
                     && let Some(blocker) = StartBlocker::by_order(cluster, &pod)
@@ -194,7 +196,7 @@ impl Evaluator<'_> {
     fn needs_surge(&self, simulation: &Simulation, case: &Case) -> bool {
         let is_wanted = match spare_pods(case) {
             Some(0) => true,
-            Some(1..) => !self.input.is_guard_in_doubt,
+            Some(1..) => !self.input.guard_may_be_absent,
             _ => false,
         };
         is_wanted && simulation.needs_surge(case.pod)
@@ -208,15 +210,21 @@ impl Evaluator<'_> {
         check: LandingCheck,
         review: Review,
     ) -> Result<Method, SkipReason> {
-        let all = Checks::default();
+        let all_checks = Checks::default();
         // Where the guard objects to the landing, the planner's own reason is the more exact.
         if let Some(
             Obstacle::SameNode { .. } | Obstacle::NoRoom { .. } | Obstacle::BlockedByOldPod { .. },
         ) = review.verdict.refusal().and_then(|refusal| refusal.obstacle.as_ref())
         {
-            check.targets(scene, pod, proposal, &simulation.predictor().surge(&pod), &all)?;
+            check.targets(
+                scene,
+                pod,
+                proposal,
+                &simulation.predictor().surge(&pod),
+                &all_checks,
+            )?;
         }
-        let targets = check.targets(scene, pod, proposal, accepted(&review)?, &all)?;
+        let targets = check.targets(scene, pod, proposal, accepted(&review)?, &all_checks)?;
         Ok(Method::Surge(review, targets))
     }
 
@@ -230,11 +238,11 @@ impl Evaluator<'_> {
         case: &Case,
         mut request: Request,
     ) -> Result<Method, SkipReason> {
-        let (scene, all) = (self.state.scene(simulation.cluster()), Checks::default());
+        let (scene, all_checks) = (self.state.scene(simulation.cluster()), Checks::default());
         let prediction = simulation.predictor().evict(&pod);
         let prediction = request.steer_to.into_iter().fold(prediction, Prediction::steered_to);
-        let strict = check.targets(scene, pod, proposal, &prediction, &all);
-        let is_forced = strict.is_err() && check.fit.checks != all;
+        let strict = check.targets(scene, pod, proposal, &prediction, &all_checks);
+        let is_forced = strict.is_err() && check.fit.checks != all_checks;
         let targets = if is_forced {
             let lenient = simulation.predictor().with_checks(&check.fit.checks).evict(&pod);
             let targets = check.targets(scene, pod, proposal, &lenient, &check.fit.checks)?;
@@ -259,7 +267,8 @@ impl Evaluator<'_> {
         {
             return Err(SkipReason::Deferred);
         }
-        if self.input.is_guard_in_doubt {
+        if self.input.guard_may_be_absent {
+            // No guard was found, so only budgets and quotas are known to refuse.
             request.caller = CallerKind::Exempt;
         }
         let review = simulation.review_predicted(pod, request, prediction);
@@ -286,7 +295,7 @@ impl Evaluator<'_> {
         if matches!(planned.estimate(), Landing::Sampled(_) | Landing::NotReplaced) {
             return Some(targets);
         }
-        let (recent, all) = (&self.state.recent_moves, Checks::default());
+        let (recent, all_checks) = (&self.state.recent_moves, Checks::default());
         let predict = |cluster: &Cluster| {
             let (predictor, pod) = (check.predictor(cluster), cluster.pod(review.pod)?);
             Some(if review.verdict.starts_surge() {
@@ -298,7 +307,10 @@ impl Evaluator<'_> {
         let useful_nodes = |cluster: &Cluster, prediction: Prediction| {
             let (scene, pod) = (self.state.uncached_scene(cluster), cluster.pod(review.pod)?);
             let proposal = self.strategy.plugin.propose(scene, pod)?;
-            check.useful_nodes(scene, pod, &proposal, &prediction, &all).ok().map(|it| it.nodes)
+            check
+                .useful_nodes(scene, pod, &proposal, &prediction, &all_checks)
+                .ok()
+                .map(|it| it.nodes)
         };
 
         let slow = recent.if_slow(simulation).and_then(|cluster| predict(&cluster));

@@ -15,7 +15,7 @@ pub struct Input<'a> {
     pub under_way: &'a [PodId],
     /// The simulation's guard may not be installed. It is then asked only for the surges that the
     /// policy's own floor calls for, and a policy can set that floor below the guard's default.
-    pub is_guard_in_doubt: bool,
+    pub guard_may_be_absent: bool,
     /// Each replacement is nominated to the best useful node, where that is possible.
     pub steers: bool,
 }
@@ -25,6 +25,6 @@ impl<'a> Input<'a> {
     pub fn new(policy: &'a Policy) -> Self {
         static DEFAULTS: LazyLock<(Plugins, Usage)> = LazyLock::new(Default::default);
         let (plugins, usage) = &*DEFAULTS;
-        Self { policy, plugins, usage, under_way: &[], is_guard_in_doubt: false, steers: false }
+        Self { policy, plugins, usage, under_way: &[], guard_may_be_absent: false, steers: false }
     }
 }

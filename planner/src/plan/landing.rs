@@ -11,7 +11,7 @@ use evictwise_simulation::likeliest_node;
 
 use super::{
     enabled_strategy::EnabledStrategy,
-    skip_reason::{Obstacles, SkipReason},
+    skip_reason::{RejectionCounts, SkipReason},
 };
 use crate::policy::Fit;
 use crate::strategy::{Goal, NodeTest, Proposal, Scene};
@@ -69,9 +69,9 @@ impl<'a> LandingCheck<'a> {
         let targets = self.useful_nodes(scene, pod, proposal, prediction, checks)?;
         // The scheduler does not ask whether a volume can be attached, so its scores are no safeguard.
         let nodes = || targets.nodes.iter().chain(&prediction.result.feasible);
-        let left =
+        let node_it_may_leave =
             pod.node.filter(|own| checks.is_on(Check::Volumes) && nodes().any(|it| it != own));
-        match left.and_then(|own| StartBlocker::away_from(scene.cluster, &pod, own)) {
+        match node_it_may_leave.and_then(|own| StartBlocker::away_from(scene.cluster, &pod, own)) {
             Some(blocker) => Err(SkipReason::StartBlocked(blocker)),
             None => Ok(targets),
         }
@@ -111,7 +111,7 @@ impl<'a> LandingCheck<'a> {
         let better =
             nodes.filter(|node| Some(node.id) != pod.node && self.is_better(proposal, *node));
         fits_any_node(cluster, self.scheduler, &self.fit.checks, new, better)
-            .map_err(|counts| SkipReason::NoBetterNode(Obstacles::new(counts)))
+            .map_err(|counts| SkipReason::NoBetterNode(RejectionCounts::new(counts)))
     }
 
     /// A prediction takes a volume that it cannot see to reach every node. A pod that trusted that
@@ -149,7 +149,7 @@ impl<'a> LandingCheck<'a> {
         let is_scored = checks.is_on(Check::Scores);
         let chances = match prediction.estimate() {
             Landing::NotReplaced => return Ok(TargetNodes::default()),
-            Landing::Nowhere => return Err(SkipReason::NoNode(Obstacles::of(result))),
+            Landing::Nowhere => return Err(SkipReason::NoNode(RejectionCounts::of(result))),
             Landing::Preempts(_) => return Err(SkipReason::Preempts),
             _ if is_scored => prediction.chances(),
             _ => result.feasible.iter().map(|node| (*node, 1.0)).collect(),
@@ -187,7 +187,7 @@ impl<'a> LandingCheck<'a> {
             Some(Flaw::SameNode) | None => SkipReason::SameNode {
                 is_certain: prediction.estimate().nodes().len() == 1,
                 outscored: result.feasible.len().saturating_sub(1),
-                obstacles: Obstacles::of(result),
+                obstacles: RejectionCounts::of(result),
             },
         })
     }

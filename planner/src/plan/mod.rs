@@ -35,7 +35,7 @@ pub use self::{
     input::Input,
     limits::Limit,
     report::{Group, Move, NodeLoad, Origin, Plan, PodKey, Skipped, Stay},
-    skip_reason::{Obstacles, SkipReason},
+    skip_reason::{RejectionCounts, SkipReason},
 };
 
 /// Runs one cycle, and leaves its moves in the simulation.

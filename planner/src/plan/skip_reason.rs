@@ -18,7 +18,7 @@ pub enum SkipReason {
     /// One of the guard's rules, under the guard's settings or the policy's.
     Rule(Box<Refusal>),
     /// MinReplicas, where a surge would do but the guard's settings do not call for one.
-    NoGuardSurges(Box<Refusal>),
+    GuardWouldNotSurge(Box<Refusal>),
     Quota(QuotaShortage),
     MaxUnavailable {
         down: u32,
@@ -34,9 +34,9 @@ pub enum SkipReason {
     NotReplaced,
     FailsJob,
     /// None of the nodes that would be better can take it.
-    NoBetterNode(Obstacles),
+    NoBetterNode(RejectionCounts),
     /// The replacement would fit nowhere.
-    NoNode(Obstacles),
+    NoNode(RejectionCounts),
     /// The replacement would fit only by pushing other pods out.
     Preempts,
     /// The scheduler may well choose its node again, over this many others that fit.
@@ -44,7 +44,7 @@ pub enum SkipReason {
         /// Rather than one side of a tie.
         is_certain: bool,
         outscored: usize,
-        obstacles: Obstacles,
+        obstacles: RejectionCounts,
     },
     /// The scheduler may well choose this node, which is no better.
     NotBetter {
@@ -78,9 +78,9 @@ pub enum SkipReason {
 
 /// Counts of nodes by what keeps a pod off them, the commonest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Obstacles(pub Vec<(Rejection, usize)>);
+pub struct RejectionCounts(pub Vec<(Rejection, usize)>);
 
-impl Obstacles {
+impl RejectionCounts {
     pub(super) fn new(counts: impl IntoIterator<Item = (Rejection, usize)>) -> Self {
         let mut counts = Vec::from_iter(counts);
         counts.sort_by_key(|(_, nodes)| Reverse(*nodes));
@@ -101,7 +101,7 @@ impl SkipReason {
     /// One word out of a fixed set, for grouping and for metric labels.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Rule(refusal) | Self::NoGuardSurges(refusal) => refusal.rule().into(),
+            Self::Rule(refusal) | Self::GuardWouldNotSurge(refusal) => refusal.rule().into(),
             Self::NotSurged(_) => Rule::MinReplicas.into(),
             Self::StartBlocked(blocker) => blocker.into(),
             _ => self.into(),
@@ -116,7 +116,7 @@ impl fmt::Display for SkipReason {
             Self::Limit(limit) => write!(f, "{limit} is reached"),
             Self::DisruptionBudget(block) => block.fmt(f),
             Self::Rule(refusal) => f.write_str(&refusal.finding()),
-            Self::NoGuardSurges(refusal) => {
+            Self::GuardWouldNotSurge(refusal) => {
                 write!(f, "{}, and no guard would surge it", refusal.finding())
             }
             Self::Quota(shortage) => shortage.fmt(f),
@@ -172,7 +172,7 @@ impl fmt::Display for SkipReason {
     }
 }
 
-impl fmt::Display for Obstacles {
+impl fmt::Display for RejectionCounts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         const NAMED: usize = 3;
         let named = self

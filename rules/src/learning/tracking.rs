@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::{Accuracy, Memory, Observation, PlacementSample, count_fitting, is_same_workload};
-use crate::surge::is_marked;
+use crate::surge::has_surge_marker;
 
 /// An eviction that was allowed may never happen: a budget or another webhook has the last word.
 const EVICTED_WITHIN: SignedDuration = SignedDuration::from_mins(2);
@@ -154,7 +154,7 @@ impl TrackedEviction {
 
     fn has_happened(&self, cluster: &Cluster) -> bool {
         let pod = cluster.pod_named(&self.workload.namespace, &self.pod);
-        pod.is_none_or(|pod| pod.meta.uid != self.uid || !pod.is_active() || is_marked(&pod))
+        pod.is_none_or(|pod| pod.meta.uid != self.uid || !pod.is_active() || has_surge_marker(&pod))
     }
 
     /// Whether its workload has been deleted, and another made under the same name.

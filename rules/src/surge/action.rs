@@ -8,7 +8,7 @@ use evictwise_model::{
     well_known::TEMPLATE_HASH,
 };
 
-use super::{ActiveSurge, Replacement, State, UnreadableState, Waiting, after, is_marked};
+use super::{ActiveSurge, Replacement, State, UnreadableState, Waiting, after, has_surge_marker};
 use crate::availability::rollout_allowance;
 use crate::{Availability, BudgetBlock};
 
@@ -100,7 +100,7 @@ impl fmt::Display for GiveBackReason {
 impl<'a> Surge<'a> {
     /// None for a pod without the marker.
     pub fn of(cluster: &'a Cluster, pod: &'a Pod) -> Option<Result<Self, UnreadableState>> {
-        is_marked(pod).then(|| {
+        has_surge_marker(pod).then(|| {
             let active = State::of(pod)?.active.ok_or(UnreadableState::Damaged)?;
             let namespace = &pod.meta.namespace;
             let labels = pod.meta.labels.with(TEMPLATE_HASH, &active.template_hash);
@@ -178,10 +178,12 @@ impl<'a> Surge<'a> {
         }
     }
 
+    /// A ReplicaSet has taken the released pod back.
     pub(crate) fn is_adopted(&self) -> bool {
         self.pod.meta.controller().is_some_and(|owner| owner.builtin() != Some(Kind::Deployment))
     }
 
+    /// A ReplicaSet is about to take the released pod back.
     pub(crate) fn awaits_adoption(&self) -> bool {
         let meta = &self.pod.meta;
         meta.controller().is_none()
@@ -204,7 +206,7 @@ impl<'a> Surge<'a> {
                 || pod.ready_since().is_some_and(|since| after(since, margin) <= now)
         };
         let pods = self.cluster.pods_of(&self.workload);
-        let unavailable = pods.iter().filter(|pod| !is_available(pod) || is_marked(pod));
+        let unavailable = pods.iter().filter(|pod| !is_available(pod) || has_surge_marker(pod));
         let discounted: Vec<Uid> =
             unavailable.map(|pod| &pod.meta.uid).chain(cleared).cloned().collect();
         let mut absent = self.pod.clone();

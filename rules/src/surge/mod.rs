@@ -25,7 +25,7 @@ pub use slots::{Slot, Slots};
 pub use start::{Start, SurgeContext};
 pub use state::{
     ActiveSurge, DeleteOptions, LastFailure, MARKED, MARKER, STATE, State, UnreadableState,
-    has_lost_marker, is_marked, marked_pods,
+    has_lost_marker, has_surge_marker, marked_pods,
 };
 
 use std::time::Duration;

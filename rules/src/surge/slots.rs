@@ -6,7 +6,7 @@ use std::time::Duration;
 use evictwise_model::{Kind, Name, Pod, Timestamp, Uid, Workload, well_known::TEMPLATE_HASH};
 use serde::{Deserialize, Serialize};
 
-use super::{Obstacle, after, has_lost_marker, is_marked, time_until};
+use super::{Obstacle, after, has_lost_marker, has_surge_marker, time_until};
 use crate::SurgeLimits;
 
 /// The API server gives up on a request after 60 s, so a release happens by then or never.
@@ -56,7 +56,7 @@ impl Slot {
     /// Whether its pod is released or may yet be. `pod` is whichever has the pod's name.
     pub fn is_in_use(&self, pod: Option<&Pod>, now: Timestamp) -> bool {
         pod.filter(|pod| pod.meta.uid == self.uid && pod.is_active()).is_some_and(|pod| {
-            is_marked(pod)
+            has_surge_marker(pod)
                 || has_lost_marker(pod)
                 || (pod.meta.resource_version == self.resource_version
                     && now < after(self.started, RELEASED_WITHIN))

@@ -6,7 +6,7 @@ use evictwise_model::{
 use evictwise_placement::{Check, Checks, Landing, Predictor, SchedulerConfig};
 
 use super::{
-    ActiveSurge, DeleteOptions, Obstacle, Slot, Slots, State, after, is_marked, time_until,
+    ActiveSurge, DeleteOptions, Obstacle, Slot, Slots, State, after, has_surge_marker, time_until,
 };
 use crate::learning::Memory;
 use crate::{BudgetBlock, Case, Cause, Forecast, NodeState, pod_start};
@@ -186,7 +186,7 @@ impl Case<'_> {
         let workload = self.workload.as_ref()?;
         let pods = self.cluster.pods_of(workload);
         let active = || pods.iter().map(|each| each.pod).filter(|pod| pod.is_active());
-        if active().chain([self.pod]).any(is_marked) {
+        if active().chain([self.pod]).any(has_surge_marker) {
             Some(Obstacle::WorkloadBusy)
         } else {
             let replica_set = self.cluster.controller_of(self.pod);

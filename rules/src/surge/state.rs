@@ -18,7 +18,7 @@ const VERSION: u32 = 1;
 /// The pause after a failure doubles this many times at most.
 const DOUBLINGS: u32 = 5;
 
-pub fn is_marked(pod: &Pod) -> bool {
+pub fn has_surge_marker(pod: &Pod) -> bool {
     pod.meta.labels.get(MARKER).is_some_and(|value| value == MARKED)
 }
 
@@ -30,7 +30,7 @@ pub fn has_lost_marker(pod: &Pod) -> bool {
         active.is_some_and(|active| active.deployment == owner.name)
     };
     let owner = pod.meta.controller().filter(|owner| owner.builtin() == Some(Kind::Deployment));
-    !is_marked(pod) && owner.is_some_and(is_released)
+    !has_surge_marker(pod) && owner.is_some_and(is_released)
 }
 
 /// From the index: a scan of a large cluster would hold up verdicts.

@@ -86,7 +86,7 @@ fn a_budget_that_holds_an_unready_pod_gets_the_policy_that_would_not() {
 #[test]
 fn a_dry_run_passes_only_where_a_drain_would_get_a_surge() {
     let dry_run =
-        |scene: Scene| scene.surge_verdict("web-0", at(0)).passing_where_surged().decision();
+        |scene: Scene| scene.surge_verdict("web-0", at(0)).warn_instead_of_surge().decision();
     assert_eq!(dry_run(lone(one())), Decision::Warned);
     assert_eq!(
         dry_run(lone(one().prefers_node(HOSTNAME, &["a"], 100)).staying()),

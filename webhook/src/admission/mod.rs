@@ -1,7 +1,7 @@
 //! From a request to its verdict.
 //!
-//! The cache may repeat a refusal, which at worst costs the caller a retry. Only live reads and a
-//! write to the ledger may allow an eviction.
+//! The cache is the mirror together with the ledger as last seen. It may repeat a refusal, which at
+//! worst costs the caller a retry. Only live reads and a write to the ledger may allow an eviction.
 
 mod batch;
 mod pending;
@@ -50,7 +50,7 @@ impl Reviewer {
                 false => surge::carry_out(&self.context, verdict, request).await,
                 // A descheduler asks in this way whether a guard would surge the pod.
                 true if caller.is_rebalancer() || request.caller().is_descheduler() => verdict,
-                true => verdict.passing_where_surged(),
+                true => verdict.warn_instead_of_surge(),
             })
         };
         match timeout_at(deadline, decided).await.unwrap_or_else(|_| Err(Undecided::late())) {

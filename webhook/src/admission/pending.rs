@@ -125,7 +125,7 @@ impl PendingReview {
         record: &mut LedgerRecord,
         now: Timestamp,
     ) -> bool {
-        if !case.is_holding(self.caller) {
+        if !case.counts_towards_hold(self.caller) {
             return false;
         }
         let rules =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evictwise_model::{Cluster, Meta, Pod, Timestamp, Uid};
-use evictwise_rules::surge::{Action, Slot, Surge, is_marked, marked_pods};
+use evictwise_rules::surge::{Action, Slot, Surge, has_surge_marker, marked_pods};
 use foldhash::{HashMap, HashSet};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
@@ -89,10 +89,10 @@ async fn look_at_cache(context: &Context) -> Findings {
     let in_slots = slots.taken().iter().map(|slot| (&slot.namespace, &slot.pod));
     let named = in_slots.chain(unmarked.iter().map(|pod| (&pod.namespace, &pod.name)));
     let named = named.filter_map(|(namespace, name)| cluster.pod_named(namespace, name));
-    let pods = marked_pods(&cluster).into_iter().chain(named.filter(|pod| !is_marked(pod)));
+    let pods = marked_pods(&cluster).into_iter().chain(named.filter(|pod| !has_surge_marker(pod)));
     for pod in pods.filter(|pod| is_involved(pod)) {
         if pod.meta.terminating
-            || !is_marked(&pod)
+            || !has_surge_marker(&pod)
             || findings.add_surge(context, &cluster, &pod, now)
         {
             findings.tasks.push((pod.meta.uid.clone(), Task::Reconcile(pod.meta.clone().into())));

@@ -7,7 +7,8 @@ use evictwise_client::{ApiServer, Evicted, Eviction, Written};
 use evictwise_model::{Cluster, Kind, Meta, Object, Pod, Timestamp, Uid};
 use evictwise_rules::SurgeLimits;
 use evictwise_rules::surge::{
-    Action, GiveBackReason, Slot, State, Surge, UnreadableState, Wait, has_lost_marker, is_marked,
+    Action, GiveBackReason, Slot, State, Surge, UnreadableState, Wait, has_lost_marker,
+    has_surge_marker,
 };
 
 use super::{SharedSlots, SurgeEvent, SurgeEventKind, patch};
@@ -16,7 +17,7 @@ use crate::report::REPORTING_CONTROLLER;
 /// Whether a surge has left something to do about the pod.
 pub fn is_involved(pod: &Pod) -> bool {
     pod.meta.has_surge_finalizer
-        || (!pod.meta.terminating && (is_marked(pod) || has_lost_marker(pod)))
+        || (!pod.meta.terminating && (has_surge_marker(pod) || has_lost_marker(pod)))
 }
 
 pub struct Reconciler<'a> {
@@ -66,7 +67,7 @@ impl Reconciler<'_> {
         };
         let written = if pod.meta.terminating {
             self.let_go(&pod).await?
-        } else if is_marked(&pod) {
+        } else if has_surge_marker(&pod) {
             return self.take_next_action(&pod).await;
         } else if has_lost_marker(&pod) {
             patch::restore_marker(self.server, &pod).await?

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use evictwise_client::{Error, Written};
 use evictwise_model::Timestamp;
-use evictwise_rules::surge::{Obstacle, Start, State, is_marked};
+use evictwise_rules::surge::{Obstacle, Start, State, has_surge_marker};
 use evictwise_rules::{Cause, Verdict};
 
 use super::{SurgeEvent, SurgeEventKind, patch};
@@ -65,7 +65,7 @@ async fn release(
         }
         Ok(Written::Conflict) => {
             let pod = context.server.pod(&slot.namespace, &slot.pod).await.map_err(as_obstacle)?;
-            if pod.is_some_and(|pod| pod.meta.uid == slot.uid && is_marked(&pod)) {
+            if pod.is_some_and(|pod| pod.meta.uid == slot.uid && has_surge_marker(&pod)) {
                 return Ok(());
             }
             Obstacle::GuardError("saw the pod change just now".into())
@@ -83,7 +83,7 @@ async fn release(
 /// For a caller who joins a surge in flight. After a conflict, its next request tries again.
 async fn add_delete_options(context: &Context, request: &EvictionRequest) -> Result<(), Error> {
     let pod = context.server.pod(&request.namespace, &request.pod).await?;
-    if let Some(pod) = pod.filter(is_marked)
+    if let Some(pod) = pod.filter(has_surge_marker)
         && let Ok(state) = State::of(&pod)
     {
         let state = state.with_delete_options(&request.delete_options);

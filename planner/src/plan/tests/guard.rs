@@ -19,7 +19,7 @@ fn a_policy_s_floor_below_the_guard_s_gives_a_surge_or_nothing() {
     assert_eq!(kinds(guarded(world.clone()).guard("defaults: {mode: warn}").plan()), plain);
     assert_eq!(kinds(world.plan()), plain);
     let in_doubt = guarded(world).with_input(|simulation, input| {
-        plan(simulation, &Input { is_guard_in_doubt: true, ..input }, &mut DryRun)
+        plan(simulation, &Input { guard_may_be_absent: true, ..input }, &mut DryRun)
     });
     assert_eq!(kinds(in_doubt), plain);
 }
