@@ -238,6 +238,7 @@ spec:
             - --webhook-configuration=evictwise-guard
             - --certificate-lifetime=720h
             - --probe-namespace=default
+            - --excluded-namespace=evictwise
           ports:
             - name: webhook
               containerPort: 10250

@@ -9,6 +9,16 @@ use evictwise_config::GoDuration;
 use evictwise_model::{Pod, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::{Caller, CallerKind, GuardConfig};
+
+/// The service accounts that the autoscalers' own charts and examples make.
+const USUAL_ACCOUNTS: [&str; 4] = [
+    "system:serviceaccount:kube-system:cluster-autoscaler",
+    "system:serviceaccount:kube-system:cluster-autoscaler-aws-cluster-autoscaler",
+    "system:serviceaccount:kube-system:karpenter",
+    "system:serviceaccount:karpenter:karpenter",
+];
+
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const DO_NOT_EVICT: &str = "karpenter.sh/do-not-evict";
@@ -28,6 +38,12 @@ struct Record {
 
 /// Annotations to set or, with None, to remove.
 pub type AnnotationChanges = BTreeMap<&'static str, Option<String>>;
+
+/// An autoscaler that passes every rule is never held, so nothing may keep it from asking.
+pub(crate) fn is_one_exempt(config: &GuardConfig) -> bool {
+    let is_exempt = |user| Caller { user, ..Caller::default() }.kind(config) == CallerKind::Exempt;
+    USUAL_ACCOUNTS.into_iter().any(is_exempt)
+}
 
 /// The annotations that the guard set and nobody has changed since. None if the record is of a
 /// later release or damaged, and the pod must be left alone.

@@ -8,6 +8,7 @@ use crate::surge::{Surge, SurgeContext};
 use crate::{
     Availability, BudgetBlock, CallerKind, Cause, Exemption, Forecast, GuardConfig, Mode,
     NoNodeAction, NodeState, Outcome, OverrideOn, Refusal, Rule, SameNodeAction, Settings, Verdict,
+    node_state,
 };
 
 /// A pod whose eviction is in question, with all that applies to it.
@@ -256,9 +257,13 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// A termination handler's request is itself the sign that the node is about to disappear.
+    /// A termination handler's request is itself the sign that the node is about to disappear, unless
+    /// its taint says otherwise.
     pub(crate) fn node_state_for(&self, caller: CallerKind) -> NodeState {
-        if caller == CallerKind::TerminationHandler { NodeState::Doomed } else { self.node_state }
+        let may_live_on =
+            || self.cluster.node_of(self.pod).is_some_and(|it| node_state::may_live_on(it.node));
+        let is_sign = caller == CallerKind::TerminationHandler && !may_live_on();
+        if is_sign { NodeState::Doomed } else { self.node_state }
     }
 
     /// A second pod of an application that has only ever had one can be a second, unrelated database.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::surge::{Obstacle, Surge};
 use crate::{
     CallerKind, Case, Cause, History, Mode, NodeState, Outcome, Rule, Verdict, Waiver, WayOut,
-    argo_rollouts, pod_start,
+    argo_rollouts, autoscalers, pod_start,
 };
 
 /// A drain may pause for this many times `holds.forgetAfter`. cluster-autoscaler comes back to a
@@ -23,10 +23,21 @@ impl Case<'_> {
     }
 
     /// How long a drain's hold is remembered if `maxHold` will end it, and nobody asks meanwhile.
+    /// None for a refusal that waiting ends, which must not earn a later drain an outage.
     pub fn remembered_for(&self, verdict: &Verdict) -> Option<Duration> {
         let is_timed_drain =
             self.settings.max_hold.is_some() && self.node_state != NodeState::Staying;
-        let left = verdict.refusal()?.lapses_in.filter(|_| is_timed_drain)?;
+        let refusal = verdict.refusal().filter(|_| is_timed_drain)?;
+        let passes = match (&refusal.cause, &refusal.obstacle) {
+            (Cause::Starting, _) => true,
+            (_, Some(Obstacle::RollingOut)) => !self.is_settled(),
+            (_, Some(obstacle)) => obstacle.passes(),
+            (Cause::MinReplicas { availability, .. }, None) => {
+                availability.cleared > 0 || !self.is_settled()
+            }
+            _ => false,
+        };
+        let left = refusal.lapses_in.filter(|_| !passes)?;
         Some(left.saturating_add(self.config.holds.forget_after.0.saturating_mul(DRAIN_PAUSES)))
     }
 
@@ -42,6 +53,7 @@ impl Case<'_> {
             || self.settings.mode != Mode::Enforce
             || self.node_state == NodeState::Doomed
             || self.exemption(caller).is_some()
+            || autoscalers::is_one_exempt(self.config)
         {
             return false;
         }
@@ -55,19 +67,23 @@ impl Case<'_> {
         if let Some(surge) = Surge::of(self.cluster, self.pod) {
             return surge.is_ok_and(|surge| surge.active.deadline <= context.now);
         }
-        let is_settled = || {
-            let pods = self.workload.iter().flat_map(|workload| self.cluster.pods_of(workload));
-            !pods.into_iter().any(|pod| {
-                pod.meta.terminating || pod_start::starting_for(&pod, context.now).is_some()
-            })
-        };
         match cause.is_workload_too_small().then(|| self.surge(&cause, context)) {
-            None | Some(Err(Obstacle::RollingOut)) => is_settled(),
+            None | Some(Err(Obstacle::RollingOut)) => self.is_settled(),
             // An autoscaler reads budgets itself.
             Some(Err(Obstacle::Budget(_))) => false,
             Some(Err(obstacle)) => !obstacle.passes(),
             Some(Ok(_)) => self.is_blocked_by_old_pod(context),
         }
+    }
+
+    /// Whether no pod of the workload is terminating or starting.
+    fn is_settled(&self) -> bool {
+        let now = self.surge_context.as_ref().map(|context| context.now);
+        let mut pods = self.workload.iter().flat_map(|workload| self.cluster.pods_of(workload));
+        !pods.any(|pod| {
+            pod.meta.terminating
+                || now.is_some_and(|now| pod_start::starting_for(&pod, now).is_some())
+        })
     }
 
     /// Refuses, unless the rule has held the pod for as long as it may.

@@ -24,6 +24,13 @@ const DOOMED_TAINTS: &[&str] = &[
 const DOOMED_LABEL: (&str, &str) =
     ("node.kubernetes.io/exclude-from-external-load-balancers", "aws-node-termination-handler");
 
+/// Whether aws-node-termination-handler drains the node only as a precaution.
+pub(crate) fn may_live_on(node: &Node) -> bool {
+    node.taints
+        .iter()
+        .any(|taint| taint.key == "aws-node-termination-handler/rebalance-recommendation")
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum NodeState {

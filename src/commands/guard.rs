@@ -49,6 +49,10 @@ pub struct Args {
     #[arg(long)]
     no_autoscaler_annotations: bool,
 
+    /// A namespace that the webhook configuration leaves out, so that no pod there is marked; repeatable
+    #[arg(long = "excluded-namespace", value_name = "NAME")]
+    excluded_namespaces: Vec<String>,
+
     /// How long to keep serving after SIGTERM, while the API server stops sending reviews here
     #[arg(long, value_name = "DURATION", default_value = "5s")]
     shutdown_delay: GoDuration,
@@ -101,6 +105,7 @@ impl Args {
                 probe_namespace,
                 no_surge: self.no_surge,
                 no_autoscaler_annotations: self.no_autoscaler_annotations,
+                excluded_namespaces: self.excluded_namespaces,
             },
         );
         let shutdown = async {

@@ -52,6 +52,8 @@ pub struct Options {
     pub no_surge: bool,
     /// Keeps the node autoscalers' annotations off all pods.
     pub no_autoscaler_annotations: bool,
+    /// The webhook gets no eviction from these, so their pods hold no drain.
+    pub excluded_namespaces: Vec<String>,
 }
 
 pub struct Guard {
@@ -95,7 +97,11 @@ impl Guard {
         run_for_ever(surge::controller::follow_slots(shared()));
         run_for_ever(steering::watch_intents(shared()));
         run_for_ever(steering::release_gates(shared()));
-        run_for_ever(pod_scan::run(shared(), !options.no_autoscaler_annotations));
+        let annotates = move |namespace: &str| {
+            !options.no_autoscaler_annotations
+                && !options.excluded_namespaces.iter().any(|it| it == namespace)
+        };
+        run_for_ever(pod_scan::run(shared(), annotates));
         if let Some(namespace) = options.probe_namespace {
             run_for_ever(probe::run(shared(), Arc::clone(&readiness), namespace));
         }

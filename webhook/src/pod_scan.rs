@@ -32,15 +32,15 @@ struct Findings {
     work: Duration,
 }
 
-/// Without `annotates`, it only removes the annotations that a guard has set before.
-pub async fn run(context: Arc<Context>, annotates: bool) -> Infallible {
+/// Where `annotates` is false for a namespace, it only removes the annotations that a guard has set.
+pub async fn run(context: Arc<Context>, annotates: impl Fn(&str) -> bool + Sync) -> Infallible {
     let (mut pause, mut last_error) = (SHORTEST_PAUSE, None);
     loop {
         sleep(pause).await;
         if context.check_freshness().is_err() {
             continue;
         }
-        let findings = scan(&context, annotates).await;
+        let findings = scan(&context, &annotates).await;
         pause = (findings.work * PAUSE_PER_WORK).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         *context.surges.unmarked.lock() = findings.unmarked_surges;
 
@@ -55,7 +55,7 @@ pub async fn run(context: Arc<Context>, annotates: bool) -> Infallible {
     }
 }
 
-async fn scan(context: &Context, annotates: bool) -> Findings {
+async fn scan(context: &Context, annotates: &(impl Fn(&str) -> bool + Sync)) -> Findings {
     let (mut findings, mut next) = (Findings::default(), Some(PodId::default()));
     while let Some(first) = next.take() {
         let cluster = context.mirror.read().await;
@@ -68,7 +68,8 @@ async fn scan(context: &Context, annotates: bool) -> Findings {
             if !has_surge_marker(&pod) && surge::is_involved(&pod) {
                 findings.unmarked_surges.push(pod.meta.clone());
             }
-            let would_hold = annotates && would_hold_drain(context, &cluster, &pod);
+            let would_hold =
+                annotates(&pod.meta.namespace) && would_hold_drain(context, &cluster, &pod);
             let changes = autoscalers::changes(&pod, would_hold);
             if !changes.is_empty() && !pod.meta.terminating {
                 findings.to_annotate.push((pod.meta.clone(), changes));

@@ -76,8 +76,11 @@ spec:
             - --no-surge
             {{- end }}
             {{- /* An upgrade with --reuse-values lacks the value. */}}
-            {{- if not (and $guard.surge.enabled (dig "autoscalerAnnotations" true $guard)) }}
+            {{- if not (and $guard.surge.enabled (dig "autoscalerAnnotations" true $guard) (not $guard.webhook.matchConditions)) }}
             - --no-autoscaler-annotations
+            {{- end }}
+            {{- range prepend $guard.webhook.excludeNamespaces (include "evictwise.namespace" .) | uniq }}
+            - --excluded-namespace={{ . }}
             {{- end }}
             {{- range $guard.extraArgs }}
             - {{ quote . }}

@@ -79,7 +79,9 @@ impl Obstacle {
             Self::NoMaxSurge => "set maxSurge to 1 if an extra copy may run".into(),
             Self::Paused => "resume the rollout".into(),
             Self::RollingOut => "retry once that has finished".into(),
-            Self::ExclusiveClaim(_) | Self::ExclusiveDisk(_) => "use a ReadWriteMany volume".into(),
+            Self::ExclusiveClaim(_) | Self::ExclusiveDisk(_) => {
+                "use a ReadWriteMany volume if two copies may write to it at once".into()
+            }
             Self::UnknownClaim(_) => "let evictwise read persistentvolumeclaims".into(),
             Self::ServiceSelectsHash(_) => format!("take {TEMPLATE_HASH} out of that selector"),
             Self::Budget(_) => "change the budget".into(),

@@ -45,6 +45,8 @@ fn a_pod_would_hold_a_drain_only_if_waiting_does_not_help() {
         ("a sibling that stays down", sibling_down_since(0), true),
         ("not Ready itself", db().edit("Pod", "web", |pod| pod.running(false)), false),
         ("warn mode", db().config("defaults: {mode: warn}"), false),
+        ("an exempt autoscaler", db().config("exempt: {users: ['*:karpenter']}"), false),
+        ("another exempt caller", db().config("exempt: {users: [alice]}"), true),
         ("overridden", db().annotate("StatefulSet", "web", "min-replicas", "1"), false),
         ("a doomed node", db().edit("Node", "a", |node| node.node_ready(false)), false),
         ("a timed hold that has not begun", timed(), false),
@@ -57,6 +59,32 @@ fn a_pod_would_hold_a_drain_only_if_waiting_does_not_help() {
             case.clone().with_surge(context).would_hold_drain(history)
         });
         assert_eq!(would_hold, expected, "{case}");
+    }
+}
+
+#[test]
+fn only_a_refusal_that_waiting_does_not_end_is_remembered_through_a_pause() {
+    let sibling_down_since = |second| {
+        web(2).edit("Pod", "web-1", |pod| {
+            pod.running(false).set("/status/startTime", json!(at(second)))
+        })
+    };
+    for (case, scene, expected) in [
+        ("a lone StatefulSet", lone(statefulset("web", 1)), true),
+        ("a sibling that stays down", sibling_down_since(0), true),
+        ("a sibling that is starting", sibling_down_since(599), false),
+        ("a sibling that is being evicted", web(2).cleared(&["web-1"]), false),
+    ] {
+        let (scheduler, memory) = (SchedulerConfig::default(), Memory::default());
+        let scene = scene.config("defaults: {maxHold: 10m}").edit("Node", "", Object::cordoned);
+        let is_remembered = scene.examine("web-0", |case, history| {
+            let case = case.clone().with_surge(SurgeContext::new(at(600), &scheduler, &memory));
+            let forecast = || Forecast { landing: String::new(), objection: None };
+let verdict = case.decide(CallerKind::Other, history, forecast);
+            assert!(verdict.is_refused());
+            case.remembered_for(&verdict).is_some()
+        });
+        assert_eq!(is_remembered, expected, "{case}");
     }
 }
 
@@ -101,6 +129,9 @@ fn a_termination_handler_s_node_is_doomed_by_any_sign() {
     let held = || lone(statefulset("web", 1)).held(Rule::MinReplicas, 30);
     let user = "system:serviceaccount:kube-system:aws-node-termination-handler";
     let handler = Caller { user, ..Caller::default() }.kind(&GuardConfig::default());
+    let rebalance = |node: Object| {
+        node.taint("aws-node-termination-handler/rebalance-recommendation:NoSchedule")
+    };
     let excluded_by = |value: &'static str| {
         let key = "node.kubernetes.io/exclude-from-external-load-balancers";
         held().edit("Node", "a", |node| node.label(key, value))
@@ -109,6 +140,7 @@ fn a_termination_handler_s_node_is_doomed_by_any_sign() {
         "web-0",
         [
             ("the caller", held().caller(handler), "allowed MinReplicas"),
+            ("a precaution", held().caller(handler).edit("Node", "a", rebalance), TOO_FEW),
             ("its label", excluded_by("aws-node-termination-handler"), "allowed MinReplicas"),
             ("Karpenter's, which any drain gets", excluded_by("karpenter"), TOO_FEW),
         ],
