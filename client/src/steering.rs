@@ -4,7 +4,7 @@ use evictwise_model::well_known::STEERING_GATE;
 use evictwise_model::{Kind, Meta};
 use evictwise_rules::steering::Intents;
 use k8s_openapi::List;
-use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
 use serde_json::json;
 
 use crate::{ApiServer, Error, Record, Request, Resource, Verb, Written};
@@ -15,6 +15,20 @@ pub const INTENTS_LEASE: &str = "evictwise-steering";
 impl Record for Intents {
     const KIND: &str = "steering";
     const VERSION: u32 = 1;
+}
+
+pub struct SteeringWebhook {
+    pub excluded_namespaces: Vec<String>,
+}
+
+impl From<MutatingWebhook> for SteeringWebhook {
+    fn from(webhook: MutatingWebhook) -> Self {
+        let terms =
+            webhook.namespace_selector.and_then(|it| it.match_expressions).into_iter().flatten();
+        let by_name =
+            terms.filter(|it| it.key == "kubernetes.io/metadata.name" && it.operator == "NotIn");
+        Self { excluded_namespaces: by_name.flat_map(|it| it.values).flatten().collect() }
+    }
 }
 
 impl ApiServer {
@@ -36,13 +50,16 @@ impl ApiServer {
         self.patch(Kind::Pod, pod, patch).await
     }
 
-    /// Whether a webhook of evictwise is registered for new pods.
-    pub async fn has_steering_webhook(&self) -> Result<bool, Error> {
+    /// None unless it is registered and has been given a certificate to trust.
+    pub async fn steering_webhook(&self) -> Result<Option<SteeringWebhook>, Error> {
         let resource =
             Resource::new("admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations");
         let list: List<MutatingWebhookConfiguration> =
             self.json(&Request::new(Verb::List, resource)).await?;
         let mut webhooks = list.items.into_iter().flat_map(|each| each.webhooks).flatten();
-        Ok(webhooks.any(|webhook| webhook.name.ends_with("steering.evictwise.io")))
+        let is_ours = |it: &MutatingWebhook| {
+            it.name.ends_with("steering.evictwise.io") && it.client_config.ca_bundle.is_some()
+        };
+        Ok(webhooks.find(is_ours).map(Into::into))
     }
 }

@@ -142,6 +142,9 @@ impl Runner {
         });
         let (guard_may_be_absent, steers) = (running.is_none(), intents.is_some());
         self.steering.iter_mut().for_each(|check| check.report_misses(&setup.descheduler_memory));
+        let max_steered = steering::max_steered(&setup.descheduler_memory, setup.now);
+        let excluded =
+            self.steering.as_ref().map(|it| it.excluded_namespaces.clone()).unwrap_or_default();
         let mut executor = ApiExecutor {
             runtime: Handle::current(),
             server: self.server.clone(),
@@ -167,6 +170,8 @@ impl Runner {
                 under_way,
                 guard_may_be_absent,
                 steers,
+                unsteered_namespaces: &excluded,
+                max_steered,
             };
             (plan(&mut Simulation::new(cluster, &setup), &input, &mut executor), executor)
         })

@@ -8,9 +8,17 @@ use evictwise_rules::learning::Memory;
 use evictwise_rules::steering::{Intent, Intents, gated_pods, is_overdue};
 use tracing::{info, warn};
 
+/// How many moves a cycle steers until one has been seen to arrive. So many misses stop steering.
+const TRIAL_MOVES: usize = 3;
+
+pub(crate) fn max_steered(memory: &Memory, now: Timestamp) -> usize {
+    if memory.has_seen_steering_work(now) { usize::MAX } else { TRIAL_MOVES }
+}
+
 /// Says each thing once, and again only after it has changed.
 #[derive(Default)]
 pub(crate) struct SteeringCheck {
+    pub excluded_namespaces: Vec<String>,
     problem: Option<String>,
     unsteerable_schedulers: BTreeSet<Name>,
 }
@@ -22,16 +30,17 @@ impl SteeringCheck {
         server: &ApiServer,
         guard: Option<&RunningGuard>,
     ) -> Option<IntentStore> {
-        let store = match (guard, server.has_steering_webhook().await) {
+        let store = match (guard, server.steering_webhook().await) {
             (None, _) => {
                 Err("no running guard was found; --guard-namespace says where to look".to_owned())
             }
-            (_, Ok(false)) => {
-                Err("its webhook is not registered; the chart's steering.enabled does that"
+            (_, Ok(None)) => {
+                Err("its webhook is not registered, or has no certificate yet; the chart's steering.enabled does that"
                     .to_owned())
             }
             (_, Err(error)) => Err(error.to_string()),
-            (Some(RunningGuard { namespace, .. }), Ok(true)) => {
+            (Some(RunningGuard { namespace, .. }), Ok(Some(webhook))) => {
+                self.excluded_namespaces = webhook.excluded_namespaces;
                 let store = Store::new(server, namespace);
                 let is_readable = store.get(INTENTS_LEASE).await.map_err(|error| error.to_string());
                 is_readable.map(|_| IntentStore(store))

@@ -100,7 +100,9 @@ pub struct Intents {
 
 impl Intents {
     pub fn add(&mut self, intent: Intent, now: Timestamp) -> Result<(), TooManyIntents> {
-        self.intents.retain(|other| other.expires > now && other.uid != intent.uid);
+        let is_replaced =
+            |other: &Intent| (&other.namespace, &other.pod) == (&intent.namespace, &intent.pod);
+        self.intents.retain(|other| other.expires > now && !is_replaced(other));
         (self.intents.len() < MAX_INTENTS).then(|| self.intents.push(intent)).ok_or(TooManyIntents)
     }
 
@@ -132,8 +134,17 @@ impl Intents {
         }
         let controller = &meta.controller()?.uid;
         let new = NewPod { namespace: &meta.namespace, name: &meta.name, controller };
-        let mut unexpired = self.intents.iter_mut().filter(|intent| intent.expires > now);
-        let intent = unexpired.find(|it| it.awaits(new) && it.is_old_pod_lost(cluster))?;
+        let is_waiting = |other: &&Pod| {
+            other.meta.controller() == meta.controller()
+                && self.intents.iter().all(|it| it.replacement.as_ref() != Some(&other.meta.uid))
+        };
+        let waiting = gated_pods(cluster).filter(is_waiting).count();
+        let due =
+            |it: &&mut Intent| it.expires > now && it.awaits(new) && it.is_old_pod_lost(cluster);
+        let due = Vec::from_iter(self.intents.iter_mut().filter(due));
+        // More intents than pods: the oldest are of replacements that were never gated.
+        let missed = due.len().saturating_sub(waiting.max(1));
+        let intent = due.into_iter().nth(missed)?;
         (intent.replacement, intent.expires) = (uid, now.checked_add(KEPT_AFTER_PAIRING).ok()?);
         Some(intent.node.clone())
     }

@@ -211,7 +211,9 @@ impl State {
             .filter(|pod| pod.controller() == of.controller());
         siblings
             .filter(|pod| {
-                !pod.is_terminating() && (!pod.node().is_empty() || pod.is_unschedulable())
+                let was_tried = pod.is_unschedulable()
+                    && !pod["status"].to_string().contains("SchedulingGated");
+                !pod.is_terminating() && (!pod.node().is_empty() || was_tried)
             })
             .count() as u64
     }

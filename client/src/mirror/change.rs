@@ -9,7 +9,8 @@ pub enum Change {
     NodeSchedulable {
         name: Name,
     },
-    /// Not for a pod that was nominated to a node, which the scheduler tries without scoring.
+    /// The scheduler tries a nominated node without scoring, so this says nothing of its scores.
+    NominatedPodBound,
     PodBound {
         namespace: Name,
         name: Name,
@@ -59,11 +60,13 @@ fn of_pod(old: Option<&Pod>, new: &Pod) -> Vec<Change> {
     let (namespace, name) = (&new.meta.namespace, &new.meta.name);
     let mut changes = Vec::new();
     if let Some(node) = &new.node_name
-        && old
-            .is_none_or(|old| old.node_name.is_none() && old.status.detail.nominated_node.is_none())
+        && old.is_none_or(|old| old.node_name.is_none())
     {
         let (namespace, name, node) = (namespace.clone(), name.clone(), node.clone());
-        changes.push(Change::PodBound { namespace, name, node });
+        changes.push(match old.is_some_and(|old| old.status.detail.nominated_node.is_some()) {
+            true => Change::NominatedPodBound,
+            false => Change::PodBound { namespace, name, node },
+        });
     }
     changes.extend((old.is_none() && new.spec.has_steering_gate).then_some(Change::PodGated));
     let ready = new.is_ready();

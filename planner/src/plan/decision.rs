@@ -181,6 +181,8 @@ impl Evaluator<'_> {
         let mut unsteerable = setup.descheduler_memory.unsteerable_schedulers();
         self.input.steers
             && setup.guard_namespace.as_deref() != Some(&pod.meta.namespace)
+            && !self.input.unsteered_namespaces.iter().any(|it| *it == pod.meta.namespace.as_str())
+            && self.state.recent_moves.steered_count() < self.input.max_steered
             && setup.has_guard
             && !unsteerable.any(|scheduler| *scheduler == pod.spec.scheduler_name)
     }

@@ -18,6 +18,10 @@ pub struct Input<'a> {
     pub guard_may_be_absent: bool,
     /// Each replacement is nominated to the best useful node, where that is possible.
     pub steers: bool,
+    /// The steering webhook gets no pod of these.
+    pub unsteered_namespaces: &'a [String],
+    /// The most steered moves in one cycle. Any further move is planned as without steering.
+    pub max_steered: usize,
 }
 
 impl<'a> Input<'a> {
@@ -25,6 +29,15 @@ impl<'a> Input<'a> {
     pub fn new(policy: &'a Policy) -> Self {
         static DEFAULTS: LazyLock<(Plugins, Usage)> = LazyLock::new(Default::default);
         let (plugins, usage) = &*DEFAULTS;
-        Self { policy, plugins, usage, under_way: &[], guard_may_be_absent: false, steers: false }
+        Self {
+            policy,
+            plugins,
+            usage,
+            under_way: &[],
+            guard_may_be_absent: false,
+            steers: false,
+            unsteered_namespaces: &[],
+            max_steered: usize::MAX,
+        }
     }
 }

@@ -36,6 +36,10 @@ struct RecentMove {
 }
 
 impl RecentMoves {
+    pub fn steered_count(&self) -> usize {
+        self.0.iter().filter(|each| each.is_steered).count()
+    }
+
     /// `cluster` shows the move made.
     pub fn push(
         &mut self,

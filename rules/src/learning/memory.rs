@@ -30,6 +30,9 @@ pub struct Memory {
     /// By scheduler.
     #[serde(rename = "steeringMisses", skip_serializing_if = "BTreeMap::is_empty")]
     steering_misses: BTreeMap<Name, SteeringMisses>,
+    /// When a steered replacement last reached its node.
+    #[serde(rename = "lastSteered", skip_serializing_if = "Option::is_none")]
+    last_steered: Option<Timestamp>,
     #[serde(skip)]
     awaited: BTreeSet<Workload>,
 }
@@ -128,6 +131,12 @@ impl Memory {
         self.schedulers.iter().filter_map(|(name, checks)| checks.mismatch(name))
     }
 
+    /// Whether the latest steered replacements reached their nodes, and not long ago.
+    pub fn has_seen_steering_work(&self, now: Timestamp) -> bool {
+        self.steering_misses.is_empty()
+            && self.last_steered.is_some_and(|time| now.duration_since(time).as_hours() < 1)
+    }
+
     /// The schedulers under which steered replacements have kept landing elsewhere.
     pub fn unsteerable_schedulers(&self) -> impl Iterator<Item = &Name> {
         self.steering_misses.iter().filter(|(_, it)| it.stop_steering()).map(|(name, _)| name)
@@ -185,7 +194,10 @@ impl Memory {
     fn learn_steering(&mut self, observation: &Observation) {
         let misses = &mut self.steering_misses;
         match &observation.steering {
-            Some((scheduler, true)) => drop(misses.remove(scheduler)),
+            Some((scheduler, true)) => {
+                misses.remove(scheduler);
+                self.last_steered = Some(observation.time);
+            }
             Some((scheduler, false))
                 if misses.len() < MAX_SCHEDULERS || misses.contains_key(scheduler) =>
             {

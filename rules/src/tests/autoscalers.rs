@@ -80,7 +80,7 @@ fn only_a_refusal_that_waiting_does_not_end_is_remembered_through_a_pause() {
         let is_remembered = scene.examine("web-0", |case, history| {
             let case = case.clone().with_surge(SurgeContext::new(at(600), &scheduler, &memory));
             let forecast = || Forecast { landing: String::new(), objection: None };
-let verdict = case.decide(CallerKind::Other, history, forecast);
+            let verdict = case.decide(CallerKind::Other, history, forecast);
             assert!(verdict.is_refused());
             case.remembered_for(&verdict).is_some()
         });

@@ -85,8 +85,9 @@ fn a_release_with_steering_moves_a_pod_where_the_scheduler_would_not() {
     let values = json!({"kind": "Deployment", "deschedulingInterval": "1s"});
     let release = Release::install(&bed, with_steering(values));
     let guards = release.start_guards();
-    bed.sync_mutating_webhooks();
-    let steering = bed.get("MutatingWebhookConfiguration", GUARD)["webhooks"][0].take();
+    let has_path = |it: &Value| it["webhooks"][0]["clientConfig"]["service"]["path"].is_string();
+    let steering =
+        bed.wait_object("MutatingWebhookConfiguration", GUARD, has_path)["webhooks"][0].take();
     assert_eq!(steering["failurePolicy"], "Ignore");
     let token = |config: &Value| {
         config["service"]["path"].as_str().unwrap().rsplit('/').next().map(str::to_owned)

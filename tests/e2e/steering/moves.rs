@@ -15,7 +15,7 @@ fn six_pods_reach_the_fullest_of_200_nodes(bed: &Testbed) {
     let ready = apps.map(|(app, _)| bed.watch_ready(app));
 
     let unsteered = deschedule(&bed.user("alice"), preferred_node(), "--dry-run");
-    assert!(!unsteered.contains("would "), "{unsteered}");
+    assert!(unsteered.contains("0 moved"), "{unsteered}");
     let flags = format!("{STEER} --descheduling-interval=500ms");
     let descheduler = Descheduler::start(&bed.user("alice"), preferred_node(), &flags);
     for (app, size) in apps {
@@ -72,6 +72,20 @@ fn without_the_webhook_it_says_so_once_and_moves_nothing_in_vain() {
 }
 
 #[test]
+fn nothing_is_steered_in_a_namespace_that_the_webhook_leaves_out() {
+    let bed = with_shunned_nodes();
+    bed.start_on(wants_x(deployment("web", 2)), &["a", "b"]);
+    let guard = Guard::start(&bed);
+    let term =
+        json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["default"]});
+    let selector = json!({"namespaceSelector": {"matchExpressions": [term]}});
+    bed.register_steering([guard.webhook().for_new_pods().merge(selector)]);
+
+    let log = deschedule(&bed, preferred_node(), STEER);
+    assert!(log.contains("0 moved") && !log.contains("without steering"), "{log}");
+}
+
+#[test]
 fn when_steered_pods_keep_missing_it_says_so_once_and_stops() {
     let bed = with_shunned_nodes();
     for index in 0..8 {
@@ -81,8 +95,7 @@ fn when_steered_pods_keep_missing_it_says_so_once_and_stops() {
     let matches_nothing = json!({"objectSelector": {"matchLabels": {"no": "pod"}}});
     bed.register_steering([guard.webhook().for_new_pods().merge(matches_nothing)]);
     let flags = format!("{STEER} --descheduling-interval=500ms");
-    let one_at_a_time = preferred_node().set("maxNoOfPodsToEvictTotal", 1);
-    let descheduler = Descheduler::start(&bed, one_at_a_time, &flags);
+    let descheduler = Descheduler::start(&bed, preferred_node(), &flags);
 
     descheduler.wait_for_log("steered pods keep landing on other nodes");
     descheduler.wait_cycles(4);
@@ -91,4 +104,6 @@ fn when_steered_pods_keep_missing_it_says_so_once_and_stops() {
         panic!("{log}")
     };
     assert!(!since.contains(" -> "), "{log}");
+    let first_cycle = log.lines().find(|line| line.contains("cycle finished"));
+    assert!(first_cycle.unwrap().contains("3 moved"), "{log}");
 }

@@ -27,6 +27,21 @@ fn two_moves_of_one_workload_reach_their_two_nodes_and_a_scale_up_is_not_steered
 }
 
 #[test]
+fn an_intent_whose_replacement_was_never_gated_does_not_take_the_next_one() {
+    let bed = with_shunned_nodes();
+    let web = bed.start_on(deployment("web", 3), &["a"; 3]);
+    bed.cordon("b");
+    bed.delete("pod", &web[0]);
+    bed.wait_gone("pod", &web[0]);
+    wait_on(&bed, "web", &["a"; 3]);
+    store_intents(&bed, &[(&web[0], "x"), (&web[1], "y")]);
+    let _guard = Guard::with().start_steering(&bed);
+
+    evict_steered(&bed, &web[1]);
+    wait_on(&bed, "web", &["a", "a", "y"]);
+}
+
+#[test]
 fn an_intent_does_not_lift_min_replicas() {
     let bed = with_shunned_nodes();
     let db = bed.start_on(statefulset("db", 1), &["a"]);

@@ -9,7 +9,7 @@ use evictwise_model::{Meta, Name, Timestamp, Uid};
 use evictwise_rules::steering::{GATE_DEADLINE, gated_for, gated_pods, may_nominate};
 use foldhash::HashMap;
 use futures::future::join_all;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::context::Context;
 use crate::metrics::Ungated;
@@ -32,11 +32,14 @@ pub async fn release_gates(context: Arc<Context>) -> Infallible {
             timeout(IDLE_TICK, new_gate).await.unwrap_or_default();
             continue;
         }
-        let mut deadline_of = |pod: &Meta| {
-            *deadlines.entry(pod.uid.clone()).or_insert_with(|| Instant::now() + GATE_DEADLINE)
-        };
-        let deadline = pods.iter().map(&mut deadline_of).min().unwrap_or_else(Instant::now);
-        let pause = match release(&context, &pods, deadline).await {
+        let now = Instant::now();
+        let (fresh, overdue): (Vec<Meta>, Vec<Meta>) = pods.into_iter().partition(|pod| {
+            now < *deadlines.entry(pod.uid.clone()).or_insert(now + GATE_DEADLINE)
+        });
+        let steered = timeout(GATE_DEADLINE, steer_all(&context, &fresh));
+        let let_go = join_all(overdue.iter().map(|pod| ungate(&context, pod, Ungated::Overdue)));
+        let (steered, let_go) = tokio::join!(steered, let_go);
+        let pause = match steered.into_iter().chain(let_go).collect::<Result<(), Error>>() {
             Ok(()) => BUSY_TICK,
             Err(error) => {
                 tracing::warn!(%error, "cannot steer a pod yet");
@@ -57,35 +60,30 @@ async fn look_at_cache(context: &Context) -> Vec<Meta> {
     pods
 }
 
-/// Once the deadline has passed, the gates go without a nomination.
-async fn release(context: &Context, pods: &[Meta], deadline: Instant) -> Result<(), Error> {
-    let results = match timeout_at(deadline, nominate_all(context, pods)).await {
-        Ok(Err(error)) if Instant::now() < deadline => return Err(error),
-        Ok(Ok(results)) => results,
-        Ok(Err(_)) | Err(_) => vec![Some(Ungated::Overdue); pods.len()],
-    };
-    let ungate = async |(pod, result): (&Meta, Option<Ungated>)| {
-        if let Some(result) = result
-            && context.server.remove_steering_gate(pod).await? == Written::Done
-        {
-            context.reporter.metrics.count_ungated(result);
-        }
-        Ok(())
-    };
-    join_all(pods.iter().zip(results).map(ungate)).await.into_iter().collect()
-}
-
-/// None for a pod that has changed meanwhile, and has to be looked at again.
-async fn nominate_all(context: &Context, pods: &[Meta]) -> Result<Vec<Option<Ungated>>, Error> {
-    let nodes = pair(context, pods).await?;
-    let mut results = Vec::new();
-    for (pod, node) in pods.iter().zip(nodes) {
-        results.push(match node {
+/// Trouble with one pod does not hold up the others.
+async fn steer_all(context: &Context, pods: &[Meta]) -> Result<(), Error> {
+    if pods.is_empty() {
+        return Ok(());
+    }
+    let steer = async |(pod, node): (&Meta, Option<Name>)| {
+        let result = match node {
             Some(node) => nominate(context, pod, &node).await?,
             None => Some(Ungated::Unpaired),
-        });
+        };
+        match result {
+            Some(result) => ungate(context, pod, result).await,
+            None => Ok(()),
+        }
+    };
+    let nodes = pair(context, pods).await?;
+    join_all(pods.iter().zip(nodes).map(steer)).await.into_iter().collect()
+}
+
+async fn ungate(context: &Context, pod: &Meta, result: Ungated) -> Result<(), Error> {
+    if context.server.remove_steering_gate(pod).await? == Written::Done {
+        context.reporter.metrics.count_ungated(result);
     }
-    Ok(results)
+    Ok(())
 }
 
 /// The node for each pod that has an intent.
@@ -104,6 +102,7 @@ async fn pair(context: &Context, pods: &[Meta]) -> Result<Vec<Option<Name>>, Err
     }
 }
 
+/// None for a pod that has changed meanwhile, and has to be looked at again.
 async fn nominate(context: &Context, meta: &Meta, node: &Name) -> Result<Option<Ungated>, Error> {
     {
         let cluster = context.mirror.read().await;
