@@ -31,6 +31,8 @@ struct Run<'a> {
     requests: AtomicU64,
     /// The evictions that happened or are under way: the application, the start and the end.
     evictions: Mutex<Vec<(String, Instant, Option<Instant>)>>,
+    /// When each application was last asked for a pod that was not Ready.
+    unready_evictions: Mutex<BTreeMap<String, Instant>>,
     excused_zeros: AtomicU64,
     changes: AtomicU64,
     /// Since when each application has been waited for.
@@ -51,6 +53,9 @@ impl Run<'_> {
         self.requests.fetch_add(1, Ordering::Relaxed);
         let (app, start) = (pod.label("app").to_owned(), Instant::now());
         self.evictions.lock().push((app.clone(), start, None));
+        if !pod.is_ready() {
+            self.unready_evictions.lock().insert(app.clone(), start);
+        }
         let reply = self.bed.user(if random.bool() { "alice" } else { "bob" }).evict(pod);
         let mut evictions = self.evictions.lock();
         evictions.retain(|(other, other_start, _)| (other, *other_start) != (&app, start));
@@ -143,8 +148,11 @@ impl Run<'_> {
                 of == app && *start < changed && end.is_none_or(|end| end > began)
             });
             let has_no_cure = !is_deployment || after + 1 < before;
+            // With no Ready pod to protect, a starting one may go, and can turn Ready on its way.
+            let was_down =
+                before == 0 && self.unready_evictions.lock().get(app).is_some_and(|at| *at > began);
             assert!(
-                is_overtaken && has_no_cure,
+                (is_overtaken && has_no_cure) || was_down,
                 "{app} of {before} went {history:?} after {patch}"
             );
             self.excused_zeros.fetch_add(1, Ordering::Relaxed);
@@ -185,6 +193,7 @@ fn no_eviction_causes_an_outage_a_stray_pod_or_a_frozen_replica_set() {
         limit: number_from("REQUESTS", 300),
         requests: AtomicU64::default(),
         evictions: Mutex::default(),
+        unready_evictions: Mutex::default(),
         excused_zeros: AtomicU64::default(),
         changes: AtomicU64::default(),
         settling: Mutex::default(),

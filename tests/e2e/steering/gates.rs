@@ -31,7 +31,10 @@ fn a_guard_that_starts_removes_our_gates_and_no_others() {
 #[test]
 fn cleanup_removes_our_gates_and_no_others() {
     let bed = with_gated_pods();
-    let said = run(bed.command(env!("CARGO_BIN_EXE_evictwise")).arg("cleanup")).success();
+    let said = run(bed
+        .command(env!("CARGO_BIN_EXE_evictwise"))
+        .args(["cleanup", "--namespace=evictwise"]))
+    .success();
     assert!(said.contains("Steering gates removed: 2."), "{said}");
     wait_only_ours_removed(&bed);
 }
