@@ -105,5 +105,5 @@ fn when_steered_pods_keep_missing_it_says_so_once_and_stops() {
     };
     assert!(!since.contains(" -> "), "{log}");
     let first_cycle = log.lines().find(|line| line.contains("cycle finished"));
-    assert!(first_cycle.unwrap().contains("3 moved"), "{log}");
+    assert!(first_cycle.unwrap().contains("evictions=3"), "{log}");
 }
