@@ -130,9 +130,11 @@ impl Runner {
             steering::remove_gates(&self.server, &steering::overdue_pods(&cluster)).await;
         }
         let running = self.running_guard.as_ref();
-        let given = self.files.guard_config().map(Arc::unwrap_or_clone);
+        let guard_config_from_file = self.files.guard_config().map(Arc::unwrap_or_clone);
         let setup = Arc::new(Setup {
-            guard: given.or(running.map(|guard| guard.config.clone())).unwrap_or_default(),
+            guard: guard_config_from_file
+                .or(running.map(|guard| guard.config.clone()))
+                .unwrap_or_default(),
             guard_namespace: running.map(|guard| guard.namespace.clone()),
             guard_surges: running.is_none_or(|guard| guard.surges),
             guard_memory: guard_outcomes.into_memory(&cluster, &self.scheduler),

@@ -31,7 +31,7 @@ pub(crate) struct ApiExecutor {
     pub setup: Arc<Setup>,
     /// None while nothing is steered.
     pub intents: Option<IntentStore>,
-    /// When the cycle's model last took in a change.
+    /// When the cycle took its model, which no watch changes after that.
     pub model_taken: Instant,
     pub grace_period_seconds: Option<u32>,
     pub rate: Option<Rate>,

@@ -68,7 +68,7 @@ impl Plugins {
     }
 }
 
-/// One that cannot be built matters only once it is switched on.
+/// The custom checks, by name. One that cannot be built matters only once it is switched on.
 pub(crate) type Checks = BTreeMap<&'static str, Result<Box<dyn FitCheck>, Error>>;
 
 impl CustomPlugins for Plugins {

@@ -262,8 +262,8 @@ impl<'a> Case<'a> {
     pub(crate) fn node_state_for(&self, caller: CallerKind) -> NodeState {
         let may_live_on =
             || self.cluster.node_of(self.pod).is_some_and(|it| node_state::may_live_on(it.node));
-        let is_sign = caller == CallerKind::TerminationHandler && !may_live_on();
-        if is_sign { NodeState::Doomed } else { self.node_state }
+        let caller_implies_doom = caller == CallerKind::TerminationHandler && !may_live_on();
+        if caller_implies_doom { NodeState::Doomed } else { self.node_state }
     }
 
     /// A second pod of an application that has only ever had one can be a second, unrelated database.
@@ -273,6 +273,7 @@ impl<'a> Case<'a> {
         })
     }
 
+    /// An exemption that cannot end during the pod's life.
     fn lasting_exemption(&self) -> Option<Exemption> {
         match self.pod {
             pod if pod.is_finished() => Some(Exemption::Finished),

@@ -28,16 +28,16 @@ impl Case<'_> {
         let is_timed_drain =
             self.settings.max_hold.is_some() && self.node_state != NodeState::Staying;
         let refusal = verdict.refusal().filter(|_| is_timed_drain)?;
-        let passes = match (&refusal.cause, &refusal.obstacle) {
+        let is_transient = match (&refusal.cause, &refusal.obstacle) {
             (Cause::Starting, _) => true,
             (_, Some(Obstacle::RollingOut)) => !self.is_settled(),
-            (_, Some(obstacle)) => obstacle.passes(),
+            (_, Some(obstacle)) => obstacle.is_transient(),
             (Cause::MinReplicas { availability, .. }, None) => {
                 availability.cleared > 0 || !self.is_settled()
             }
             _ => false,
         };
-        let left = refusal.lapses_in.filter(|_| !passes)?;
+        let left = refusal.lapses_in.filter(|_| !is_transient)?;
         Some(left.saturating_add(self.config.holds.forget_after.0.saturating_mul(DRAIN_PAUSES)))
     }
 
@@ -71,7 +71,7 @@ impl Case<'_> {
             None | Some(Err(Obstacle::RollingOut)) => self.is_settled(),
             // An autoscaler reads budgets itself.
             Some(Err(Obstacle::Budget(_))) => false,
-            Some(Err(obstacle)) => !obstacle.passes(),
+            Some(Err(obstacle)) => !obstacle.is_transient(),
             Some(Ok(_)) => self.is_blocked_by_old_pod(context),
         }
     }
@@ -119,7 +119,7 @@ impl Case<'_> {
         caller: CallerKind,
         history: History,
     ) -> Option<(Duration, WayOut)> {
-        let (times, waits) = (&self.config.holds, !caller.is_rebalancer());
+        let (times, can_outwait) = (&self.config.holds, !caller.is_rebalancer());
         let delay = || {
             let is_last = rule == Rule::MinReplicas
                 && self.min_replicas(history.cleared).is_some_and(|it| it.is_for_last_of_several());
@@ -128,10 +128,11 @@ impl Case<'_> {
         let limits = [
             (self.node_state == NodeState::Doomed)
                 .then_some((times.doomed_node.0, WayOut::DoomedNode)),
-            (waits && rule == Rule::SameNode).then_some((times.same_node.0, WayOut::Persistence)),
+            (can_outwait && rule == Rule::SameNode)
+                .then_some((times.same_node.0, WayOut::Persistence)),
             self.settings
                 .max_hold
-                .filter(|_| waits)
+                .filter(|_| can_outwait)
                 .map(|limit| (limit.saturating_add(delay()), WayOut::MaxHold)),
         ];
         limits.into_iter().flatten().min_by_key(|(limit, _)| *limit)

@@ -6,7 +6,7 @@ use evictwise_rules::{GuardConfig, learning::Memory, steering::Intents};
 
 #[derive(Clone, Debug)]
 pub struct Setup {
-    /// Without a guard, only disruption budgets refuse an eviction.
+    /// Whether a guard is simulated, found or not. Without one, only disruption budgets refuse an eviction.
     pub has_guard: bool,
     pub guard: GuardConfig,
     /// Where that is known. The guard steers no pod there.

@@ -80,6 +80,8 @@ impl Record for StoredOutcomes {
     const VERSION: u32 = 1;
 }
 
+/// Follows each evicted pod's replacement to its node, and keeps what that teaches.
+///
 /// Cheap to clone. Where its Lease cannot be used it says so, and remembers within the process.
 #[derive(Clone)]
 pub struct Outcomes(Arc<Shared>);

@@ -12,7 +12,8 @@ use crate::strategy::Goal;
 pub(super) struct Approval {
     pub pod: PodId,
     pub planned: Move,
-    /// None for a pod that is only removed.
+    /// The simulated verdict, and the nodes that the replacement may land on. None for a pod that
+    /// is only removed.
     pub replacement: Option<(Review, TargetNodes)>,
 }
 

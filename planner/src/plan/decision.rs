@@ -198,6 +198,7 @@ impl Evaluator<'_> {
     fn needs_surge(&self, simulation: &Simulation, case: &Case) -> bool {
         let is_wanted = match spare_pods(case) {
             Some(0) => true,
+            // With pods to spare, only a running guard's higher floor calls for a surge.
             Some(1..) => !self.input.guard_may_be_absent,
             _ => false,
         };
@@ -350,6 +351,7 @@ fn accepted(review: &Review) -> Result<&Prediction, SkipReason> {
     {
         return Err(SkipReason::Quota(quota.clone()));
     }
+    // A refused eviction has no prediction.
     let refusal = review.verdict.refusal().cloned().map(Box::new);
     review
         .prediction

@@ -57,7 +57,7 @@ pub enum Obstacle {
 
 impl Obstacle {
     /// Whether it goes away by itself, so that a caller who keeps asking gets its surge.
-    pub fn passes(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(
             self,
             Self::RollingOut

@@ -127,10 +127,10 @@ async fn try_to_decide(
 async fn read_pods(
     server: &ApiServer,
     batch: &mut [QueuedReview],
-    is_due: fn(&Option<Pod>) -> bool,
+    needs_read: fn(&Option<Pod>) -> bool,
 ) -> Result<(), Error> {
     let mut reads = Vec::new();
-    for QueuedReview { review, .. } in batch.iter_mut().filter(|it| is_due(&it.review.pod)) {
+    for QueuedReview { review, .. } in batch.iter_mut().filter(|it| needs_read(&it.review.pod)) {
         reads.push(async {
             review.pod = review.read_pod(server).await?;
             Ok(())
@@ -206,13 +206,14 @@ impl Decider<'_> {
             Err(why) => case.undecided(review.caller, why),
         };
         if !review.request.dry_run {
-            self.note(review, &case, &verdict)?;
+            self.stage_writes(review, &case, &verdict)?;
         }
         Ok(verdict)
     }
 
-    /// Even a pod that no rule applies to is listed, since its siblings must not count on it.
-    fn note(
+    /// Even a pod that no rule applies to is listed, since its siblings must not count on it. One
+    /// that a budget blocks is not, since it will stay.
+    fn stage_writes(
         &mut self,
         review: &PendingReview,
         case: &Case,
