@@ -2,10 +2,11 @@
 
 use super::*;
 
-/// The guard publishes its configuration whether or not it gets any review.
+/// The guard publishes its configuration whether or not it gets any review, and asks who it is for that.
 fn is_write_for_reviews(event: &Value) -> bool {
     event["impersonatedUser"]["username"] == "guard"
         && event["objectRef"]["name"] != evictwise_client::GuardRecord::LEASE
+        && event["objectRef"]["resource"] != "selfsubjectreviews"
 }
 
 #[test]
