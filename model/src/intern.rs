@@ -9,8 +9,9 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use crate::{
-    Container, DeviceClaim, DeviceSelector, Image, Labels, Name, NodeAffinity, NodeSelector, Owner,
-    PodAffinity, PodSpec, SpreadConstraint, StatusDetail, Toleration,
+    ClaimProperties, Container, DeviceClaim, DeviceSelector, Image, Labels, Name, NodeAffinity,
+    NodeSelector, Owner, PodAffinity, PodSpec, SpreadConstraint, StatusDetail, Toleration,
+    VolumeProperties,
     device::Property,
     labels::{Pair, Pairs},
     well_known::POD_NAME,
@@ -77,6 +78,8 @@ pub(crate) struct Pools {
     pub details: Pool<StatusDetail>,
     pub images: Pool<Image>,
     pub node_selectors: Pool<NodeSelector>,
+    pub claims: Pool<ClaimProperties>,
+    pub volumes: Pool<VolumeProperties>,
     pub device_claims: Pool<DeviceClaim>,
     pub device_selectors: Pool<DeviceSelector>,
     pub device_properties: Pool<(Name, Property)>,

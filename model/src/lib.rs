@@ -39,8 +39,8 @@ pub use affinity::{
     PreferredNodeTerm, SpreadConstraint, Unsatisfiable, WeightedTerm,
 };
 pub use cluster::{
-    AffinityHolders, Cluster, Domain, ImageSpread, Load, Mark, NodeId, NodeRef, PodId, PodRef,
-    PoolState, StoredSlice, Table, Topology, WhatIf,
+    AffinityHolders, AlikePods, Cluster, Domain, ImageSpread, Load, Mark, NodeId, NodeRef, PodId,
+    PodRef, PodsPerNode, PoolState, StoredSlice, Table, Topology, WhatIf,
 };
 pub use controller::{Controller, ControllerStatus, IntOrPercent, Rollout, Template};
 pub use decode::{DecodeError, Decoder, essentials};
@@ -68,8 +68,8 @@ pub use quota::{Quota, QuotaScope};
 pub use resources::Resources;
 pub use selector::{Operator, Requirement, Selector, SelectorError};
 pub use storage::{
-    AccessMode, Claim, CsiDriver, CsiNode, CsiVolume, PersistentVolume, StorageCapacity,
-    StorageClass, VolumeAttachment,
+    AccessMode, Claim, ClaimProperties, CsiDriver, CsiNode, PersistentVolume, StorageCapacity,
+    StorageClass, VolumeAttachment, VolumeProperties,
 };
 pub use taint::{Effect, Taint, Toleration};
 pub use uid::Uid;
@@ -82,6 +82,8 @@ pub type Name = smol_str::SmolStr;
 pub mod well_known {
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
     pub const ZONE: &str = "topology.kubernetes.io/zone";
+    pub const EXCLUDE_FROM_LOAD_BALANCERS: &str =
+        "node.kubernetes.io/exclude-from-external-load-balancers";
     pub const TEMPLATE_HASH: &str = "pod-template-hash";
     pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
     pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";

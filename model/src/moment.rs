@@ -2,31 +2,43 @@
 
 use crate::Timestamp;
 
-/// A compact `Option<Timestamp>` in whole seconds, with the same order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment(i64);
+/// A compact `Option<Timestamp>` in whole seconds, with the same order. A time before 1970 or after
+/// 2106 becomes the nearest that it can hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment(
+    /// The Unix time plus one, or 0 for `None`.
+    u32,
+);
 
 impl Moment {
     pub fn get(self) -> Option<Timestamp> {
-        Timestamp::from_second(self.0).ok()
-    }
-}
-
-/// Stands for `None`. It is below the range of [`Timestamp`].
-impl Default for Moment {
-    fn default() -> Self {
-        Moment(i64::MIN)
+        Timestamp::from_second(self.0.checked_sub(1)?.into()).ok()
     }
 }
 
 impl From<Timestamp> for Moment {
     fn from(time: Timestamp) -> Self {
-        Moment(time.as_second())
+        Moment(u32::try_from(time.as_second().max(0) + 1).unwrap_or(u32::MAX))
     }
 }
 
 impl From<Option<Timestamp>> for Moment {
     fn from(time: Option<Timestamp>) -> Self {
         time.map(Moment::from).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_out_of_range_keeps_its_place_in_the_order() {
+        let now = "2025-01-01T00:00:00Z".parse().unwrap();
+        let times = [None, Some(Timestamp::MIN), Some(now), Some(Timestamp::MAX)];
+        assert!(times.map(Moment::from).is_sorted_by(|one, other| one < other));
+        for time in [None, Some(Timestamp::UNIX_EPOCH), Some(now)] {
+            assert_eq!(Moment::from(time).get(), time);
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Meta, Name, Resources, Taint};
+use crate::{Meta, Name, Resources, Taint, well_known::EXCLUDE_FROM_LOAD_BALANCERS};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
@@ -16,6 +16,15 @@ pub struct Node {
     /// One entry for each name of each image that the node holds.
     pub images: Vec<Arc<Image>>,
     pub declared_features: Box<[Name]>,
+}
+
+impl Node {
+    /// Whether it has any of the things by which a node can say that it will disappear.
+    pub fn is_flagged(&self) -> bool {
+        !self.ready
+            || !self.taints.is_empty()
+            || self.meta.labels.contains(EXCLUDE_FROM_LOAD_BALANCERS)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -1,8 +1,9 @@
 //! Claims, volumes and what limits where they can be used.
 //!
-//! A large cluster has a claim and a volume for most pods, so these keep no general metadata.
+//! A large cluster has a claim and a volume for most pods, so these keep no general metadata, and
+//! share all but their names.
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -21,13 +22,26 @@ pub enum AccessMode {
 /// A PersistentVolumeClaim, or the template of one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Claim {
+    pub properties: Arc<ClaimProperties>,
+    pub volume_name: Option<Name>,
+}
+
+impl Deref for Claim {
+    type Target = ClaimProperties;
+
+    fn deref(&self) -> &ClaimProperties {
+        &self.properties
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ClaimProperties {
     /// `None` when unset, which on a template means the default class.
     pub class: Option<Name>,
     pub access_modes: Vec<AccessMode>,
     pub size: i64,
     pub block: bool,
     pub selector: Option<Box<Selector>>,
-    pub volume_name: Option<Name>,
     /// It names a volume, and the binding is complete.
     pub bound: bool,
     /// Lost, or being deleted.
@@ -38,27 +52,34 @@ pub struct Claim {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PersistentVolume {
+    pub properties: Arc<VolumeProperties>,
+    /// What its CSI driver calls it.
+    pub csi_handle: Name,
+    /// The namespace and name of the claim that it is bound to or reserved for.
+    pub claim: Option<(Name, Name)>,
+}
+
+impl Deref for PersistentVolume {
+    type Target = VolumeProperties;
+
+    fn deref(&self) -> &VolumeProperties {
+        &self.properties
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct VolumeProperties {
     pub labels: Labels,
     pub class: Name,
     pub access_modes: Vec<AccessMode>,
     pub size: i64,
     pub block: bool,
     pub node_affinity: Option<Arc<NodeSelector>>,
-    pub csi: Option<CsiVolume>,
+    pub csi_driver: Option<Name>,
     /// NFS or a host's folder, which a node mounts without attaching it.
     pub skips_attaching: bool,
     /// Available, and not being deleted.
     pub available: bool,
-    /// The namespace and name of the claim that it is bound to or reserved for.
-    pub claim: Option<(Name, Name)>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CsiVolume {
-    pub driver: Name,
-    #[serde(rename = "volumeHandle")]
-    pub handle: Name,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -33,7 +33,7 @@ mod version;
 
 pub use check::{Check, Checks, ResourceScope};
 pub use doubt::Doubt;
-pub use prediction::{Landing, Prediction};
+pub use prediction::{Landing, Prediction, first_names};
 pub use predictor::Predictor;
 pub use profile::{DefaultSpread, Extender, FitScoring, Plugin, Profile, SchedulerConfig};
 pub use quick_checks::{SpreadCount, fits_any_node, spread_counts, volume_doubt};

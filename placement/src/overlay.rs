@@ -3,7 +3,8 @@
 use std::{cell::OnceCell, rc::Rc};
 
 use evictwise_model::{
-    AffinityTerm, Cluster, Load, NodeId, NodeRef, Pod, PodAffinity, PodId, PodRef, Selector,
+    AffinityTerm, Cluster, Load, NodeId, NodeRef, Pod, PodAffinity, PodId, PodRef, PodsPerNode,
+    Selector,
 };
 
 use crate::devices::{DeviceUsage, Release};
@@ -32,7 +33,6 @@ pub(crate) struct PlacedPod<'a> {
     pub id: Option<PodId>,
     pub pod: &'a Pod,
     pub node: NodeId,
-    pub terminating: bool,
 }
 
 /// Pods of one namespace with the same inter-pod affinity.
@@ -127,14 +127,22 @@ impl<'a> ClusterOverlay<'a> {
         self.merge(self.cluster.pods_in(namespace), move |pod, _| pod.meta.namespace == namespace)
     }
 
-    pub fn pods_matching(
-        &self,
-        namespace: &str,
-        selector: &Selector,
-    ) -> impl Iterator<Item = PlacedPod<'a>> {
-        self.merge(self.cluster.pods_matching(namespace, selector), move |pod, _| {
-            pod.meta.namespace == namespace && selector.matches(&pod.meta.labels)
-        })
+    /// Counts the placed pods that match and are not terminating.
+    pub fn active_pods_per_node(&self, namespace: &str, selector: &Selector) -> PodsPerNode {
+        let matches =
+            |pod: &Pod| pod.meta.namespace == namespace && selector.matches(&pod.meta.labels);
+        let mut counts = self.cluster.active_pods_per_node(namespace, selector);
+        let lost =
+            self.gone.iter().copied().chain(self.terminating.filter(|id| !self.is_gone(*id)));
+        let lost = lost
+            .filter_map(|id| self.cluster.pod(id))
+            .filter(|pod| pod.is_active() && matches(pod));
+        lost.filter_map(|pod| pod.node).for_each(|node| counts.add(node, -1));
+        self.added
+            .iter()
+            .filter(|(pod, _)| matches(pod))
+            .for_each(|(_, node)| counts.add(*node, 1));
+        counts
     }
 
     pub fn pods_selected_by(
@@ -178,14 +186,13 @@ impl<'a> ClusterOverlay<'a> {
         includes: impl Fn(&Pod, NodeId) -> bool,
     ) -> impl Iterator<Item = PlacedPod<'a>> {
         let added = self.added.iter().filter(move |(pod, node)| includes(pod, *node));
-        let added = added.map(|&(pod, node)| PlacedPod { id: None, pod, node, terminating: false });
+        let added = added.map(|&(pod, node)| PlacedPod { id: None, pod, node });
         stored.filter_map(|pod| self.placed(pod)).chain(added)
     }
 
     fn placed(&self, pod: PodRef<'a>) -> Option<PlacedPod<'a>> {
         let node = pod.occupies().filter(|_| !self.is_gone(pod.id))?;
-        let terminating = pod.meta.terminating || self.terminating == Some(pod.id);
-        Some(PlacedPod { id: Some(pod.id), pod: pod.pod, node, terminating })
+        Some(PlacedPod { id: Some(pod.id), pod: pod.pod, node })
     }
 
     fn with_own_load<'v>(&'v self, node: NodeRef<'v>) -> NodeRef<'v> {

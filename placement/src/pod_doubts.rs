@@ -37,8 +37,10 @@ pub(crate) fn doubts_about(cluster: &Cluster, config: &SchedulerConfig, pod: &Po
             term.namespace_selector.as_ref().is_some_and(|selector| !selector.is_empty())
         })
     };
-    let has_csi_volume =
-        || mounts(cluster, pod).any(|mount| mount.volume.is_none_or(|volume| volume.csi.is_some()));
+    let has_csi_volume = || {
+        mounts(cluster, pod)
+            .any(|mount| mount.volume.is_none_or(|volume| volume.csi_driver.is_some()))
+    };
     let matters = |kind: &Kind| match kind {
         Kind::Node | Kind::Pod => true,
         Kind::Namespace => selects_namespaces(),

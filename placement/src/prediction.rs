@@ -41,19 +41,11 @@ impl Landing {
         }
     }
 
-    /// The names of [`Landing::nodes`], sorted.
-    pub fn node_names<'a>(&self, cluster: &'a Cluster) -> Vec<&'a Name> {
-        let mut names: Vec<_> =
-            self.nodes().iter().filter_map(|id| Some(cluster.node(*id)?.name())).collect();
-        names.sort_unstable();
-        names
-    }
-
     /// A short phrase: `n2`, `one of n2, n3`, `nowhere`.
     pub fn describe(&self, cluster: &Cluster) -> String {
-        let names = self.node_names(cluster);
-        let named: Vec<&str> = names.iter().take(NAMED_NODES).map(|name| name.as_str()).collect();
-        let nodes = match (named.join(", "), names.len()) {
+        let names = first_names(cluster, self.nodes(), NAMED_NODES);
+        let named: Vec<&str> = names.iter().map(|name| name.as_str()).collect();
+        let nodes = match (named.join(", "), self.nodes().len()) {
             (list, 0 | 1) => list,
             (list, ..=NAMED_NODES) => format!("one of {list}"),
             (list, count) => format!("one of {list} and {} more", count - NAMED_NODES),
@@ -66,6 +58,17 @@ impl Landing {
             Landing::NotReplaced => "not replaced".to_owned(),
         }
     }
+}
+
+/// Up to so many of the nodes' names, from the start of their sorted list.
+pub fn first_names<'a>(cluster: &'a Cluster, nodes: &[NodeId], count: usize) -> Vec<&'a Name> {
+    let mut names = Vec::from_iter(nodes.iter().filter_map(|id| Some(cluster.node(*id)?.name())));
+    if names.len() > count {
+        names.select_nth_unstable(count);
+        names.truncate(count);
+    }
+    names.sort_unstable();
+    names
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

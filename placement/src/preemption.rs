@@ -72,7 +72,7 @@ fn nodes_affecting_topology(context: SchedulingContext) -> HashSet<NodeId> {
     let mut nodes: HashSet<_> = context.nominees().into_iter().map(|(node, _)| node).collect();
     if let Some(spread) = Spread::of(context, Unsatisfiable::DoNotSchedule) {
         nodes.extend(
-            spread.constraints.iter().flat_map(|(constraint, _)| spread.selected(constraint)),
+            spread.constraints.iter().flat_map(|each| each.selected.iter()).map(|(node, _)| node),
         );
     }
     for term in pod

@@ -63,10 +63,10 @@ pub fn spread_counts(cluster: &Cluster, pod: &Pod, kind: Unsatisfiable) -> Vec<S
         SchedulingContext { overlay: &overlay, pod, profile: &STOCK_PROFILE, checks: &checks };
     let own = (!pod.spec.spread.is_empty()).then(|| Spread::of(context, kind)).flatten();
     let Some(spread) = own else { return Vec::new() };
-    let counted = spread.constraints.iter().map(|(constraint, topology)| SpreadCount {
-        counts: spread.eligible_counts(constraint, topology),
-        constraint: constraint.clone(),
-        topology: Arc::clone(topology),
+    let counted = spread.constraints.iter().map(|each| SpreadCount {
+        counts: spread.eligible_counts(each),
+        constraint: each.constraint.clone(),
+        topology: Arc::clone(&each.topology),
     });
     counted.collect()
 }

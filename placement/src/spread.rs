@@ -1,18 +1,25 @@
 //! What the spread filter and the spread score share: the constraints, and the pods they count.
 
-use std::sync::Arc;
+use std::{rc::Rc, sync::Arc};
 
 use evictwise_model::{
-    Kind, Name, NodeId, NodeRef, Selector, SpreadConstraint, Topology, Unsatisfiable,
+    Kind, Name, NodeId, NodeRef, PodsPerNode, Selector, SpreadConstraint, Topology, Unsatisfiable,
     well_known::{HOSTNAME, ZONE},
 };
 
 use crate::{DefaultSpread, context::SchedulingContext};
 
+pub(crate) struct Counted {
+    pub constraint: SpreadConstraint,
+    pub topology: Arc<Topology>,
+    /// The pods that it selects, also on nodes that are not eligible. An empty selector selects none here.
+    pub selected: Rc<PodsPerNode>,
+}
+
 /// The pod's constraints of one kind, hard or soft.
 pub(crate) struct Spread<'a> {
     context: SchedulingContext<'a>,
-    pub constraints: Vec<(SpreadConstraint, Arc<Topology>)>,
+    pub constraints: Vec<Counted>,
     /// A node takes part only if it has every constraint's key. The system defaults waive that.
     needs_every_key: bool,
 }
@@ -35,13 +42,23 @@ impl<'a> Spread<'a> {
                 Some(default_selector(context)).filter(|selector| !selector.is_empty())?;
             constraints.iter_mut().for_each(|each| each.label_selector = Some(selector.clone()));
         }
-        let with_topology = constraints.into_iter().map(|constraint| {
+        let mut counted: Vec<Counted> = Vec::new();
+        for constraint in constraints {
+            let selector = &constraint.label_selector;
+            let earlier = counted.iter().find(|other| other.constraint.label_selector == *selector);
+            let selected = match (earlier, selector) {
+                (Some(earlier), _) => Rc::clone(&earlier.selected),
+                (None, Some(selector)) if !selector.is_empty() => Rc::new(
+                    context.overlay.active_pods_per_node(&context.pod.meta.namespace, selector),
+                ),
+                (None, _) => Rc::new(PodsPerNode::none(context.cluster())),
+            };
             let topology = context.cluster().topology(&constraint.topology_key);
-            (constraint, topology)
-        });
+            counted.push(Counted { constraint, topology, selected });
+        }
         Some(Spread {
             context,
-            constraints: with_topology.collect(),
+            constraints: counted,
             needs_every_key: !own.is_empty()
                 || context.profile.default_spread != DefaultSpread::System,
         })
@@ -49,7 +66,7 @@ impl<'a> Spread<'a> {
 
     pub fn takes_part(&self, node: NodeId) -> bool {
         !self.needs_every_key
-            || self.constraints.iter().all(|(_, topology)| topology.domain_of(node).is_some())
+            || self.constraints.iter().all(|each| each.topology.domain_of(node).is_some())
     }
 
     /// Whether the node, and the pods on it, count towards a constraint.
@@ -60,40 +77,36 @@ impl<'a> Spread<'a> {
             && (!constraint.honors_taints() || spec.barring_taint(&node).is_none())
     }
 
-    /// The node of each pod that a constraint selects. An empty selector selects none here.
-    pub fn selected(&self, constraint: &SpreadConstraint) -> impl Iterator<Item = NodeId> {
-        let selector = constraint.label_selector.iter().filter(|selector| !selector.is_empty());
-        let SchedulingContext { overlay, pod, .. } = self.context;
-        let pods =
-            selector.flat_map(move |selector| overlay.pods_matching(&pod.meta.namespace, selector));
-        pods.filter(|placed| !placed.terminating).map(|placed| placed.node)
-    }
-
     /// The selected pods on eligible nodes, per domain.
-    pub fn counts(&self, constraint: &SpreadConstraint, topology: &Topology) -> Vec<i64> {
+    pub fn counts(&self, Counted { constraint, topology, selected }: &Counted) -> Vec<i64> {
         let mut counts = vec![0; topology.values().len()];
-        let nodes = self.selected(constraint).filter_map(|id| self.context.cluster().node(id));
-        let eligible = nodes.filter(|node| self.is_eligible(constraint, *node));
-        for domain in eligible.filter_map(|node| topology.domain_of(node.id)) {
-            counts[domain.index()] += 1;
+        let is_eligible = |id| {
+            self.context.cluster().node(id).is_some_and(|node| self.is_eligible(constraint, node))
+        };
+        for (node, pods) in selected.iter() {
+            if let Some(domain) = topology.domain_of(node).filter(|_| is_eligible(node)) {
+                counts[domain.index()] += i64::from(pods);
+            }
         }
         counts
     }
 
     /// As [`Spread::counts`], with `None` for a domain that has no eligible node.
-    pub fn eligible_counts(
-        &self,
-        constraint: &SpreadConstraint,
-        topology: &Topology,
-    ) -> Vec<Option<i64>> {
-        let counts = self.counts(constraint, topology);
-        let mut eligible = vec![None; counts.len()];
+    pub fn eligible_counts(&self, counted: &Counted) -> Vec<Option<i64>> {
+        let counts = self.counts(counted);
+        // A domain with a counted pod has an eligible node.
+        let mut eligible =
+            Vec::from_iter(counts.into_iter().map(|pods| (pods > 0).then_some(pods)));
+        let mut unknown = eligible.iter().filter(|pods| pods.is_none()).count();
         for node in self.context.cluster().nodes() {
-            if let Some(at) = topology.domain_of(node.id).map(|domain| domain.index())
+            if unknown == 0 {
+                break;
+            }
+            if let Some(at) = counted.topology.domain_of(node.id).map(|domain| domain.index())
                 && eligible[at].is_none()
-                && self.is_eligible(constraint, node)
+                && self.is_eligible(&counted.constraint, node)
             {
-                eligible[at] = Some(counts[at]);
+                (eligible[at], unknown) = (Some(0), unknown - 1);
             }
         }
         eligible

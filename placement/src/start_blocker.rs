@@ -61,7 +61,7 @@ fn is_for_one_node(mount: &Mount) -> bool {
 /// Only attaching enforces ReadWriteOnce across nodes.
 fn skips_attaching(cluster: &Cluster, mount: &Mount) -> bool {
     mount.volume.is_some_and(|volume| {
-        let driver = volume.csi.as_ref().and_then(|csi| cluster.csi_drivers().named(&csi.driver));
+        let driver = volume.csi_driver.as_ref().and_then(|name| cluster.csi_drivers().named(name));
         volume.skips_attaching || driver.is_some_and(|driver| driver.skips_attaching)
     })
 }

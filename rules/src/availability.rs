@@ -1,6 +1,6 @@
 //! How many of a workload's pods can be relied on to keep serving.
 
-use evictwise_model::{Cluster, Controller, Kind, Pod, Rollout, Uid, Workload};
+use evictwise_model::{AlikePods, Cluster, Controller, Kind, Pod, Rollout, Uid, Workload};
 
 use crate::argo_rollouts;
 
@@ -30,58 +30,89 @@ impl Availability {
         cleared: &[Uid],
         is_doomed: impl Fn(&Pod) -> bool,
     ) -> Self {
-        let mut members = cluster.pods_of(workload);
+        let mut groups = cluster.alike_pods_of(workload);
         let serving = argo_rollouts::serving_replica_set(cluster, workload, pod);
         if serving.is_some() {
-            members.retain(|each| each.meta.controller() == pod.meta.controller());
+            groups.retain(|group| group.example.meta.controller() == pod.meta.controller());
         }
-        let siblings =
-            members.iter().map(|each| each.pod).filter(|each| each.meta.name != pod.meta.name);
-        let active: Vec<&Pod> = siblings.chain([pod]).filter(|each| each.is_active()).collect();
-        let ready = || active.iter().copied().filter(|each| each.is_ready());
-        let wanted =
-            || ready().filter(|each| !owner.is_some_and(|owner| owner.is_scaled_away(each)));
+        let is_scaled_away = |each: &Pod| owner.is_some_and(|owner| owner.is_scaled_away(each));
+        let is_wanted = |each: &Pod| each.is_ready() && !is_scaled_away(each);
+        let is_cleared = |each: &Pod| cleared.contains(&each.meta.uid);
+        let tells_pods_apart =
+            !cleared.is_empty() || owner.is_some_and(|owner| owner.kind == Kind::StatefulSet);
+        let siblings = Counts::of_siblings(cluster, &groups, pod, tells_pods_apart);
+        let mut all = siblings.clone();
+        all.0.push((pod, 1));
 
         // A pod that hangs directly off its Deployment is beyond the reach of any ReplicaSet.
         let is_released = |pod: &Pod| {
             pod.meta.controller().is_some_and(|owner| owner.builtin() == Some(Kind::Deployment))
         };
-        let (released, managed): (Vec<&Pod>, Vec<&Pod>) =
-            wanted().partition(|each| is_released(each));
-        let surplus = replica_set_surplus(cluster, workload, &managed)
-            .max(owner.map_or(0, |owner| owner_surplus(cluster, workload, owner, count(&managed))));
-        let lasting = count(&managed).saturating_sub(surplus) + count(&released);
+        let released = all.count(|each| is_wanted(each) && is_released(each));
+        let managed = all.count(is_wanted) - released;
+        let beyond_replicas = |set: &Controller| {
+            let is_own = |each: &Pod| {
+                each.meta.controller().is_some_and(|owner| owner.name == set.meta.name)
+            };
+            all.count(|each| is_own(each) && is_wanted(each) && !is_released(each))
+                .saturating_sub(set.replicas)
+        };
+        let surplus = (cluster.replica_sets_of(workload).map(beyond_replicas).sum::<u32>())
+            .max(owner.map_or(0, |owner| owner_surplus(cluster, workload, owner, managed)));
+        let lasting = managed.saturating_sub(surplus) + released;
 
         // The surplus and the evictions may hit different pods, so both are taken off in full.
-        let is_self = |each: &Pod| each.meta.name == pod.meta.name;
-        let is_cleared = |each: &Pod| cleared.contains(&each.meta.uid);
-        let others = || wanted().filter(|each| !is_self(each));
-        let cleared = count(others().filter(|each| is_cleared(each)));
-        let doomed = count(others().filter(|each| !is_cleared(each) && is_doomed(each)));
+        let cleared = siblings.count(|each| is_wanted(each) && is_cleared(each));
+        let doomed = cluster.on_flagged_nodes(&groups).into_iter().filter(|each| {
+            each.meta.name != pod.meta.name
+                && is_wanted(each)
+                && !is_cleared(each)
+                && is_doomed(each)
+        });
+        let (doomed, ready) = (doomed.count() as u32, all.count(Pod::is_ready));
         let desired = owner.or(serving).map(|owner| owner.replicas);
         let desired = desired.or_else(|| cluster.desired_replicas(workload));
         Self {
-            desired: desired.unwrap_or(count(&active)),
-            ready: count(ready()),
+            desired: desired.unwrap_or(all.count(Pod::is_active)),
+            ready,
             cleared,
             doomed,
-            retiring: count(ready()) - lasting,
-            remaining: lasting
-                .saturating_sub(cleared + doomed + count(wanted().filter(|each| is_self(each)))),
+            retiring: ready - lasting,
+            remaining: lasting.saturating_sub(cleared + doomed + u32::from(is_wanted(pod))),
         }
     }
 }
 
-fn count(items: impl IntoIterator) -> u32 {
-    u32::try_from(items.into_iter().count()).unwrap_or(u32::MAX)
-}
+/// Pods, each of which stands for so many.
+#[derive(Clone)]
+struct Counts<'a>(Vec<(&'a Pod, u32)>);
 
-fn replica_set_surplus(cluster: &Cluster, workload: &Workload, ready: &[&Pod]) -> u32 {
-    let surplus = |set: &Controller| {
-        let owners = ready.iter().filter_map(|pod| pod.meta.controller());
-        count(owners.filter(|owner| owner.name == set.meta.name)).saturating_sub(set.replicas)
-    };
-    cluster.replica_sets_of(workload).map(surplus).sum()
+impl<'a> Counts<'a> {
+    /// One stands for its whole group, unless names or UIDs will matter.
+    fn of_siblings(
+        cluster: &'a Cluster,
+        groups: &[AlikePods<'a>],
+        pod: &Pod,
+        one_by_one: bool,
+    ) -> Self {
+        if one_by_one {
+            let pods = groups.iter().flat_map(|group| cluster.resolve(group.ids));
+            return Self(
+                pods.filter(|each| each.meta.name != pod.meta.name)
+                    .map(|each| (each.pod, 1))
+                    .collect(),
+            );
+        }
+        let stored = cluster.pod_named(&pod.meta.namespace, &pod.meta.name);
+        let others = |group: &AlikePods| {
+            group.ids.len() as u32 - u32::from(stored.is_some_and(|stored| group.includes(stored)))
+        };
+        Self(groups.iter().map(|group| (group.example, others(group))).collect())
+    }
+
+    fn count(&self, test: impl Fn(&Pod) -> bool) -> u32 {
+        self.0.iter().filter(|(pod, _)| test(pod)).map(|(_, count)| count).sum()
+    }
 }
 
 fn owner_surplus(cluster: &Cluster, workload: &Workload, owner: &Controller, ready: u32) -> u32 {

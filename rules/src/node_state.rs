@@ -1,6 +1,6 @@
 //! Whether a node is on its way out.
 
-use evictwise_model::{Cluster, Kind, Node, Pod};
+use evictwise_model::{Cluster, Kind, Node, Pod, well_known::EXCLUDE_FROM_LOAD_BALANCERS};
 
 use crate::GuardConfig;
 use crate::config::{Patterns, glob_matches};
@@ -21,8 +21,7 @@ const DOOMED_TAINTS: &[&str] = &[
     "cloud.google.com/impending-node-termination",
 ];
 /// The one mark that aws-node-termination-handler can leave without tainting.
-const DOOMED_LABEL: (&str, &str) =
-    ("node.kubernetes.io/exclude-from-external-load-balancers", "aws-node-termination-handler");
+const DOOMED_LABEL: (&str, &str) = (EXCLUDE_FROM_LOAD_BALANCERS, "aws-node-termination-handler");
 
 /// Whether aws-node-termination-handler drains the node only as a precaution.
 pub(crate) fn may_live_on(node: &Node) -> bool {
@@ -38,6 +37,7 @@ pub enum NodeState {
     /// Being drained: the caller wants the pod gone, wherever it goes.
     Leaving,
     /// Will disappear whatever the guard says, so a refusal only turns a shutdown into a kill.
+    /// Counts look for such nodes only among those that [`Node::is_flagged`].
     Doomed,
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use evictwise_model::{Cluster, Name, NodeId};
-use evictwise_placement::Prediction;
+use evictwise_placement::{Prediction, first_names};
 use serde::Serialize;
 
 /// A tie can hold thousands of nodes, for each of thousands of pods.
@@ -27,11 +27,13 @@ pub struct Destination {
 impl Destination {
     pub fn new(cluster: &Cluster, prediction: &Prediction) -> Self {
         let estimate = prediction.estimate();
-        let names = estimate.node_names(cluster);
         Destination {
             r#type: estimate.into(),
-            node_count: names.len(),
-            nodes: names.into_iter().take(LISTED_NODES).cloned().collect(),
+            node_count: estimate.nodes().len(),
+            nodes: first_names(cluster, estimate.nodes(), LISTED_NODES)
+                .into_iter()
+                .cloned()
+                .collect(),
             summary: prediction.summary(cluster),
             steered: prediction.is_steered(),
             doubt: prediction.landing().err().map(ToString::to_string),

@@ -7,7 +7,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 pub use copies::Copies;
 use evictwise_model::{Cluster, Name, NodeId, PodId, PodRef};
-use evictwise_placement::ScheduleResult;
+use evictwise_placement::{ScheduleResult, first_names};
 use evictwise_rules::{CallerKind, Decision, Refusal, Rule};
 use evictwise_simulation::{Destination, Effect, Request, Review, Setup, Shortage, Simulation};
 use serde::Serialize;
@@ -127,15 +127,11 @@ impl PodAnswer {
 }
 
 fn rejections(cluster: &Cluster, result: &ScheduleResult, named_nodes: usize) -> Vec<Rejected> {
-    let groups = result.rejections().into_iter().map(|(rejection, ids)| {
-        let mut names = Vec::from_iter(ids.iter().filter_map(|id| name_of(cluster, *id)));
-        names.sort_unstable();
-        Rejected {
-            plugin: rejection.plugin().into(),
-            reason: rejection.to_string(),
-            node_count: ids.len(),
-            nodes: names.into_iter().take(named_nodes).cloned().collect(),
-        }
+    let groups = result.rejections().into_iter().map(|(rejection, ids)| Rejected {
+        plugin: rejection.plugin().into(),
+        reason: rejection.to_string(),
+        node_count: ids.len(),
+        nodes: first_names(cluster, &ids, named_nodes).into_iter().cloned().collect(),
     });
     groups.collect()
 }
@@ -149,15 +145,17 @@ fn scores(cluster: &Cluster, result: &ScheduleResult, own_node: Option<&Name>) -
         Vec::from_iter(nodes.filter_map(|(index, (id, total))| {
             Some((Reverse(*total), name_of(cluster, *id)?, index))
         }));
+    if ranked.len() > SCORED_NODES {
+        ranked.select_nth_unstable(SCORED_NODES);
+        let own = ranked.drain(SCORED_NODES..).find(|(_, name, _)| Some(*name) == own_node);
+        ranked.extend(own);
+    }
     ranked.sort_unstable();
-    let shown = ranked.into_iter().enumerate();
-    let shown =
-        shown.filter(|(rank, (_, name, _))| *rank < SCORED_NODES || Some(*name) == own_node);
-    let score = |(_, (Reverse(total), name, index)): (usize, (Reverse<i64>, &Name, usize))| {
+    let score = |(Reverse(total), name, index): (Reverse<i64>, &Name, usize)| {
         let plugins = result.scores.iter().map(|each| (each.plugin.into(), each.scores[index]));
         NodeScore { node: name.clone(), total, plugins: plugins.collect() }
     };
-    shown.map(score).collect()
+    ranked.into_iter().map(score).collect()
 }
 
 fn name_of(cluster: &Cluster, id: NodeId) -> Option<&Name> {

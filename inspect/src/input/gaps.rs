@@ -68,7 +68,7 @@ impl KindsInUse {
         }
         uses.csi = uses.claims
             && (!cluster.is_readable(Kind::PersistentVolume)
-                || cluster.volumes().iter().any(|(_, volume)| volume.csi.is_some()));
+                || cluster.volumes().iter().any(|(_, volume)| volume.csi_driver.is_some()));
         uses
     }
 

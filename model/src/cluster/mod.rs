@@ -10,14 +10,18 @@ mod topology;
 mod what_if;
 mod workloads;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub use nodes::{ImageSpread, Load, NodeId, NodeRef};
-pub use pods::{AffinityHolders, PodId, PodRef};
+pub use pods::{AffinityHolders, PodId, PodRef, PodsPerNode};
 pub use slices::{PoolState, StoredSlice};
 pub use table::Table;
 pub use topology::{Domain, Topology};
 pub use what_if::{Mark, WhatIf};
+pub use workloads::AlikePods;
 
 use crate::{
     Budget, Claim, CsiDriver, CsiNode, DeviceClaim, DeviceClass, DeviceTaintRule, Kind, Labels,
@@ -42,6 +46,8 @@ pub struct Cluster {
     volumes: Table<Box<PersistentVolume>>,
     storage_classes: Table<StorageClass>,
     csi_nodes: Table<CsiNode>,
+    /// How often each limit occurs among them.
+    volume_limits: BTreeMap<u32, usize>,
     csi_drivers: Table<CsiDriver>,
     storage_capacities: Table<StorageCapacity>,
     attachments: Table<VolumeAttachment>,
@@ -73,7 +79,7 @@ impl Cluster {
             Object::StorageClass(_, value) => {
                 self.storage_classes.insert(namespace, name, value);
             }
-            Object::CsiNode(_, value) => drop(self.csi_nodes.insert(namespace, name, value)),
+            Object::CsiNode(_, value) => self.put_csi_node(name, value),
             Object::CsiDriver(_, value) => drop(self.csi_drivers.insert(namespace, name, value)),
             Object::StorageCapacity(_, value) => {
                 self.storage_capacities.insert(namespace, name, value);
@@ -120,7 +126,7 @@ impl Cluster {
             Kind::PersistentVolumeClaim => drop(self.claims.remove(namespace, name)),
             Kind::PersistentVolume => drop(self.volumes.remove(namespace, name)),
             Kind::StorageClass => drop(self.storage_classes.remove(namespace, name)),
-            Kind::CsiNode => drop(self.csi_nodes.remove(namespace, name)),
+            Kind::CsiNode => self.remove_csi_node(name),
             Kind::CsiDriver => drop(self.csi_drivers.remove(namespace, name)),
             Kind::CsiStorageCapacity => drop(self.storage_capacities.remove(namespace, name)),
             Kind::VolumeAttachment => self.remove_attachment(name),

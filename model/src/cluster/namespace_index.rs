@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use smallvec::SmallVec;
+
 use super::{
     PodId,
     table::{Lists, remove_one},
@@ -34,8 +36,9 @@ pub(super) struct NamespaceIndex {
     by_labels: Lists<Labels, PodId>,
     /// The label sets that hold a key and value.
     by_pair: Lists<Pair, Labels>,
-    /// By the name of their controller. Ordered, since a Deployment's name starts its ReplicaSets'.
-    by_controller: BTreeMap<Name, Vec<PodId>>,
+    /// By the name of their controller, in groups of alike pods. Ordered, since a Deployment's name
+    /// starts its ReplicaSets'.
+    by_controller: BTreeMap<Name, SmallVec<[Vec<PodId>; 1]>>,
     local_affinity: Lists<Arc<PodAffinity>, PodId>,
 }
 
@@ -44,7 +47,7 @@ fn local_affinity(pod: &Pod) -> Option<&Arc<PodAffinity>> {
 }
 
 impl NamespaceIndex {
-    pub fn add(&mut self, id: PodId, pod: &Pod) {
+    pub fn add(&mut self, id: PodId, pod: &Pod, is_alike: impl Fn(PodId) -> bool) {
         let labels = &indexed_labels(pod);
         if self.by_labels.add(labels.clone(), id) {
             for pair in labels.0.iter() {
@@ -52,7 +55,11 @@ impl NamespaceIndex {
             }
         }
         if let Some(owner) = pod.meta.controller() {
-            self.by_controller.entry(owner.name.clone()).or_default().push(id);
+            let groups = self.by_controller.entry(owner.name.clone()).or_default();
+            match groups.iter_mut().find(|group| is_alike(group[0])) {
+                Some(group) => group.push(id),
+                None => groups.push(vec![id]),
+            }
         }
         if let Some(affinity) = local_affinity(pod) {
             self.local_affinity.add(Arc::clone(affinity), id);
@@ -67,10 +74,11 @@ impl NamespaceIndex {
             }
         }
         if let Some(owner) = pod.meta.controller()
-            && let Some(ids) = self.by_controller.get_mut(&owner.name)
+            && let Some(groups) = self.by_controller.get_mut(&owner.name)
         {
-            remove_one(ids, &id);
-            if ids.is_empty() {
+            groups.iter_mut().for_each(|group| remove_one(group, &id));
+            groups.retain(|group| !group.is_empty());
+            if groups.is_empty() {
                 self.by_controller.remove(&owner.name);
             }
         }
@@ -106,8 +114,8 @@ impl NamespaceIndex {
         pairs.map(|pair| self.by_pair.get(&pair)).collect()
     }
 
-    pub fn controlled_by(&self, name: &str) -> &[PodId] {
-        self.by_controller.get(name).map_or(&[], Vec::as_slice)
+    pub fn controlled_by(&self, name: &str) -> &[Vec<PodId>] {
+        self.by_controller.get(name).map_or(&[], SmallVec::as_slice)
     }
 
     /// The controller names of the form `<stem>-<hash>`.

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
 use super::{
@@ -16,7 +16,7 @@ use crate::{Demand, HostPort, Name, Node, Pod, Volume};
 
 /// A node's place in one [`Cluster`]. It is reused once the node and its pods have gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct NodeId(u32);
+pub struct NodeId(pub(super) u32);
 
 impl NodeId {
     /// Below [`Cluster::node_id_bound`], for tables with an entry per node.
@@ -132,6 +132,8 @@ pub(super) struct Nodes {
     slots: Slab<Slot>,
     ids: HashMap<Name, NodeId>,
     count: usize,
+    /// The slots whose node is missing or flagged.
+    pub flagged: HashSet<NodeId>,
     images: Lists<Name, NodeId>,
     /// Built for a key on first use, and dropped when any node's labels change.
     topologies: Mutex<HashMap<Name, Arc<Topology>>>,
@@ -144,6 +146,11 @@ impl Nodes {
         let old = std::mem::replace(&mut self.slots[id.index()].node, node);
         let new = &self.slots[id.index()].node;
         self.count = self.count + usize::from(new.is_some()) - usize::from(old.is_some());
+        if new.as_ref().is_none_or(Node::is_flagged) {
+            self.flagged.insert(id);
+        } else {
+            self.flagged.remove(&id);
+        }
         if old.as_ref().map(|node| &node.meta.labels) != new.as_ref().map(|node| &node.meta.labels)
         {
             self.topologies = Mutex::default();
@@ -192,7 +199,10 @@ impl Nodes {
 
     fn id_for(&mut self, name: &Name) -> NodeId {
         *self.ids.entry(name.clone()).or_insert_with(|| {
-            NodeId(self.slots.insert(Slot { name: name.clone(), ..Slot::default() }) as u32)
+            let id =
+                NodeId(self.slots.insert(Slot { name: name.clone(), ..Slot::default() }) as u32);
+            self.flagged.insert(id);
+            id
         })
     }
 
@@ -200,6 +210,7 @@ impl Nodes {
         let slot = &self.slots[id.index()];
         if slot.node.is_none() && slot.pods.is_empty() {
             self.ids.remove(&self.slots.remove(id.index()).name);
+            self.flagged.remove(&id);
         }
     }
 }

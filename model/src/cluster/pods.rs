@@ -10,6 +10,7 @@ use super::{
     Cluster, NodeId,
     namespace_index::{NamespaceIndex, is_indexed},
     table::{Lists, remove_one},
+    workloads::are_alike,
 };
 use crate::{AffinityTerm, Labels, Name, Pod, PodAffinity, Selector};
 
@@ -48,16 +49,56 @@ pub struct AffinityHolders<'a> {
     pub pods: &'a [PodId],
 }
 
+/// How many pods each node has.
+#[derive(Clone, Debug)]
+pub struct PodsPerNode(Vec<u32>);
+
+impl PodsPerNode {
+    pub fn none(cluster: &Cluster) -> Self {
+        PodsPerNode(vec![0; cluster.node_id_bound()])
+    }
+
+    pub fn on(&self, node: NodeId) -> u32 {
+        self.0[node.index()]
+    }
+
+    pub fn add(&mut self, node: NodeId, pods: i32) {
+        self.0[node.index()] = self.on(node).saturating_add_signed(pods);
+    }
+
+    /// The nodes that have any.
+    pub fn iter(&self) -> impl Iterator<Item = (NodeId, u32)> {
+        (0..).zip(&self.0).filter(|(_, pods)| **pods > 0).map(|(id, pods)| (NodeId(id), *pods))
+    }
+}
+
 #[derive(Debug)]
 struct Entry {
-    pod: Pod,
-    node: Option<NodeId>,
+    /// Boxed, or else growing would hold every pod twice for a moment.
+    pod: Box<Pod>,
+    binding: Binding,
+}
+
+/// Kept beside the pod, so that counting by node need not read it.
+#[derive(Clone, Copy, Debug)]
+enum Binding {
+    None,
+    Active(NodeId),
+    Inactive(NodeId),
+}
+
+impl Binding {
+    fn node(self) -> Option<NodeId> {
+        match self {
+            Binding::None => None,
+            Binding::Active(node) | Binding::Inactive(node) => Some(node),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Pods {
-    /// Boxed, or else growing would hold every pod twice for a moment.
-    entries: Slab<Box<Entry>>,
+    entries: Slab<Entry>,
     /// By namespace and name, which only the entries hold.
     ids: HashTable<PodId>,
     hasher: RandomState,
@@ -81,7 +122,7 @@ fn key(pod: &Pod) -> (&str, &str) {
 /// Whether the indexes by label, owner, affinity and claims list both pods under the same keys.
 fn is_indexed_alike(one: &Pod, other: &Pod) -> bool {
     one.meta.labels == other.meta.labels
-        && one.meta.owners == other.meta.owners
+        && are_alike(one, other)
         && one.spec.pod_affinity == other.spec.pod_affinity
         && one.spec.has_resource_claims == other.spec.has_resource_claims
 }
@@ -100,10 +141,10 @@ impl Cluster {
         let entry = &mut self.pods.entries[id.0 as usize];
         // Most updates change only the status, and finding a pod in a long list takes time.
         if is_indexed_alike(&entry.pod, &pod) && entry.pod.node_name == pod.node_name {
-            if let Some(node) = entry.node {
+            if let Some(node) = entry.binding.node() {
                 self.nodes.recount(node, &entry.pod, &pod);
             }
-            return (id, Some(std::mem::replace(&mut entry.pod, pod)));
+            return (id, Some(std::mem::replace(&mut *entry.pod, pod)));
         }
         let old = self.take_pod(id);
         (self.add_pod(pod), old)
@@ -114,24 +155,30 @@ impl Cluster {
         let id = PodId(pods.entries.vacant_key() as u32);
         let hash_of = |id: &PodId| pods.hasher.hash_one(key(&pods.entries[id.0 as usize].pod));
         pods.ids.insert_unique(pods.hasher.hash_one(key(&pod)), id, hash_of);
-        pods.namespaces.entry(pod.meta.namespace.clone()).or_default().add(id, &pod);
+        let is_alike = |other: PodId| are_alike(&pod, &pods.entries[other.0 as usize].pod);
+        pods.namespaces.entry(pod.meta.namespace.clone()).or_default().add(id, &pod, is_alike);
         if let Some(key) = cross_namespace_affinity(&pod) {
             pods.cross_namespace_affinity.add(key, id);
         }
         let node = pod.node_name.as_ref().map(|name| self.nodes.bind(name, id, &pod));
-        if node.is_none() {
-            pods.pending.push(id);
-        }
+        let binding = match node {
+            Some(node) if pod.is_active() => Binding::Active(node),
+            Some(node) => Binding::Inactive(node),
+            None => {
+                pods.pending.push(id);
+                Binding::None
+            }
+        };
         if pod.spec.has_resource_claims {
             pods.with_resource_claims.insert(id);
         }
-        pods.entries.insert(Box::new(Entry { pod, node }));
+        pods.entries.insert(Entry { pod: Box::new(pod), binding });
         id
     }
 
     pub(super) fn take_pod(&mut self, id: PodId) -> Option<Pod> {
         let pods = &mut self.pods;
-        let Entry { pod, node } = *pods.entries.try_remove(id.0 as usize)?;
+        let Entry { pod, binding } = pods.entries.try_remove(id.0 as usize)?;
         if let Ok(listed) = pods.ids.find_entry(pods.hasher.hash_one(key(&pod)), |each| *each == id)
         {
             listed.remove();
@@ -146,16 +193,16 @@ impl Cluster {
             pods.cross_namespace_affinity.remove(&key, &id);
         }
         pods.with_resource_claims.remove(&id);
-        match node {
+        match binding.node() {
             Some(node) => self.nodes.unbind(node, id, &pod),
             None => remove_one(&mut pods.pending, &id),
         }
-        Some(pod)
+        Some(*pod)
     }
 
     pub fn pod(&self, id: PodId) -> Option<PodRef<'_>> {
         let entry = self.pods.entries.get(id.0 as usize)?;
-        Some(PodRef { id, pod: &entry.pod, node: entry.node })
+        Some(PodRef { id, pod: &entry.pod, node: entry.binding.node() })
     }
 
     pub fn pod_named(&self, namespace: &str, name: &str) -> Option<PodRef<'_>> {
@@ -199,12 +246,32 @@ impl Cluster {
         namespace: &str,
         selector: &Selector,
     ) -> impl Iterator<Item = PodRef<'a>> + use<'a> {
+        self.ids_matching(namespace, selector).filter_map(|id| self.pod(id))
+    }
+
+    /// Counts the active ones among [`Cluster::pods_matching`].
+    pub fn active_pods_per_node(&self, namespace: &str, selector: &Selector) -> PodsPerNode {
+        let mut counts = PodsPerNode::none(self);
+        self.ids_matching(namespace, selector).for_each(|id| {
+            if let Binding::Active(node) = self.pods.entries[id.0 as usize].binding {
+                counts.0[node.index()] += 1;
+            }
+        });
+        counts
+    }
+
+    fn ids_matching<'a>(
+        &'a self,
+        namespace: &str,
+        selector: &Selector,
+    ) -> impl Iterator<Item = PodId> + use<'a> {
         let index = self.pods.namespaces.get(namespace);
         let groups = index.map(|index| index.matching(selector)).unwrap_or_default();
         let requirements = selector.requirements.iter();
         let rest: Vec<_> = requirements.filter(|each| !is_indexed(&each.key)).cloned().collect();
-        let pods = groups.into_iter().flat_map(|ids| self.resolve(ids));
-        pods.filter(move |pod| rest.iter().all(|each| each.matches(&pod.meta.labels)))
+        let labels = |id: &PodId| &self.pods.entries[id.0 as usize].pod.meta.labels;
+        let ids = groups.into_iter().flatten().copied();
+        ids.filter(move |id| rest.iter().all(|each| each.matches(labels(id))))
     }
 
     /// As [`Cluster::pods_matching`], in every namespace.

@@ -98,7 +98,7 @@ impl<K: Eq + Hash, V: PartialEq> Lists<K, V> {
     /// Returns whether that was the key's last value.
     pub fn remove(&mut self, key: &K, value: &V) -> bool {
         let emptied = self.0.get_mut(key).is_some_and(|values| {
-            if let Some(at) = values.iter().rposition(|candidate| candidate == value) {
+            if let Some(at) = last_position(values, value) {
                 values.swap_remove(at);
             }
             values.is_empty()
@@ -112,7 +112,15 @@ impl<K: Eq + Hash, V: PartialEq> Lists<K, V> {
 
 /// Does not keep the order.
 pub(super) fn remove_one<V: PartialEq>(values: &mut Vec<V>, value: &V) {
-    if let Some(at) = values.iter().rposition(|candidate| candidate == value) {
+    if let Some(at) = last_position(values, value) {
         values.swap_remove(at);
     }
+}
+
+/// Testing a whole chunk at once is several times as fast in a list of thousands of ids.
+fn last_position<V: PartialEq>(values: &[V], value: &V) -> Option<usize> {
+    const CHUNK: usize = 64;
+    let has_value = |chunk: &[V]| chunk.iter().fold(false, |found, each| found | (each == value));
+    let start = values.chunks(CHUNK).rposition(has_value)? * CHUNK;
+    Some(start + values[start..].iter().position(|each| each == value)?)
 }

@@ -1,16 +1,36 @@
 //! Controllers, and which pods make up a workload.
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 
-use super::{Cluster, PodRef, Table, table::Lists};
+use super::{Cluster, PodId, PodRef, Table, table::Lists};
 use crate::{Controller, Kind, Name, Pod, Rollout, Uid, Workload, well_known::TEMPLATE_HASH};
 
 #[derive(Debug, Default)]
 pub(super) struct Controllers {
     pub tables: HashMap<Kind, Table<Box<Controller>>>,
     replica_sets: Lists<Workload, Name>,
+}
+
+/// Pods that have the same controller, template hash and phase, and agree in being Ready and terminating.
+#[derive(Clone, Copy, Debug)]
+pub struct AlikePods<'a> {
+    /// Any one of them.
+    pub example: &'a Pod,
+    pub ids: &'a [PodId],
+}
+
+impl AlikePods<'_> {
+    /// For a pod of the same cluster.
+    pub fn includes(&self, pod: PodRef) -> bool {
+        self.example.meta.namespace == pod.meta.namespace && are_alike(self.example, &pod)
+    }
+}
+
+pub(super) fn are_alike(one: &Pod, other: &Pod) -> bool {
+    let state = |pod: &Pod| (pod.status.phase, pod.status.ready, pod.meta.terminating);
+    state(one) == state(other)
+        && one.meta.controller() == other.meta.controller()
+        && one.meta.labels.get(TEMPLATE_HASH) == other.meta.labels.get(TEMPLATE_HASH)
 }
 
 /// The owner of a ReplicaSet.
@@ -136,6 +156,11 @@ impl Cluster {
 
     /// Every pod of the workload, whatever its state, in no particular order.
     pub fn pods_of(&self, workload: &Workload) -> Vec<PodRef<'_>> {
+        self.alike_pods_of(workload).iter().flat_map(|group| self.resolve(group.ids)).collect()
+    }
+
+    /// The same in a few groups, which can be counted without reading each pod.
+    pub fn alike_pods_of(&self, workload: &Workload) -> Vec<AlikePods<'_>> {
         let Some(index) = self.pods.namespaces.get(&workload.namespace) else { return Vec::new() };
         let mut controllers: Vec<&Name> = index.controllers_named_after(&workload.name).collect();
         controllers.extend(self.controllers.replica_sets.get(workload));
@@ -143,21 +168,24 @@ impl Cluster {
         controllers.sort_unstable();
         controllers.dedup();
 
-        // Siblings share their owners and labels, so the answer for the previous pod is reused.
-        let mut last: Option<(&Pod, bool)> = None;
-        let pods = controllers.into_iter().flat_map(|name| self.resolve(index.controlled_by(name)));
-        pods.filter(|pod| {
-            let known = last.filter(|(seen, _)| {
-                let (labels, other) = (&seen.meta.labels, &pod.meta.labels);
-                Arc::ptr_eq(&seen.meta.owners, &pod.meta.owners)
-                    && (Arc::ptr_eq(&labels.0, &other.0)
-                        || labels.get(TEMPLATE_HASH) == other.get(TEMPLATE_HASH))
-            });
-            let belongs = known
-                .map_or_else(|| self.workload_of(pod).as_ref() == Some(workload), |known| known.1);
-            last = Some((pod.pod, belongs));
-            belongs
-        })
-        .collect()
+        let groups = controllers.into_iter().flat_map(|name| index.controlled_by(name));
+        let groups =
+            groups.filter_map(|ids| Some(AlikePods { example: self.pod(*ids.first()?)?.pod, ids }));
+        groups.filter(|group| self.workload_of(group.example).as_ref() == Some(workload)).collect()
+    }
+
+    /// Those of the pods whose node is missing or [flagged](crate::Node::is_flagged).
+    pub fn on_flagged_nodes<'a>(&'a self, groups: &[AlikePods<'a>]) -> Vec<PodRef<'a>> {
+        const USUAL_PODS_PER_NODE: usize = 30;
+        let flagged = &self.nodes.flagged;
+        if groups.iter().map(|group| group.ids.len()).sum::<usize>()
+            > flagged.len() * USUAL_PODS_PER_NODE
+        {
+            let pods = flagged.iter().flat_map(|node| self.pods_on(*node));
+            pods.filter(|pod| groups.iter().any(|group| group.includes(*pod))).collect()
+        } else {
+            let pods = groups.iter().flat_map(|group| self.resolve(group.ids));
+            pods.filter(|pod| pod.node.is_some_and(|node| flagged.contains(&node))).collect()
+        }
     }
 }

@@ -1,12 +1,14 @@
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
     ApiObject, Present, Quantities, Requirements, is, meta::Metadata, non_empty, or_default,
 };
 use crate::{
-    AccessMode, CsiVolume, Kind, Meta, Name, NodeSelector, Object, Operator, PersistentVolume,
-    Quantity, Requirement, Selector, StorageCapacity, StorageClass, VolumeAttachment,
-    intern::Pools,
+    AccessMode, ClaimProperties, Kind, Meta, Name, NodeSelector, Object, Operator,
+    PersistentVolume, Quantity, Requirement, Selector, StorageCapacity, StorageClass,
+    VolumeAttachment, VolumeProperties, intern::Pools,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -46,28 +48,36 @@ pub(super) struct ClaimSpec {
 
 impl ClaimSpec {
     pub fn convert(self) -> crate::Claim {
-        crate::Claim {
+        let (properties, volume_name) = self.split();
+        crate::Claim { properties: Arc::new(properties), volume_name }
+    }
+
+    fn split(self) -> (ClaimProperties, Option<Name>) {
+        let properties = ClaimProperties {
             class: self.storage_class_name,
             access_modes: self.access_modes,
             size: storage(self.resources.requests.as_ref()),
             block: is(&self.volume_mode, "Block"),
             selector: self.selector,
-            volume_name: non_empty(self.volume_name),
-            ..crate::Claim::default()
-        }
+            ..ClaimProperties::default()
+        };
+        (properties, non_empty(self.volume_name))
     }
 }
 
 impl ApiObject for Claim {
     fn convert(self, kind: Kind, pools: &mut Pools) -> Object {
         let meta = self.metadata.convert(kind, pools);
-        let mut claim = self.spec.convert();
+        let (mut claim, volume_name) = self.spec.split();
         claim.class = annotated_class(&meta).or(claim.class);
-        claim.bound = claim.volume_name.is_some()
-            && meta.annotations.contains("pv.kubernetes.io/bind-completed");
+        claim.bound =
+            volume_name.is_some() && meta.annotations.contains("pv.kubernetes.io/bind-completed");
         claim.unusable = meta.terminating || is(&self.status.phase, "Lost");
-        claim.selected_node = meta.annotations.get("volume.kubernetes.io/selected-node").cloned();
-        Object::Claim(meta, Box::new(claim))
+        // The annotation stays on a bound claim, where it means nothing.
+        let selected_node = meta.annotations.get("volume.kubernetes.io/selected-node");
+        claim.selected_node = selected_node.filter(|_| !claim.bound).cloned();
+        let properties = pools.claims.share(&claim);
+        Object::Claim(meta, Box::new(crate::Claim { properties, volume_name }))
     }
 }
 
@@ -94,6 +104,13 @@ struct VolumeSpec {
     claim_ref: Option<ClaimRef>,
 }
 
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CsiVolume {
+    driver: Name,
+    volume_handle: Name,
+}
+
 #[derive(Serialize, Deserialize)]
 struct VolumeAffinity {
     required: Option<NodeSelector>,
@@ -111,16 +128,20 @@ impl ApiObject for Volume {
         let meta = self.metadata.convert(kind, pools);
         let spec = self.spec;
         let required = spec.node_affinity.and_then(|affinity| affinity.required);
-        let volume = PersistentVolume {
+        let properties = VolumeProperties {
             labels: meta.labels.clone(),
             class: annotated_class(&meta).or(spec.storage_class_name).unwrap_or_default(),
             access_modes: spec.access_modes,
             size: storage(spec.capacity.as_ref()),
             block: is(&spec.volume_mode, "Block"),
             node_affinity: required.map(|selector| pools.node_selectors.share(&selector)),
-            csi: spec.csi.map(|csi| CsiVolume { driver: pools.texts.name(&csi.driver), ..csi }),
+            csi_driver: spec.csi.as_ref().map(|csi| csi.driver.clone()),
             skips_attaching: spec.nfs.is_some() || spec.host_path.is_some(),
             available: !meta.terminating && is(&self.status.phase, "Available"),
+        };
+        let volume = PersistentVolume {
+            properties: pools.volumes.share(&properties),
+            csi_handle: spec.csi.map(|csi| csi.volume_handle).unwrap_or_default(),
             claim: spec.claim_ref.map(|claim| (pools.texts.name(&claim.namespace), claim.name)),
         };
         Object::PersistentVolume(meta, Box::new(volume))

@@ -72,14 +72,15 @@ fn topologies_follow_the_nodes() {
 type Change = (String, Option<Pod>);
 
 fn change() -> impl Strategy<Value = Change> {
-    let shape = (labels(), "(n[12])?", 0..500u32, "Running|Failed");
+    let shape = (labels(), "(n[12])?", 0..500u32, "Running|Failed", "True|False");
     ("p[0-5]", proptest::option::weighted(0.7, shape)).prop_map(|(name, shape)| {
-        let pod = shape.map(|(labels, node, cpu, phase): (Labels, String, u32, String)| {
+        let pod = shape.map(|(labels, node, cpu, phase, ready): (Labels, String, u32, String, String)| {
             let containers = json!([{"resources": {"requests": {"cpu": format!("{cpu}m")}}}]);
+            let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "job", "controller": true});
             pod(&json!({
-                "metadata": {"name": name, "labels": labels},
+                "metadata": {"name": name, "labels": labels, "ownerReferences": [owner]},
                 "spec": {"nodeName": node, "containers": containers},
-                "status": {"phase": phase},
+                "status": {"phase": phase, "conditions": [{"type": "Ready", "status": ready}]},
             }))
         });
         (name, pod)
@@ -114,6 +115,20 @@ fn assert_indexes_agree(cluster: &Cluster, pods: &BTreeMap<String, Pod>, selecto
     );
     assert_eq!(names(cluster.unscheduled_pods()), those(&|pod| pod.node_name.is_none()));
     assert_eq!(names(cluster.pods_on(n1.id)), those(&on_n1));
+    assert_eq!(
+        cluster.active_pods_per_node("default", selector).on(n1.id) as usize,
+        those(&|pod| on_n1(pod) && pod.is_active() && selector.matches(&pod.meta.labels)).len()
+    );
+    let mut groups = cluster.alike_pods_of(&Workload::new(Kind::Job, "default", "job"));
+    groups.retain(|group| group.example.is_ready());
+    assert_eq!(
+        names(groups.iter().flat_map(|group| cluster.resolve(group.ids))),
+        those(&Pod::is_ready)
+    );
+    assert_eq!(
+        names(cluster.on_flagged_nodes(&groups)),
+        those(&|pod| pod.is_ready() && pod.node_name.as_deref() == Some("n2"))
+    );
     let running = pods.values().filter(|pod| on_n1(pod) && !pod.is_finished());
     assert_eq!(
         n1.load.demand.requests.cpu,
@@ -206,6 +221,58 @@ fn a_claim_and_its_volume_hold_each_name_once_in_either_order() {
         assert_eq!((claim_key.as_str(), volume_key.as_str()), (&*claim_name, &*volume_name));
         assert_eq!(volume.claim.as_ref().unwrap().1.as_ptr(), claim_key.as_ptr());
         assert_eq!(claim.volume_name.as_ref().unwrap().as_ptr(), volume_key.as_ptr());
-        assert_eq!(volume.csi.as_ref().unwrap().handle.as_ptr(), volume_key.as_ptr());
+        assert_eq!(volume.csi_handle.as_ptr(), volume_key.as_ptr());
     }
+}
+
+#[test]
+fn of_a_large_workload_the_pods_on_a_node_are_found_while_that_is_flagged() {
+    let node = |name, taints| {
+        object(Kind::Node, &json!({"metadata": {"name": name}, "spec": {"taints": taints}}))
+    };
+    let pod = |index: u32| {
+        let mut pod = owned(
+            &format!("p{index}"),
+            "batch/v1",
+            "Job",
+            ["job", "other"][usize::from(index == 1)],
+        );
+        pod["spec"] = json!({"nodeName": if index < 2 { "a" } else { "b" }});
+        object(Kind::Pod, &pod)
+    };
+    let mut cluster = Cluster::from_iter((0..200).map(pod).chain([node("b", json!([]))]));
+    let found = |cluster: &Cluster| {
+        names(cluster.on_flagged_nodes(&cluster.alike_pods_of(&Workload::new(
+            Kind::Job,
+            "default",
+            "job",
+        ))))
+    };
+    assert_eq!(found(&cluster), ["p0"]);
+    cluster.apply(node("a", json!([])));
+    assert_eq!(found(&cluster), [""; 0]);
+    cluster.apply(node("a", json!([{"key": "any", "effect": "NoSchedule"}])));
+    assert_eq!(found(&cluster), ["p0"]);
+    cluster.remove(Kind::Pod, "default", "p70");
+    assert_eq!(cluster.pods_in("default").count(), 199);
+    assert_eq!(
+        cluster
+            .active_pods_per_node("default", &Selector::default())
+            .iter()
+            .map(|it| it.1)
+            .sum::<u32>(),
+        199
+    );
+}
+
+#[test]
+fn the_lowest_volume_limit_follows_the_csi_nodes() {
+    let limited = |name, count| {
+        let drivers = json!([{"name": "d", "allocatable": {"count": count}}]);
+        object(Kind::CsiNode, &json!({"metadata": {"name": name}, "spec": {"drivers": drivers}}))
+    };
+    let mut cluster = Cluster::from_iter([limited("a", 2), limited("b", 2), limited("b", 5)]);
+    assert_eq!(cluster.lowest_volume_limit(), Some(2));
+    cluster.remove(Kind::CsiNode, "", "a");
+    assert_eq!(cluster.lowest_volume_limit(), Some(5));
 }

@@ -55,10 +55,14 @@ pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
         return None;
     }
     let counts_attachments = context.minor_version() >= COUNTS_ATTACHMENTS_SINCE;
+    let lowest_limit = overlay.cluster.lowest_volume_limit()? as usize;
     filter(move |node| {
-        let limits = &overlay.cluster.csi_nodes().named(node.name())?.limits;
         let at_most =
             node.load.volume_mounts + overlay.cluster.attachment_count(node.name()) + wanted.len();
+        if at_most <= lowest_limit {
+            return None;
+        }
+        let limits = &overlay.cluster.csi_nodes().named(node.name())?.limits;
         let (driver, _) = limits.iter().find(|(driver, limit)| {
             let limit = *limit as usize;
             at_most > limit && exceeds(overlay, node, &wanted, driver, limit, counts_attachments)
@@ -115,6 +119,9 @@ fn attachable<'a>(
 }
 
 fn of_volume<'a>(cluster: &'a Cluster, name: &str) -> Option<Attachable<'a>> {
-    let csi = cluster.volumes().named(name)?.csi.as_ref()?;
-    Some(Attachable { driver: &csi.driver, identity: Identity::Handle(&csi.handle) })
+    let volume = cluster.volumes().named(name)?;
+    Some(Attachable {
+        driver: volume.csi_driver.as_ref()?,
+        identity: Identity::Handle(&volume.csi_handle),
+    })
 }

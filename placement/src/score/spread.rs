@@ -3,7 +3,11 @@
 use evictwise_model::{NodeId, NodeRef, Topology, Unsatisfiable, well_known::HOSTNAME};
 
 use super::MAX_SCORE;
-use crate::{context::SchedulingContext, sampling::sample_size, spread::Spread};
+use crate::{
+    context::SchedulingContext,
+    sampling::sample_size,
+    spread::{Counted, Spread},
+};
 
 pub(super) fn score(context: SchedulingContext, nodes: &[NodeRef]) -> Option<Vec<i64>> {
     let spread = Spread::of(context, Unsatisfiable::ScheduleAnyway)?;
@@ -11,34 +15,31 @@ pub(super) fn score(context: SchedulingContext, nodes: &[NodeRef]) -> Option<Vec
     let taking_part: Vec<NodeId> =
         nodes.iter().map(|node| node.id).filter(|id| spread.takes_part(*id)).collect();
 
-    let mut raw_scores = vec![0.0f64; cluster.node_id_bound()];
-    for (constraint, topology) in &spread.constraints {
-        let per_node = constraint.topology_key == HOSTNAME;
-        let (counts, domains) = if per_node {
-            let mut counts = vec![0; cluster.node_id_bound()];
-            spread.selected(constraint).for_each(|node| counts[node.index()] += 1);
-            (counts, taking_part.len())
-        } else {
-            (spread.counts(constraint, topology), distinct_domains(topology, &taking_part))
+    let mut sums = vec![0.0f64; taking_part.len()];
+    for counted @ Counted { constraint, topology, selected } in &spread.constraints {
+        let (per_domain, domains) = match constraint.topology_key.as_str() {
+            HOSTNAME => (None, taking_part.len()),
+            _ => (Some(spread.counts(counted)), distinct_domains(topology, &taking_part)),
         };
         let scored_domains = domains.min(sample_size(cluster.node_count(), context.profile));
         let weight = (scored_domains as f64 + 2.0).ln();
-        for node in &taking_part {
+        for (node, sum) in taking_part.iter().zip(&mut sums) {
             let Some(domain) = topology.domain_of(*node) else { continue };
-            let count = counts[if per_node { node.index() } else { domain.index() }];
-            raw_scores[node.index()] +=
-                count as f64 * weight + (f64::from(constraint.max_skew) - 1.0);
+            let count = per_domain
+                .as_ref()
+                .map_or(selected.on(*node).into(), |counts| counts[domain.index()]);
+            *sum += count as f64 * weight + (f64::from(constraint.max_skew) - 1.0);
         }
     }
 
-    let raw_scores: Vec<i64> = raw_scores.into_iter().map(|sum| sum.round() as i64).collect();
-    let raw = |node: NodeId| raw_scores[node.index()];
-    let lowest = taking_part.iter().map(|node| raw(*node)).min().unwrap_or_default();
-    let highest = taking_part.iter().map(|node| raw(*node)).max().unwrap_or_default();
-    let scores = nodes.iter().map(|node| match highest {
-        _ if !spread.takes_part(node.id) => 0,
-        0 => MAX_SCORE,
-        _ => MAX_SCORE * (highest + lowest - raw(node.id)) / highest,
+    let raw: Vec<i64> = sums.into_iter().map(|sum| sum.round() as i64).collect();
+    let lowest = raw.iter().copied().min().unwrap_or_default();
+    let highest = raw.iter().copied().max().unwrap_or_default();
+    let mut scored = taking_part.iter().zip(raw).peekable();
+    let scores = nodes.iter().map(|node| match scored.next_if(|(id, _)| **id == node.id) {
+        None => 0,
+        Some(_) if highest == 0 => MAX_SCORE,
+        Some((_, raw)) => MAX_SCORE * (highest + lowest - raw) / highest,
     });
     Some(scores.collect())
 }

@@ -99,8 +99,10 @@ struct PodCounts {
 
 impl PodCounts {
     fn of(cluster: &Cluster, workload: &Workload) -> Self {
-        let pods = cluster.pods_of(workload);
-        let count = |test: fn(&Pod) -> bool| pods.iter().filter(|pod| test(pod)).count() as u32;
+        let groups = cluster.alike_pods_of(workload);
+        let count = |test: fn(&Pod) -> bool| {
+            groups.iter().filter(|it| test(it.example)).map(|it| it.ids.len() as u32).sum()
+        };
         // A Job near its end runs fewer pods than its parallelism. Where the size is not stated, a
         // terminating pod may be one whose replacement does not exist yet.
         let stated =
