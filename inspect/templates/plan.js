@@ -1,22 +1,18 @@
-"use strict";
-
 /** @typedef {Record<string, number>} Amounts */
 /** @typedef {{name: string, zone: ?string, cordoned: boolean, allocatable: Amounts, before: Amounts, after: Amounts}} ClusterNode */
-/** @typedef {{cycle: number, namespace: string, name: string, from: string, to: ?string, landing: ?{summary: string}, surge: boolean, strategy: string, reason: string}} Move */
-/** @typedef {{namespace: string, name: string, node: string, strategy: string, reason: string, code: string, why: string}} Stay */
+/** @typedef {{cycle: number, namespace: string, name: string, workload: ?string, from: string, to: ?string, landing: ?{summary: string}, surge: boolean, steered: boolean, strategy: string, reason: string}} Move */
+/** @typedef {{namespace: string, name: string, workload: ?string, node: string, strategy: string, reason: string, code: string, why: string}} Stay */
 
 /** How many rows and cards a section shows at first. Each click doubles that. */
 const ROWS = 15;
 const CARDS = 48;
 /** Beyond this, a column of the overview stands for several nodes. */
 const COLUMNS = 200;
-/** Up to this many columns have room for a name. */
+/** Up to this many nodes get a row with their name in the overview. */
 const LABELLED = 10;
-/** A longer prediction is left to a tooltip. */
-const LONGEST_LANDING = 32;
 
 const find = (/** @type {string} */ selector) => document.querySelector(selector);
-const { plan, warnings } = JSON.parse(find("#data").textContent);
+const { plan, warnings, pods } = JSON.parse(find("#data").textContent);
 const [search, strategy, resource, changedOnly] = ["#search", "#strategy", "#resource", "#changed"].map(find);
 
 /**
@@ -35,10 +31,12 @@ function make(tag, className, ...children) {
 /** @param {string} name */
 function nodeButton(name) {
   const button = make("button", "node", name);
-  button.title = "Show only this node";
   button.onclick = () => {
+    const section = button.closest("section");
     search.value = search.value === name ? "" : name;
-    render();
+    filtersChanged();
+    // The list has been drawn anew, without this button.
+    ([...section.querySelectorAll(".node")].find((other) => other.textContent === name) ?? search).focus();
   };
   return button;
 }
@@ -76,28 +74,39 @@ function card(node) {
   return make("div", "card", make("h3", "", nodeButton(node.name), make("small", "", note)), ...names.map((name) => gauge(node, name)));
 }
 
-const cell = (/** @type {(Node|string)[]} */ ...children) => make("td", "", ...children);
+/** The label stands in for the table's head on a narrow screen. */
+function cell(/** @type {string} */ label, /** @type {(Node|string)[]} */ ...children) {
+  const element = make("td", label.toLowerCase().split(" ")[0], make("div", "", ...children));
+  element.dataset.label = label;
+  return element;
+}
+
 /** @param {{namespace: string, name: string}} pod */
-const podCell = (pod) => make("td", "name", make("span", "quiet", `${pod.namespace}/`), pod.name);
+const podCell = (pod) => cell("Pod", make("span", "quiet", `${pod.namespace}/`), make("wbr", ""), pod.name);
 
 /** @param {Move} move */
 function moveRow(move) {
-  const to = move.to ? [nodeButton(move.to)] : [];
   const landing = move.landing?.summary ?? "removed";
-  if (landing !== move.to) {
-    const isLong = move.to && landing.length > LONGEST_LANDING;
-    to.push(Object.assign(make("small", "", isLong ? "or another" : landing), { title: landing }));
-  }
-  if (move.surge) to.push(make("small", "", "surged by the guard"));
-  const cycle = make("td", "cycle", `${move.cycle}`);
-  return make("tr", "", cycle, podCell(move), cell(nodeButton(move.from)), cell(...to), cell(move.strategy), cell(move.reason));
+  const notes = [
+    ![move.to, `${move.to}, steered`].includes(landing) && landing,
+    move.steered && "steered to this node",
+    move.surge && "surged by the guard",
+  ];
+  const to = [...(move.to ? [nodeButton(move.to)] : []), ...notes.filter(Boolean).map((note) => make("small", "", note))];
+  const cells = [podCell(move), cell("From", nodeButton(move.from)), cell("To", ...to), cell("Strategy", move.strategy), cell("Why", move.reason)];
+  return make("tr", "", cell("Cycle", `${move.cycle}`), ...cells);
 }
 
-/** @param {Stay} stay */
-function stayRow(stay) {
-  const wanted = cell(stay.strategy, make("small", "", stay.reason));
-  return make("tr", "", podCell(stay), cell(nodeButton(stay.node)), wanted, cell(make("span", "code", stay.code), stay.why));
+/** @param {Stay[]} stays Those of one pod, which several strategies can want. */
+function stayRow(stays) {
+  const reasons = stays.map((stay) =>
+    make("p", "", make("span", "code", stay.code), " ", stay.why, make("small", "", `Wanted by ${stay.strategy}: ${stay.reason}`)),
+  );
+  return make("tr", "", podCell(stays[0]), cell("On node", nodeButton(stays[0].node)), cell("Why", ...reasons));
 }
+
+/** @type {(stays: Stay[]) => Stay[][]} */
+const byPod = (stays) => [...Map.groupBy(stays, (stay) => `${stay.namespace}/${stay.name}`).values()];
 
 /**
  * Fills a section a batch at a time, so that the page stays quick however long the list is.
@@ -109,13 +118,15 @@ function fill(id, items, total, batch, draw) {
   find(`${id} h2 span`).textContent = items.length === total ? `${total}` : `${items.length} of ${total}`;
   (list.closest("table") ?? list).hidden = items.length === 0;
   list.replaceChildren();
-  more.onclick = () => {
+  const addBatch = () => {
     const shown = list.childElementCount;
     list.append(...items.slice(shown, shown + Math.max(batch, shown)).map(draw));
     more.textContent = `Show more (${items.length - list.childElementCount} left)`;
     more.hidden = list.childElementCount === items.length;
+    return list.children[shown];
   };
-  more.onclick();
+  more.onclick = () => addBatch().querySelector("button").focus();
+  addBatch();
 }
 
 /** @type {(nodes: ClusterNode[], when: "before"|"after") => void} */
@@ -126,53 +137,96 @@ function drawLoad(nodes, when) {
   const order = isFew ? "before" : when;
   loads.sort((one, other) => other[order] - one[order]);
   const step = Math.ceil(loads.length / COLUMNS);
-  const columns = loads.filter((_, index) => index % step === 0).map((load) => {
-    const column = make("div", "", ...segments(Math.min(load.before, load.after), load[when], when === "before" ? "freed" : "added", "height"));
-    column.title = `${load.node.name}: ${Math.round(load[when])}%`;
-    return column;
-  });
+  const parts = (load, extent) => segments(Math.min(load.before, load.after), load[when], when === "before" ? "freed" : "added", extent);
+  const row = (load) =>
+    make("div", "gauge", make("span", "quiet", load.node.name), make("div", "bar", ...parts(load, "width")), make("span", "", `${Math.round(load[when])}%`));
+  const column = (load) => Object.assign(make("div", "", ...parts(load, "height")), { title: `${load.node.name}: ${Math.round(load[when])}%` });
+  const chart = make("div", isFew ? "rows" : "columns", ...loads.filter((_, index) => index % step === 0).map(isFew ? row : column));
   const shares = loads.map((load) => Math.round(load[when]));
   const range = shares.length ? `${Math.min(...shares)}% to ${Math.max(...shares)}%` : "";
-  find(`#${when}`).classList.toggle("few", isFew);
   find(`#${when} figcaption`).replaceChildren(make("b", "", when === "before" ? "Before" : "After"), make("span", "quiet", range));
-  find(`#${when} .columns`).replaceChildren(...columns);
-  find(`#${when} .names`).replaceChildren(...(isFew ? loads : []).map((load) => make("small", "", load.node.name)));
+  find(`#${when} > div`).replaceWith(chart);
+}
+
+/** @type {(pod: Move|Stay) => Terms} */
+function podTerms(pod) {
+  const nodes = [pod.node, pod.from, pod.to];
+  // A name that ends in + is that of a replacement, which is found under the old pod's name too.
+  const own = [pod.name.replace(/\++$/, ""), pod.workload?.split("/").at(-1)].flatMap((name) => namespaced(pod.namespace, name));
+  const names = [pod.namespace, ...own, ...nodes, ...nodes.map((name) => zones.get(name))];
+  return terms(names, `${pod.namespace}/${pod.name}`, pod.workload, pod.strategy, spaced(pod.strategy), pod.reason, pod.code, spaced(pod.code), pod.why, pod.steered ? "steered" : "", pod.surge ? "surged" : "");
+}
+
+/** `RemoveDuplicates` is found by `duplicates`. */
+const spaced = (name = "") => name.replace(/(?<=[a-z])(?=[A-Z])/g, " ");
+
+/**
+ * Says how the words were read, and why they select no pod.
+ * @type {(words: string[], isAnyListed: boolean) => string}
+ */
+function describeSearch(words, isAnyListed) {
+  const whole = words.filter((word) => kinds.has(word)).map((word) => `the ${kinds.get(word).join(" or ")} ${word}`);
+  if (isAnyListed || !words.length) return whole.length ? `Only ${whole.join(" and ")}.` : "";
+  if (strategy.value || words.length > 1) return "No move and no pod that is left alone matches all of these.";
+  if (!whole.length) return `No pod, workload, namespace, node or zone${plan.narrowed ? " on this page" : ""} has the name ${words[0]}, and no listed pod matches it.`;
+  const subject = kinds.get(words[0]).join() === "pod" ? "it" : "any of its pods";
+  const isPartial = plan.skipped.length > 0 || plan.stays.some((stay) => stay.code === "Limit");
+  const reservation = isPartial ? ", but not every strategy looked at every pod" : "";
+  return `Found ${whole[0]}. No strategy wants ${subject}${plan.narrowed && subject !== "it" ? " on this page" : ""} to go${reservation}.`;
 }
 
 function render() {
-  const query = search.value.trim();
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  const hasWords = (/** @type {unknown[]} */ fields) => {
-    const text = fields.join(" ").toLowerCase();
-    return words.every((word) => text.includes(word));
-  };
-  // A node's whole name means that node, and not also those whose names begin alike.
-  const isNode = zones.has(query);
-  const podMatches = (/** @type {Move|Stay} */ pod) => {
-    const nodes = [pod.node, pod.from, pod.to];
-    const fields = [`${pod.namespace}/${pod.name}`, pod.workload, pod.strategy, pod.reason, pod.code, pod.why, ...nodes, ...nodes.map((name) => zones.get(name))];
-    return (!strategy.value || pod.strategy === strategy.value) && (isNode ? nodes.includes(query) : hasWords(fields));
-  };
+  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+  // Names are indexed only once they are asked for, since a cluster can have 150,000 pods.
+  if (words.length) kinds ??= wholeNames(plan.nodes, pods);
+  const matches = matcher(words, kinds);
+  const podMatches = (/** @type {Move|Stay} */ pod) => (!strategy.value || pod.strategy === strategy.value) && (!words.length || matches(podTerms(pod)));
   const [moves, stays] = [plan.moves.filter(podMatches), plan.stays.filter(podMatches)];
   const involved = new Set([...moves.flatMap((move) => [move.from, move.to]), ...stays.map((stay) => stay.node)]);
-  const isNamed = (/** @type {ClusterNode} */ node) => !strategy.value && (isNode ? node.name === query : hasWords([node.name, node.zone]));
+  const isNamed = (/** @type {ClusterNode} */ node) => !strategy.value && matches(terms([node.name, node.zone]));
   const nodes = plan.nodes.filter((node) => (involved.has(node.name) || isNamed(node)) && (!changedOnly.checked || hasChanged(node)));
 
+  find("#found").textContent = describeSearch(words, moves.length + stays.length > 0);
   fill("#moves", moves, plan.moves.length, ROWS, moveRow);
-  fill("#stays", stays, plan.stays.length, ROWS, stayRow);
+  fill("#stays", byPod(stays), podsLeftAlone, ROWS, stayRow);
   fill("#nodes", nodes, plan.nodes.length, CARDS, card);
   find("#overview h2 span").textContent = `${resource.value} requested on each node, fullest first`;
   drawLoad(nodes, "before");
   drawLoad(nodes, "after");
 }
 
+/** The address holds the filters, so that Back, a reload and a link all restore them. */
+function filtersChanged() {
+  render();
+  const filters = { search: search.value, strategy: strategy.value, resource: resource.value, changed: changedOnly.checked ? "true" : "" };
+  history.replaceState(null, "", `#${new URLSearchParams(Object.entries(filters).filter(([, value]) => value))}`);
+}
+
+function readFilters() {
+  const filters = new URLSearchParams(location.hash.slice(1));
+  search.value = filters.get("search") ?? "";
+  changedOnly.checked = filters.has("changed");
+  for (const menu of [strategy, resource]) {
+    menu.selectedIndex = Math.max(0, [...menu.options].findIndex((option) => option.value === filters.get(menu.id)));
+  }
+  render();
+}
+
+/** @type {Map<string, string[]>|undefined} */
+let kinds;
 const zones = new Map(plan.nodes.map((node) => [node.name, node.zone]));
+const podsLeftAlone = byPod(plan.stays).length;
 if (plan.nodes.length > CARDS) plan.nodes.sort((one, other) => hasChanged(other) - hasChanged(one));
-const skipped = plan.skipped.map((each) => `${each.strategy} looked at no pod: ${each.reason}`);
-find("#notes").append(...[...warnings, ...skipped].map((note) => make("li", "", note)));
+const skipped = [...Map.groupBy(plan.skipped, (each) => each.reason)].map(
+  ([reason, all]) => `${[...new Set(all.map((each) => each.strategy))].join(", ")} looked at no pod: ${reason}`,
+);
+find("#notes").append(...[...skipped, ...warnings].map((note) => make("li", "", note)));
 strategy.append(...[...new Set([...plan.moves, ...plan.stays].map((pod) => pod.strategy))].sort().map((name) => new Option(name)));
 resource.append(...[...new Set(["cpu", ...plan.nodes.flatMap((node) => Object.keys(node.allocatable))])].map((name) => new Option(name)));
 document.body.classList.toggle("single-cycle", plan.moves.every((move) => move.cycle === 1));
-find("#filters").oninput = render;
+find("#filters").oninput = filtersChanged;
 find("#filters").onsubmit = (event) => event.preventDefault();
-render();
+// The browser then scrolls a focused control out from under the filters.
+new ResizeObserver(() => document.documentElement.style.setProperty("--filters", `${find("#filters").offsetHeight}px`)).observe(find("#filters"));
+onhashchange = readFilters;
+readFilters();

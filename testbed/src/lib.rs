@@ -24,6 +24,7 @@
 
 mod api;
 mod bed;
+mod browser;
 mod build;
 mod containers;
 mod guard;
@@ -36,6 +37,7 @@ mod webhooks;
 
 pub use api::{Api, Endpoint, Gauge, Named, ObjectExt, Reply, evict_at_once};
 pub use bed::Testbed;
+pub use browser::Browser;
 pub use build::*;
 pub use containers::{ContainerBed, Tally, Traffic, pack_image, with_containers};
 pub use guard::GuardProcess;

@@ -1,13 +1,15 @@
 //! What the descheduler would do.
 
+mod narrow;
 mod page;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evictwise_model::{Cluster, Name, Resources, Selector, well_known::ZONE};
+use evictwise_model::{Cluster, Name, Resources, well_known::ZONE};
 use evictwise_planner::plan::{self as planner, Input, NodeLoad};
 use evictwise_simulation::{Destination, Setup, Simulation};
+pub use narrow::Narrowed;
 pub use page::page;
 use serde::Serialize;
 
@@ -25,6 +27,8 @@ pub struct Preview {
     pub stays: Vec<Stay>,
     pub skipped: Vec<Skipped>,
     pub nodes: Vec<Node>,
+    /// None while every pod is listed.
+    pub narrowed: Option<Narrowed>,
     /// The planner's, for the caller to report with its own.
     #[serde(skip)]
     pub warnings: BTreeSet<String>,
@@ -104,35 +108,19 @@ pub fn preview(cluster: &mut Cluster, setup: &Setup, input: &Input, cycles: usiz
         stays: last.stays.iter().map(Stay::new).collect(),
         skipped: first.skipped.iter().map(Skipped::new).collect(),
         nodes: nodes.collect(),
+        narrowed: None,
         warnings: plans.iter().flat_map(|plan| &plan.warnings).cloned().collect(),
     }
 }
 
 impl Preview {
-    /// Drops the moves and stays of other pods. The nodes still show the whole plan.
-    pub fn narrow(
-        &mut self,
-        cluster: &Cluster,
-        namespace: Option<&str>,
-        selector: Option<&Selector>,
-    ) {
-        let is_listed = |own_namespace: &str, name: &str| {
-            // A simulated replacement has the labels of the pod that it is named after.
-            let pod = || cluster.pod_named(own_namespace, name.trim_end_matches('+'));
-            namespace.is_none_or(|wanted| wanted == own_namespace)
-                && selector.is_none_or(|selector| {
-                    pod().is_some_and(|pod| selector.matches(&pod.meta.labels))
-                })
-        };
-        self.moves.retain(|each| is_listed(&each.namespace, &each.name));
-        self.stays.retain(|each| is_listed(&each.namespace, &each.name));
-    }
-
     fn headline(&self) -> String {
         let moves = match self.moves.len() {
             0 => "No moves".to_owned(),
             moves => count(moves, "move"),
         };
+        let scope = self.narrowed.iter().map(|it| format!(" of pods {}", it.describe()));
+        let moves = moves + &String::from_iter(scope);
         match (self.cycles, self.quiet) {
             (..=1, _) => format!("{moves} in the next cycle"),
             (cycles, true) => format!("{moves} in {}, then quiet", count(cycles - 1, "cycle")),

@@ -17,8 +17,8 @@ impl Report for Preview {
 
     fn show(&self, screen: &mut Screen) {
         screen.heading(self.headline());
-        if self.moves.is_empty() && self.stays.is_empty() && self.skipped.is_empty() {
-            screen.line(1, PLAIN, "No strategy wants a pod to go.");
+        for remark in self.remarks() {
+            screen.line(1, PLAIN, remark);
         }
         if self.moves.iter().any(|each| each.surge) {
             screen.line(1, DIM, "A surge needs the guard; --no-guard shows the plan without it.");

@@ -86,7 +86,7 @@ impl Args {
         let warnings = warnings.iter().map(Diagnostic::text).chain(observed.warnings);
         let warnings = Vec::from_iter(warnings.chain(plan.warnings.iter().cloned()));
         if let Some(path) = &self.html {
-            fs::write(path, page(&plan, &warnings, &source.name, setup.now)?)
+            fs::write(path, page(&plan, &observed.cluster, &warnings, &source.name, setup.now)?)
                 .with_context(|| format!("cannot write the page to {}", path.display()))?;
         }
         self.output.print(&plan, &warnings, ExitCode::SUCCESS)

@@ -12,6 +12,7 @@ pub use certificate::Certificate;
 pub use ports::free_port;
 pub(crate) use process::read_from;
 pub use process::{Output, Process, Signal, run};
+pub(crate) use reaper::adopt;
 pub use reaper::scratch_dir;
 pub use relay::Relay;
 pub use runtime::block_on;

@@ -41,7 +41,7 @@ fn waiting_shell(script: &str, args: &[&str]) -> Child {
 }
 
 /// Makes the command's process end with this one.
-pub(super) fn adopt(command: &mut Command) {
+pub(crate) fn adopt(command: &mut Command) {
     command.process_group(REAPER.leader.id().cast_signed());
 }
 

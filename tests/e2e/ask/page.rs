@@ -1,68 +1,83 @@
 //! The plan's page, in Chromium.
 
-use std::io::ErrorKind;
-use std::{env, fs};
+use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use evictwise_testbed::*;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::*;
-use crate::support::descheduler::policy;
+use crate::support::descheduler::{PolicyFile, policy};
 
 const HELPERS: &str = r##"
-const texts = (selector) => [...document.querySelectorAll(selector)].map((element) => element.textContent);
+const all = (selector) => [...document.querySelectorAll(selector)];
+const texts = (selector) => all(selector).map((element) => element.textContent);
 const set = (selector, property, value) => {
   document.querySelector(selector)[property] = value;
   document.querySelector(selector).dispatchEvent(new Event("input", { bubbles: true }));
-};"##;
+};
+const withText = () => all("header *, form *, main *").filter((element) =>
+  element.checkVisibility() && [...element.childNodes].some((child) => child.nodeType === 3 && child.data.trim()));"##;
+const NODE: &str = "gke-production-europe-west4-general-purpose-1a2b3c4d";
 
-/// Opens the plan of a cluster, runs the body of a function in the page, and returns its result.
-fn in_browser(cluster: &str, script: &str) -> Value {
-    let page = scratch_dir().join("plan.html");
-    let policy = scratch_file("policy.json", policy("RemoveDuplicates", json!({})));
-    run(offline(&format!("plan --policy-config-file {policy} -f {cluster} --html")).arg(&page))
-        .success();
-    let result = format!("JSON.stringify((() => {{ {HELPERS} {script} }})())");
-    let probe = format!("<script>document.body.dataset.result = {result}</script>");
-    fs::write(&page, fs::read_to_string(&page).unwrap() + &probe).unwrap();
+/// A plan, open in the one browser that the tests take turns with.
+struct Page {
+    browser: MutexGuard<'static, Browser>,
+    file: PathBuf,
+    /// The same plan in the terminal.
+    text: String,
+}
 
-    let program = env::var("CHROMIUM").unwrap_or("chromium".to_owned());
-    let absent = Command::new(&program)
-        .arg("--version")
-        .output()
-        .is_err_and(|error| error.kind() == ErrorKind::NotFound);
-    assert!(
-        !absent,
-        "{program} was not found: install Chromium, or set CHROMIUM to a Chromium or Chrome program"
-    );
-    let mut browser = Command::new(program);
-    browser.args([
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-sync",
-    ]);
-    browser.args(["--disable-background-networking", "--disable-component-update", "--dump-dom"]);
-    browser.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    browser.arg(format!("--user-data-dir={}", scratch_dir().display()));
-    let document = run(browser.arg(format!("file://{}", page.display()))).success();
+impl Page {
+    fn open(cluster: &str, policy: PolicyFile, flags: &str) -> Self {
+        static BROWSER: LazyLock<Mutex<Browser>> = LazyLock::new(|| Mutex::new(Browser::start()));
+        let (file, policy) = (scratch_dir().join("plan.html"), scratch_file("policy.json", policy));
+        let command = format!("plan --policy-config-file {policy} -f {cluster} {flags} --html");
+        let text = run(offline(&command).arg(&file)).success();
+        let mut browser = BROWSER.lock();
+        browser.resize(1300, 600);
+        browser.open(&file);
+        Self { browser, file, text }
+    }
 
-    let attribute =
-        document.split("data-result=\"").nth(1).expect("the script to finish").split('"').next();
-    let entities = [("&quot;", "\""), ("&lt;", "<"), ("&gt;", ">"), ("&amp;", "&")];
-    let json = entities
-        .iter()
-        .fold(attribute.unwrap().to_owned(), |text, (from, to)| text.replace(from, to));
-    serde_json::from_str(&json).unwrap()
+    fn of_teams(flags: &str) -> Self {
+        Self::open(&teams(), duplicates(), flags)
+    }
+
+    #[track_caller]
+    fn run(&mut self, body: &str) -> Value {
+        self.browser.run(&format!("{HELPERS} {body}"))
+    }
+}
+
+fn duplicates() -> PolicyFile {
+    policy("RemoveDuplicates", json!({}))
+}
+
+/// Five nodes with long names, which tie for one move in each of 22 namespaces. Nothing is wrong
+/// in `calm`. In `held`, two strategies want both pods, which have local storage.
+fn teams() -> String {
+    let names = ["x1", "x2", "x3", "x4", "x5"].map(|end| format!("{NODE}-{end}"));
+    let [first, second, ..] = names.each_ref().map(String::as_str);
+    let namespaces = (1..=20).map(|index| format!("team-{index}"));
+    let web = |namespace: &str| deployment(&format!("{namespace}/web"), 2);
+    let crowded = (namespaces.chain(["prod", "preprod"].map(String::from)))
+        .flat_map(|namespace| web(&namespace).running_on(&[first, first]));
+    let held = web("held").pod_spec(json!({"volumes": [{"name": "cache", "emptyDir": {}}]}));
+    let others = [web("calm").running_on(&[first, second]), held.running_on(&[first, first])];
+    let nodes = names.iter().map(|name| node(name).json()).chain([service("web").json()]);
+    scratch_file("cluster.json", list(nodes.chain(crowded).chain(others.concat())))
 }
 
 #[test]
 fn hostile_text_stays_text() {
     let text = "</div></script><img src onerror=x=1>'&lt;";
-    let seen = in_browser(
-        &cluster_with_text(text),
-        r##"return {
-          ran: typeof x, elements: texts("img").length, notes: texts("#notes li").join(),
+    let seen = Page::open(&cluster_with_text(text), duplicates(), "").run(
+        r##"set("#search", "value", "<img src onerror=x=1> ([\\");
+        const found = texts("#found")[0];
+        set("#search", "value", "");
+        return {
+          ran: typeof x, elements: texts("img").length, notes: texts("#notes li").join(), found,
           move: texts("#moves td"), zone: texts(".card small")[0],
         };"##,
     );
@@ -71,6 +86,7 @@ fn hostile_text_stays_text() {
         seen["notes"].as_str().unwrap().contains("</div></script><img src onerror=x=1>"),
         "{seen}"
     );
+    assert!(seen["found"].as_str().unwrap().starts_with("No move"), "{seen}");
     assert!(seen["move"][1].as_str().unwrap().ends_with(text), "{seen}");
     assert_eq!((&seen["move"][2], &seen["zone"]), (&json!(format!("a{text}")), &json!(text)));
 }
@@ -82,13 +98,12 @@ fn a_thousand_nodes_come_in_batches_and_can_be_filtered() {
     let workloads = [("web", "n1"), ("api", "n10")]
         .map(|(name, node)| deployment(name, 2).cpu("1").running_on(&[node, node]));
     let cluster = list(nodes.chain(workloads.concat()).chain([service("web").json()]));
-    let seen = in_browser(
-        &scratch_file("cluster.json", cluster),
+    let seen = Page::open(&scratch_file("cluster.json", cluster), duplicates(), "").run(
         r##"const view = () => [texts("#moves tbody tr").length, texts(".card").length, texts("#nodes h2 span")[0]];
         const steps = [
           () => {},
           () => document.querySelector("#nodes > button").click(),
-          () => set("#search", "value", "n99 WEST"),
+          () => set("#search", "value", "n99 WES"),
           () => set("#search", "value", "default/api"),
           () => set("#search", "value", "n1"),
           () => { set("#search", "value", ""); set("#changed", "checked", true); },
@@ -99,11 +114,176 @@ fn a_thousand_nodes_come_in_batches_and_can_be_filtered() {
     let expected = json!([
         [2, 48, "1000"],
         [2, 96, "1000"],
-        [0, 6, "6 of 1000"],
+        [0, 1, "1 of 1000"],
         [1, 2, "2 of 1000"],
         [1, 2, "2 of 1000"],
         [2, 4, "4 of 1000"],
         [1, 2, "2 of 1000"],
     ]);
     assert_eq!(seen, expected);
+}
+
+#[test]
+fn page_and_terminal_say_why_nothing_moves_and_that_they_are_narrowed() {
+    for (namespace, why) in [
+        ("calm", "No strategy wants a pod in namespace calm to go."),
+        ("held", "Every pod in namespace held that a strategy wants to go is left alone."),
+    ] {
+        let mut page = Page::of_teams(&format!("-n {namespace}"));
+        let lines = [
+            &format!("No moves of pods in namespace {namespace} in the next cycle"),
+            why,
+            &format!(
+                "Only pods in namespace {namespace} are listed. The nodes also show 22 moves of other pods."
+            ),
+        ];
+        assert_eq!(page.run(r#"return texts("h1, .remark")"#), json!(lines));
+        assert!(lines.iter().all(|line| page.text.contains(line)), "{}", page.text);
+    }
+}
+
+#[test]
+fn the_filter_takes_whole_names_exactly_and_tells_a_pod_from_a_typo() {
+    let mut page = Page::of_teams("");
+    for (words, moves, said) in [
+        ("team-1", "1 of 22", "Only the namespace team-1."),
+        ("team-", "20 of 22", ""),
+        ("PROD", "1 of 22", "Only the namespace prod."),
+        ("rod", "0 of 22", "has the name rod, and no listed pod matches it."),
+        ("duplicates prepr", "1 of 22", ""),
+        ("calm/web-0", "0 of 22", "Found the pod calm/web-0. No strategy wants it to go."),
+        ("calm/web", "0 of 22", "workload calm/web. No strategy wants any of its pods to go."),
+        ("calm/wbe-0", "0 of 22", "has the name calm/wbe-0, and no listed pod matches it."),
+    ] {
+        let seen = page.run(&format!(
+            r##"set("#search", "value", "{words}"); return texts("#moves h2 span, #found")"##
+        ));
+        let found = seen[0].as_str().unwrap();
+        assert!(found.ends_with(said) && found.is_empty() == said.is_empty(), "{words}: {seen}");
+        assert_eq!(seen[1], moves, "{words}");
+    }
+}
+
+#[test]
+fn a_pod_that_two_strategies_want_is_left_alone_once() {
+    let both = duplicates().and("PodLifeTime", json!({"maxPodLifeTimeSeconds": 1}));
+    let mut page = Page::open(&teams(), both, "-n held");
+    assert!(page.text.contains("\n2 pods left alone"), "{}", page.text);
+    let seen = page.run(
+        r##"return [texts("#stays h2 span")[0], all("#stays tbody tr").length, all("#stays .code").length]"##,
+    );
+    assert_eq!(seen, json!(["2", 2, 4]));
+}
+
+#[test]
+fn no_text_is_cut_off_or_off_screen_at_any_width() {
+    let mut page = Page::of_teams("");
+    for width in [320, 390, 800, 1130, 1300] {
+        page.browser.resize(width, 800);
+        let seen = page.run(
+            r##"const width = document.documentElement.clientWidth;
+            const isCut = (element) => {
+              const range = new Range();
+              range.selectNodeContents(element);
+              const [text, box] = [range, element].map((each) => each.getBoundingClientRect());
+              return text.right > Math.min(box.right + 1, width) || text.left < 0;
+            };
+            return {
+              cut: withText().filter(isCut).map((element) => element.textContent),
+              scrolls: document.documentElement.scrollWidth > width,
+              labels: texts("#before .gauge .quiet").sort(),
+              narrowestReason: Math.min(...all("td.why").map((cell) => cell.clientWidth)),
+            };"##,
+        );
+        assert_eq!((&seen["cut"], &seen["scrolls"]), (&json!([]), &json!(false)), "{width}");
+        assert_eq!(seen["labels"][4], format!("{NODE}-x5"));
+        assert!(seen["narrowestReason"].as_u64() > Some(150), "{width}: {seen}");
+    }
+}
+
+#[test]
+fn candidates_doubts_and_steering_show_without_a_pointer() {
+    let landing = r##"return document.querySelector("#moves td.to").innerText"##;
+    let tie = Page::of_teams("").run(landing);
+    assert!(tie.as_str().unwrap().contains(&format!("one of {NODE}-x3, {NODE}-x4")), "{tie}");
+    let steered = Page::of_teams("--steer").run(landing);
+    assert_eq!(steered, format!("{NODE}-x3\nsteered to this node"));
+
+    let web = deployment("web", 2).pod_spec(json!({"schedulerName": "other"}));
+    let objects = [vec![node("a").json(), node("b").json()], web.running_on(&["a", "a"])];
+    let cluster = scratch_file("cluster.json", list(objects.concat()));
+    let doubt = Page::open(&cluster, duplicates(), "").run(landing);
+    assert!(doubt.as_str().unwrap().contains("probably b, though "), "{doubt}");
+}
+
+#[test]
+fn the_keyboard_s_focus_is_never_hidden_or_lost() {
+    let mut page = Page::of_teams("");
+    let focused = r##"const element = document.activeElement, row = element.closest("#moves tr");
+        return [element.textContent, row?.sectionRowIndex]"##;
+    page.run(r##"all("#moves > button")[0].focus()"##);
+    page.browser.press("Enter");
+    assert_eq!(page.run(focused), json!([format!("{NODE}-x1"), 15]));
+
+    for _ in 0..24 {
+        page.browser.press("Shift+Tab");
+        let is_visible = page.run(
+            r##"const { x, y } = document.activeElement.getBoundingClientRect();
+            return document.elementFromPoint(x + 2, y + 2) === document.activeElement"##,
+        );
+        assert_eq!(is_visible, true, "{}", page.run(focused));
+    }
+
+    page.browser.press("Tab");
+    let node = page.run(focused)[0].take();
+    page.browser.press("Enter");
+    assert_eq!(page.run(r##"return all("#search")[0].value"##), node);
+    assert_eq!(page.run(focused), json!([node, 0]));
+}
+
+#[test]
+fn after_back_the_controls_and_the_lists_agree() {
+    let mut page = Page::of_teams("");
+    let view = r##"return [
+      all("#filters :is(input, select)").map((each) => each.type === "checkbox" ? each.checked : each.value),
+      texts("h2 span"),
+    ]"##;
+    let at_first = page.run(view);
+    page.run(
+        r##"set("#search", "value", "prod"); set("#strategy", "value", "RemoveDuplicates");
+        set("#resource", "value", "memory"); set("#changed", "checked", true);
+        // A page that listens for this is loaded anew, and not restored from memory.
+        addEventListener("unload", () => {});"##,
+    );
+    let filtered = page.run(view);
+    assert_ne!(filtered[1], at_first[1]);
+    page.browser.open(scratch_file("other.html", "<p>Elsewhere").as_ref());
+    page.browser.back_to(&page.file);
+    assert_eq!(page.run(view), filtered);
+}
+
+#[test]
+fn all_text_has_a_contrast_of_4_5_in_light_and_dark() {
+    let mut page = Page::of_teams("");
+    for scheme in ["dark", "light"] {
+        let media = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
+        page.browser.call("Emulation.setEmulatedMedia", media);
+        let faint = page.run(
+            r##"const luminance = (colour) => {
+              const linear = (part) => (part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4);
+              const [red, green, blue] = colour.match(/[\d.]+/g).map((part) => linear(part / 255));
+              return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+            };
+            const behind = (element) => {
+              const colour = getComputedStyle(element).backgroundColor;
+              return colour === "rgba(0, 0, 0, 0)" ? behind(element.parentElement) : colour;
+            };
+            const contrast = (element) => {
+              const both = [getComputedStyle(element).color, behind(element)].map(luminance);
+              return Math.max(...both) / Math.min(...both);
+            };
+            return [all(".code").length > 0, withText().filter((each) => contrast(each) < 4.5).map((each) => each.textContent)];"##,
+        );
+        assert_eq!(faint, json!([true, []]), "{scheme}");
+    }
 }
