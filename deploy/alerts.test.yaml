@@ -21,6 +21,7 @@ tests:
       - {series: 'evictwise_predictions_total{result="hit"}', values: 0+20x90}
       - {series: evictwise_scheduler_mismatch, values: 0x90}
       - {series: evictwise_guard_config_valid, values: 1x90}
+      - {series: 'evictwise_descheduler_paused{reason="annotation"}', values: 1x90}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[90m])', eval_time: 90m, exp_samples: []}
 
@@ -48,6 +49,7 @@ tests:
       - {series: evictwise_scheduler_mismatch, values: 1x30}
       - {series: evictwise_guard_config_valid, values: 1x30}
       - {series: 'evictwise_descheduler_config_valid{file="policy"}', values: 0x30}
+      - {series: 'evictwise_descheduler_paused{reason="failing_replacements"}', values: 1x30}
     promql_expr_test:
       - expr: *firing
         eval_time: 30m
@@ -61,6 +63,7 @@ tests:
           - {labels: '{alertname="EvictwiseCertificateExpiring"}', value: 1}
           - {labels: '{alertname="EvictwisePredictionsWrong"}', value: 1}
           - {labels: '{alertname="EvictwiseConfigurationBroken"}', value: 1}
+          - {labels: '{alertname="EvictwiseDeschedulerPaused"}', value: 1}
 
   - name: a high share of misses fires only once there are enough of them
     interval: 1m

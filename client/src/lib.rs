@@ -31,7 +31,7 @@ pub use mirror::{Change, Mirror, MirrorStatus};
 pub use outcomes::{Outcomes, OutcomesUser, StoredOutcomes};
 pub use redact::without_secret_path;
 pub use request::{Request, Resource};
-pub use running_guard::{GuardRecord, GuardSearch, RunningGuard};
+pub use running_guard::{GuardRecord, GuardSearch, RunningGuard, USUAL_NAMESPACE};
 pub use server::{ApiServer, Connection};
 pub use steering::INTENTS_LEASE;
 pub use store::{Record, Store, Stored, Written};

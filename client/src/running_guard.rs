@@ -11,7 +11,7 @@ use crate::{ApiServer, Error, Record, Request, Resource, Store, Verb};
 /// The name of the guard's entry in a ValidatingWebhookConfiguration.
 const WEBHOOK: &str = "guard.evictwise.io";
 /// Where the manual installs it.
-const USUAL_NAMESPACE: &str = "evictwise";
+pub const USUAL_NAMESPACE: &str = "evictwise";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

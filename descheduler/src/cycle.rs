@@ -17,6 +17,7 @@ use tracing::{info, warn};
 
 use crate::departures::Departures;
 use crate::executor::{ApiExecutor, CycleProgress};
+use crate::pause::LivePause;
 use crate::steering::{self, SteeringCheck};
 use crate::{
     Error, Rate, Settings,
@@ -38,9 +39,11 @@ pub(crate) struct Runner {
     pub usage: UsageReader,
     pub outcomes: Outcomes,
     pub stop: CancellationToken,
+    pub reporter: Reporter,
+    /// Of the pause that was last reported.
+    pub pause_reason: Option<&'static str>,
     scheduler: Arc<SchedulerConfig>,
     plugins: Arc<Plugins>,
-    reporter: Reporter,
     departures: Departures,
     rate: Option<Rate>,
     reported_denials: Vec<Permission>,
@@ -70,6 +73,7 @@ impl Runner {
             usage: UsageReader::new(server.clone()),
             outcomes,
             stop,
+            pause_reason: None,
             scheduler,
             plugins,
             reporter: Reporter {
@@ -126,6 +130,7 @@ impl Runner {
         };
         self.reporter.publishes_failures = policy.eviction_failure_event_notification;
         self.outcomes.settle(&cluster).iter().for_each(log_outcome);
+        self.report_pause(&cluster);
         if !self.reporter.dry_run {
             steering::remove_gates(&self.server, &steering::overdue_pods(&cluster)).await;
         }
@@ -139,6 +144,7 @@ impl Runner {
             guard_surges: running.is_none_or(|guard| guard.surges),
             guard_memory: guard_outcomes.into_memory(&cluster, &self.scheduler),
             descheduler_memory: self.outcomes.begin_cycle(),
+            descheduler_namespaces: vec![self.server.default_namespace().to_owned()],
             scheduler: SchedulerConfig::clone(&self.scheduler),
             ..Setup::new(Timestamp::now())
         });
@@ -158,6 +164,8 @@ impl Runner {
             model_taken: Instant::now(),
             grace_period_seconds: policy.grace_period_seconds,
             rate: self.rate,
+            hourly_limit: policy.limits.per_hour,
+            pause: LivePause::new(),
             stop: self.stop.clone(),
             leadership,
             progress: CycleProgress::default(),
@@ -170,6 +178,7 @@ impl Runner {
                 plugins: &plugins,
                 usage: &usage,
                 under_way,
+                simulated_moves: 0,
                 guard_may_be_absent,
                 steers,
                 unsteered_namespaces: &excluded,

@@ -5,16 +5,17 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use evictwise_client::{ApiServer, Evicted, Eviction, Outcomes};
 use evictwise_model::{Name, Pod, Timestamp};
 use evictwise_planner::plan::{Answer, Executor, LiveObjects, Move, MoveContext, Origin};
-use evictwise_rules::Rule;
 use evictwise_rules::learning::TrackedEviction;
 use evictwise_rules::steering::{Intent, STEERED};
+use evictwise_rules::{Pause, Rule};
 use evictwise_simulation::Setup;
 use tokio::{runtime::Handle, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use crate::{
-    Rate, departures::Departures, election::Leadership, reporter::Reporter, steering::IntentStore,
+    Rate, departures::Departures, election::Leadership, pause::LivePause, reporter::Reporter,
+    steering::IntentStore,
 };
 
 /// The model stands still during a cycle, and pods may have failed meanwhile.
@@ -35,6 +36,8 @@ pub(crate) struct ApiExecutor {
     pub model_taken: Instant,
     pub grace_period_seconds: Option<u32>,
     pub rate: Option<Rate>,
+    pub hourly_limit: Option<u32>,
+    pub pause: LivePause,
     pub stop: CancellationToken,
     pub leadership: Option<Leadership>,
     pub progress: CycleProgress,
@@ -64,6 +67,30 @@ impl Executor for ApiExecutor {
     }
 
     fn evict(&mut self, planned: &Move, context: MoveContext) -> Answer {
+        self.within_hourly_limit(|this| this.steer_and_ask(planned, context))
+    }
+
+    fn now(&self) -> Option<Timestamp> {
+        Some(Timestamp::now())
+    }
+
+    fn new_pause(&mut self) -> Option<Pause> {
+        self.runtime.block_on(self.pause.read(&self.server))
+    }
+
+    fn strategy_started(&mut self, _origin: &Origin) {
+        self.progress.strategy_start = Some(Instant::now());
+    }
+
+    fn strategy_finished(&mut self, origin: &Origin) {
+        if let Some(start) = self.progress.strategy_start.take() {
+            self.reporter.metrics.time_strategy(origin, start.elapsed());
+        }
+    }
+}
+
+impl ApiExecutor {
+    fn steer_and_ask(&mut self, planned: &Move, context: MoveContext) -> Answer {
         let intent = planned.steered_to().filter(|_| !self.reporter.dry_run).and_then(|node| {
             Intent::new(context.cluster, context.pod, node.clone(), Timestamp::now())
         });
@@ -81,18 +108,6 @@ impl Executor for ApiExecutor {
         answer
     }
 
-    fn strategy_started(&mut self, _origin: &Origin) {
-        self.progress.strategy_start = Some(Instant::now());
-    }
-
-    fn strategy_finished(&mut self, origin: &Origin) {
-        if let Some(start) = self.progress.strategy_start.take() {
-            self.reporter.metrics.time_strategy(origin, start.elapsed());
-        }
-    }
-}
-
-impl ApiExecutor {
     fn ask(&mut self, planned: &Move, context: MoveContext) -> Answer {
         if planned.is_surge {
             return self.surge(planned, context);
@@ -194,7 +209,7 @@ impl ApiExecutor {
         self.may_evict()
     }
 
-    fn may_evict(&self) -> bool {
+    pub fn may_evict(&self) -> bool {
         !self.stop.is_cancelled() && self.leadership.as_ref().is_none_or(Leadership::is_current)
     }
 
@@ -215,7 +230,11 @@ impl ApiExecutor {
                 asked,
             )
         {
-            self.outcomes.follow(if planned.is_forced { followed.forced() } else { followed });
+            self.outcomes.follow(if planned.is_forced {
+                followed.forced()
+            } else {
+                followed.expecting_ready_like(pod)
+            });
         }
     }
 

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
 use evictwise_planner::plan::Origin;
+use evictwise_rules::Pause;
 use prometheus_client::encoding::{EncodeLabelSet, prometheus_text};
 use prometheus_client::metrics::{
     counter::Counter,
@@ -12,6 +13,7 @@ use prometheus_client::metrics::{
     histogram::Histogram,
 };
 use prometheus_client::registry::Registry;
+use strum::VariantNames;
 
 const LOOP_BUCKETS: [f64; 15] =
     [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, 500.0];
@@ -37,6 +39,7 @@ pub(crate) struct Metrics {
     /// A gauge only because a counter's name must end in `_total`.
     evictions_by_old_name: Family<EvictionLabels, Gauge>,
     valid_files: Family<[(&'static str, &'static str); 1], Gauge>,
+    paused: Family<[(&'static str, &'static str); 1], Gauge>,
     cycles: Histogram,
     strategies: Family<StrategyLabels, Histogram, fn() -> Histogram>,
 }
@@ -47,6 +50,7 @@ impl Metrics {
             evictions: Family::default(),
             evictions_by_old_name: Family::default(),
             valid_files: Family::default(),
+            paused: Family::default(),
             cycles: Histogram::new(LOOP_BUCKETS),
             strategies: Family::new_with_constructor(|| {
                 Histogram::new(LOOP_BUCKETS.into_iter().filter(|&bound| bound <= 100.0))
@@ -54,6 +58,9 @@ impl Metrics {
         };
         let help = "0 while a changed file is broken and its last good version is in force";
         registry.register("evictwise_descheduler_config_valid", help, metrics.valid_files.clone());
+        let help = "1 while no move starts for this reason";
+        registry.register("evictwise_descheduler_paused", help, metrics.paused.clone());
+        metrics.set_paused(None);
 
         let registry = registry.sub_registry_with_prefix("descheduler");
         registry.register("pods_evicted", "Evictions by result", metrics.evictions.clone());
@@ -94,6 +101,12 @@ impl Metrics {
 
     pub fn set_file_valid(&self, file: &'static str, valid: bool) {
         self.valid_files.get_or_create(&[("file", file)]).set(valid.into());
+    }
+
+    pub fn set_paused(&self, reason: Option<&str>) {
+        for each in Pause::VARIANTS {
+            self.paused.get_or_create(&[("reason", each)]).set((reason == Some(each)).into());
+        }
     }
 
     pub fn time_cycle(&self, took: Duration) {

@@ -41,13 +41,15 @@ impl Runner {
                 .await
                 .is_some()
             {
-                schedule.cycle_started(Instant::now());
                 self.files.reload();
+                self.note_waiting_profiles(&mut schedule, &mirror).await;
+                schedule.cycle_started(Instant::now());
                 self.report_denied(mirror.status().denied);
                 match self.cycle(mirror.lock(), leadership.clone()).await {
                     Err(error @ Error::Cluster(_)) => warn!("{error}"),
                     result => result?,
                 }
+                self.note_waiting_profiles(&mut schedule, &mirror).await;
             }
             Ok(())
         };
@@ -56,6 +58,10 @@ impl Runner {
             never = outcomes.watch(&mirror, log_outcome) => match never {},
             never = notice_nodes(changes, &node_opened) => match never {},
         }
+    }
+
+    async fn note_waiting_profiles(&mut self, schedule: &mut Schedule, mirror: &Mirror) {
+        schedule.profiles_wait(self.waiting_profiles(&*mirror.read().await), Instant::now());
     }
 
     /// Returns once a cycle is due and the model is fresh.
@@ -68,6 +74,7 @@ impl Runner {
                 () = node_opened.notified() => schedule.node_opened(Instant::now()),
                 _ = periodic.tick() => {
                     self.files.reload();
+                    self.note_waiting_profiles(schedule, mirror).await;
                     self.usage.sample(&self.files.policy()).await;
                 }
             }

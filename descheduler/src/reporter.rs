@@ -98,6 +98,9 @@ impl Reporter {
                 SkipReason::Limit(Limit::Total) => {
                     ("maximum number of evicted pods per a descheduling cycle reached", None)
                 }
+                SkipReason::Limit(Limit::Hour) => {
+                    ("maximum number of evicted pods per hour reached", None)
+                }
                 SkipReason::Limit(Limit::Node) => {
                     ("maximum number of evicted pods per node reached", Some(&stay.node))
                 }

@@ -1,6 +1,6 @@
 //! When the next cycle starts.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use tokio::time::Instant;
 
@@ -14,12 +14,13 @@ pub(crate) struct Schedule {
     regular: Instant,
     /// When the first and the last node opened since the last cycle started.
     openings: Option<(Instant, Instant)>,
+    waiting_profiles: BTreeSet<usize>,
 }
 
 impl Schedule {
     /// The first cycle is due at once.
     pub fn new(interval: Duration, now: Instant) -> Self {
-        Self { interval, regular: now, openings: None }
+        Self { interval, regular: now, openings: None, waiting_profiles: BTreeSet::new() }
     }
 
     pub fn due(&self) -> Instant {
@@ -29,6 +30,14 @@ impl Schedule {
 
     pub fn node_opened(&mut self, now: Instant) {
         self.openings.get_or_insert((now, now)).1 = now;
+    }
+
+    /// A cycle is due once a profile stops waiting, since the regular ones could all miss its window.
+    pub fn profiles_wait(&mut self, profiles: BTreeSet<usize>, now: Instant) {
+        if !self.waiting_profiles.is_subset(&profiles) {
+            self.regular = self.regular.min(now);
+        }
+        self.waiting_profiles = profiles;
     }
 
     pub fn cycle_started(&mut self, now: Instant) {

@@ -10,9 +10,11 @@ pub const MIN_READY_PERCENT: &str = "evictwise.io/min-ready-percent";
 pub const SAME_NODE: &str = "evictwise.io/same-node";
 pub const SURGE: &str = "evictwise.io/surge";
 pub const MODE: &str = "evictwise.io/mode";
+/// On the descheduler's own namespace.
+pub const PAUSED: &str = "evictwise.io/paused";
 
 const PREFIX: &str = "evictwise.io/";
-const KEYS: [&str; 5] = [MIN_REPLICAS, MIN_READY_PERCENT, SAME_NODE, SURGE, MODE];
+const KEYS: [&str; 6] = [MIN_REPLICAS, MIN_READY_PERCENT, SAME_NODE, SURGE, MODE, PAUSED];
 /// Those that the guard writes itself.
 const STORED: [&str; 2] = [crate::surge::STATE, crate::autoscalers::RECORD];
 

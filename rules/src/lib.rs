@@ -24,6 +24,7 @@ mod hold;
 pub mod learning;
 mod message;
 mod node_state;
+mod pause;
 mod pod_start;
 mod refusal;
 mod settings;
@@ -43,6 +44,7 @@ pub use config::{
 pub use controller_races::DELETION_COST;
 pub use forecast::Forecast;
 pub use node_state::NodeState;
+pub use pause::Pause;
 pub use refusal::{Cause, Floor, OverrideOn, Refusal, Rule};
 pub use settings::Settings;
 pub use verdict::{Decision, Exemption, Outcome, Verdict, Waiver, WayOut};

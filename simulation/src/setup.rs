@@ -17,6 +17,8 @@ pub struct Setup {
     pub guard_memory: Memory,
     /// Has the workloads that the descheduler backs off from.
     pub descheduler_memory: Memory,
+    /// Where the descheduler runs, or may run. An annotation there pauses it.
+    pub descheduler_namespaces: Vec<String>,
     /// The steered moves that are under way.
     pub intents: Intents,
     pub scheduler: SchedulerConfig,
@@ -33,6 +35,7 @@ impl Setup {
             guard_surges: true,
             guard_memory: Memory::default(),
             descheduler_memory: Memory::default(),
+            descheduler_namespaces: Vec::new(),
             intents: Intents::default(),
             scheduler: SchedulerConfig::default(),
             now,

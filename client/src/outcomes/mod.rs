@@ -1,5 +1,6 @@
 //! Compares where pods land with the predictions, and keeps the resulting [`Memory`] in a Lease.
 
+mod hourly;
 mod metrics;
 mod watching;
 
@@ -157,6 +158,10 @@ impl Outcomes {
             self.learn(
                 observations.iter().map(|each| MemoryUpdate::Outcome(Box::new(each.clone()))),
             );
+        }
+        let ended = self.memory().unready_replacements.ended(cluster);
+        if !ended.is_empty() {
+            self.learn([MemoryUpdate::NoLongerUnready(ended)]);
         }
         observations
     }

@@ -77,3 +77,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A changed configuration was rejected. The last good one is in force, but no new pod can start.
+
+      - alert: EvictwiseDeschedulerPaused
+        expr: max(evictwise_descheduler_paused{reason="failing_replacements"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The descheduler has paused, because replacements keep failing to turn Ready.

@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::ControlFlow};
 
 use evictwise_model::PodId;
 use evictwise_placement::Landing;
-use evictwise_rules::surge::has_surge_marker;
+use evictwise_rules::{Pause, surge::has_surge_marker};
 use evictwise_simulation::Simulation;
 use foldhash::HashSet;
 
@@ -15,9 +15,10 @@ use super::{
     enabled_strategy::EnabledStrategy,
     executor::{Answer, Executor, LiveObjects, MoveContext},
     input::Input,
-    limits::{Evictions, Limit},
+    limits::Evictions,
     report::{Group, Move, NodeLoad, Origin, Plan, PodKey, Skipped, Stay},
     skip_reason::SkipReason,
+    start::{self, NoStart},
     state::CycleState,
 };
 use crate::strategy::SelectedNodes;
@@ -43,6 +44,10 @@ pub(super) fn run<'u>(
         state.evictions.count(pod);
         state.ignored_pods.insert(pod.id);
     }
+    // Moves under way were counted when they began.
+    let setup = simulation.setup();
+    let earlier_moves = setup.descheduler_memory.hourly_moves.count(setup.now);
+    state.evictions.in_last_hour = earlier_moves.saturating_add(input.simulated_moves as u32);
 
     let mut strategies = Vec::new();
     for (profile, config) in input.policy.enabled_strategies() {
@@ -70,6 +75,7 @@ pub(super) fn run<'u>(
             strategies: &strategies,
             state: &mut state,
             exhausted: ExhaustedWorkloads::default(),
+            has_stopped_starting: false,
             plan: &mut plan,
         };
         flow = run.move_candidates(executor);
@@ -91,12 +97,18 @@ struct StrategyRun<'a, 'simulation, 'usage> {
     strategies: &'a [EnabledStrategy<'a>],
     state: &'a mut CycleState<'usage>,
     exhausted: ExhaustedWorkloads,
+    /// A window has closed, or a pause has begun, while it ran.
+    has_stopped_starting: bool,
     plan: &'a mut Plan,
 }
 
 impl StrategyRun<'_, '_, '_> {
     fn move_candidates(&mut self, executor: &mut dyn Executor) -> Flow {
         let EnabledStrategy { origin, plugin, .. } = self.strategy;
+        if let Err(why) = self.may_start(executor) {
+            self.plan.skipped.push(Skipped { origin: origin.clone(), reason: why.to_string() });
+            return Flow::Continue(());
+        }
         let candidates = match plugin.candidates(self.state.scene(self.simulation.cluster())) {
             Ok(pods) => Vec::from_iter(pods.iter().map(|pod| pod.id)),
             Err(reason) => {
@@ -107,7 +119,7 @@ impl StrategyRun<'_, '_, '_> {
         // Each member of a group is a candidate too, and would bring the same group up again.
         let mut grouped = HashSet::default();
         for id in candidates {
-            if grouped.contains(&id) {
+            if grouped.contains(&id) || self.has_stopped_starting {
                 continue;
             }
             let cluster = self.simulation.cluster();
@@ -124,6 +136,24 @@ impl StrategyRun<'_, '_, '_> {
             flow?;
         }
         Flow::Continue(())
+    }
+
+    /// Whether a new group may start now. One that has started goes on regardless.
+    fn may_start(&self, executor: &mut dyn Executor) -> Result<(), NoStart> {
+        let (cluster, setup) = (self.simulation.cluster(), self.simulation.setup());
+        let pause = Pause::find(
+            cluster,
+            &setup.descheduler_namespaces,
+            &setup.descheduler_memory,
+            setup.now,
+        );
+        let pause = pause.or_else(|| executor.new_pause());
+        start::may_start(
+            self.input.policy,
+            self.strategy.profile,
+            pause,
+            executor.now().unwrap_or(setup.now),
+        )
     }
 
     fn is_candidate(&self, id: PodId) -> bool {
@@ -144,6 +174,12 @@ impl StrategyRun<'_, '_, '_> {
             if self.update_model(live) {
                 let Some(again) = self.check_group(rest)? else { break };
                 next = again;
+            }
+            if rest.len() == pods.len()
+                && let Err(why) = self.may_start(executor)
+            {
+                self.has_stopped_starting = true;
+                return self.stay(next.pod, next.planned.reason, SkipReason::NoStart(why.into()));
             }
             if !self.execute(next, moves, executor)? {
                 break;
@@ -263,7 +299,7 @@ impl StrategyRun<'_, '_, '_> {
 
     fn stay(&mut self, id: PodId, reason: String, why: SkipReason) -> Flow {
         let cluster = self.simulation.cluster();
-        let is_last = why == SkipReason::Limit(Limit::Total);
+        let end = if let SkipReason::Limit(limit) = why { limit.end_of_cycle() } else { None };
         self.plan.stays.extend(cluster.pod(id).map(|pod| Stay {
             pod: PodKey::of(&pod),
             workload: cluster.workload_of(&pod),
@@ -272,7 +308,7 @@ impl StrategyRun<'_, '_, '_> {
             reason,
             why,
         }));
-        if is_last { Flow::Break("maxNoOfPodsToEvictTotal is reached") } else { Flow::Continue(()) }
+        end.map_or(Flow::Continue(()), Flow::Break)
     }
 
     /// Charges the move to the limits.

@@ -12,7 +12,7 @@ pub(super) struct EnabledStrategy<'a> {
     pub origin: Origin,
     pub plugin: Box<dyn Strategy>,
     pub protections: Protections<'a>,
-    profile: &'a Profile,
+    pub profile: &'a Profile,
     shared: &'a SharedArgs,
     checks: Checks,
 }

@@ -1,7 +1,8 @@
 //! What the planner needs from whoever carries its moves out.
 
-use evictwise_model::{Cluster, Name, Node, Pod};
+use evictwise_model::{Cluster, Name, Node, Pod, Timestamp};
 use evictwise_placement::Prediction;
+use evictwise_rules::Pause;
 
 use super::report::{Move, Origin};
 
@@ -14,6 +15,16 @@ pub trait Executor {
     }
 
     fn evict(&mut self, planned: &Move, context: MoveContext) -> Answer;
+
+    /// The real time, where it runs on while the simulation's stands still.
+    fn now(&self) -> Option<Timestamp> {
+        None
+    }
+
+    /// One that has begun since the model was taken.
+    fn new_pause(&mut self) -> Option<Pause> {
+        None
+    }
 
     fn strategy_started(&mut self, _origin: &Origin) {}
 

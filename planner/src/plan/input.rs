@@ -13,6 +13,8 @@ pub struct Input<'a> {
     pub usage: &'a Usage,
     /// Evictions begun in earlier cycles. They count against the limits, and are not asked again.
     pub under_way: &'a [PodId],
+    /// Those of the earlier cycles of a preview, which no memory holds.
+    pub simulated_moves: usize,
     /// The simulation's guard may not be installed. It is then asked only for the surges that the
     /// policy's own floor calls for, and a policy can set that floor below the guard's default.
     pub guard_may_be_absent: bool,
@@ -34,6 +36,7 @@ impl<'a> Input<'a> {
             plugins,
             usage,
             under_way: &[],
+            simulated_moves: 0,
             guard_may_be_absent: false,
             steers: false,
             unsteered_namespaces: &[],

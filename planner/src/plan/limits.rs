@@ -1,4 +1,4 @@
-//! The caps on evictions in one cycle.
+//! The caps on evictions in one cycle and in one hour.
 
 use evictwise_model::{Name, NodeId, PodRef};
 use foldhash::HashMap;
@@ -9,6 +9,8 @@ use crate::policy::EvictionLimits;
 pub enum Limit {
     #[strum(to_string = "maxNoOfPodsToEvictTotal")]
     Total,
+    #[strum(to_string = "maxNoOfPodsToEvictPerHour")]
+    Hour,
     /// The policy's, or the strategy's own.
     #[strum(to_string = "the limit of evictions from one node")]
     Node,
@@ -16,9 +18,22 @@ pub enum Limit {
     Namespace,
 }
 
+impl Limit {
+    /// Why the cycle ends there, for a limit that leaves room for no other pod either.
+    pub(super) fn end_of_cycle(self) -> Option<&'static str> {
+        match self {
+            Self::Total => Some("maxNoOfPodsToEvictTotal is reached"),
+            Self::Hour => Some("maxNoOfPodsToEvictPerHour is reached"),
+            Self::Node | Self::Namespace => None,
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Evictions {
     total: u32,
+    /// With those of earlier cycles.
+    pub in_last_hour: u32,
     by_node: HashMap<Option<NodeId>, u32>,
     by_namespace: HashMap<Name, u32>,
 }
@@ -26,6 +41,7 @@ pub(super) struct Evictions {
 impl Evictions {
     pub fn count(&mut self, pod: PodRef) {
         self.total += 1;
+        self.in_last_hour = self.in_last_hour.saturating_add(1);
         *self.by_node.entry(pod.node).or_default() += 1;
         *self.by_namespace.entry(pod.meta.namespace.clone()).or_default() += 1;
     }
@@ -38,6 +54,7 @@ impl Evictions {
     pub fn exceeded(&self, limits: EvictionLimits, pod: PodRef) -> Option<Limit> {
         let counts = [
             (Limit::Total, limits.total, Some(&self.total)),
+            (Limit::Hour, limits.per_hour, Some(&self.in_last_hour)),
             (Limit::Node, limits.per_node, self.by_node.get(&pod.node)),
             (Limit::Namespace, limits.per_namespace, self.by_namespace.get(&pod.meta.namespace)),
         ];

@@ -20,6 +20,7 @@ mod limits;
 mod recent_moves;
 mod report;
 mod skip_reason;
+mod start;
 mod state;
 mod summary;
 #[cfg(test)]
@@ -36,6 +37,7 @@ pub use self::{
     limits::Limit,
     report::{Group, Move, NodeLoad, Origin, Plan, PodKey, Skipped, Stay},
     skip_reason::{RejectionCounts, SkipReason},
+    start::NoStart,
 };
 
 /// Runs one cycle, and leaves its moves in the simulation.
@@ -46,12 +48,13 @@ pub fn plan(simulation: &mut Simulation, input: &Input, executor: &mut dyn Execu
 /// Runs dry cycles until one moves nothing or there have been `most`. After each, the replacements
 /// turn Ready. The clock stands still, so none grows old enough for PodLifeTime.
 pub fn plan_cycles(simulation: &mut Simulation, input: &Input, most: usize) -> Vec<Plan> {
-    let later = Input { under_way: &[], ..*input };
+    let mut later = Input { under_way: &[], ..*input };
     let (mut plans, mut usage) = (Vec::<Plan>::new(), Cow::Borrowed(input.usage));
     while plans.len() < most && plans.last().is_none_or(|last| !last.groups.is_empty()) {
         let input = if plans.is_empty() { input } else { &later };
         let plan;
         (plan, usage) = cycle::run(simulation, input, usage, &mut DryRun);
+        later.simulated_moves += plan.moves().count();
         plans.push(plan);
         simulation.settle();
         // What a pod adds to such a sample is not known, so it says nothing of later cycles.

@@ -7,13 +7,15 @@ use evictwise_placement::{Doubt, Rejection, ScheduleResult, StartBlocker};
 use evictwise_rules::{BudgetBlock, Refusal, Rule, learning::BackOff};
 use evictwise_simulation::QuotaShortage;
 
-use super::{evictor::ProtectedBy, limits::Limit};
+use super::{evictor::ProtectedBy, limits::Limit, start::NoStart};
 
 /// It displays as a clause that can follow "but".
 #[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum SkipReason {
     Protected(ProtectedBy),
     Limit(Limit),
+    /// A window has closed, or a pause has begun, since its strategy started.
+    NoStart(Box<NoStart>),
     DisruptionBudget(BudgetBlock),
     /// One of the guard's rules, under the guard's settings or the policy's.
     Rule(Box<Refusal>),
@@ -114,6 +116,7 @@ impl fmt::Display for SkipReason {
         match self {
             Self::Protected(protection) => protection.fmt(f),
             Self::Limit(limit) => write!(f, "{limit} is reached"),
+            Self::NoStart(why) => why.fmt(f),
             Self::DisruptionBudget(block) => block.fmt(f),
             Self::Rule(refusal) => f.write_str(&refusal.finding()),
             Self::GuardWouldNotSurge(refusal) => {

@@ -10,6 +10,7 @@ mod shared;
 mod strategies;
 mod utilization;
 mod values;
+mod window;
 mod write;
 
 use std::collections::BTreeMap;
@@ -25,12 +26,14 @@ pub use shared::*;
 pub use strategies::*;
 pub use utilization::*;
 pub use values::*;
+pub use window::Windows;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
     /// The nodes that strategies see.
     pub node_selector: Option<Selector>,
     pub limits: EvictionLimits,
+    pub windows: Windows,
     pub grace_period_seconds: Option<u32>,
     pub eviction_failure_event_notification: bool,
     pub prometheus: Option<PrometheusProvider>,
@@ -43,11 +46,15 @@ pub struct EvictionLimits {
     pub per_node: Option<u32>,
     pub per_namespace: Option<u32>,
     pub total: Option<u32>,
+    /// Across cycles, in any sixty minutes.
+    pub per_hour: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
     pub name: String,
+    /// The policy's must be open as well.
+    pub windows: Windows,
     pub evictor: Evictor,
     /// The enabled strategies: the `deschedule` list, then the `balance` list.
     pub strategies: Vec<StrategyConfig>,

@@ -22,6 +22,8 @@ struct Document {
 #[serde(rename_all = "camelCase")]
 struct ProfileDocument {
     name: String,
+    #[serde(skip_serializing_if = "is_empty")]
+    windows: Value,
     plugin_config: Vec<PluginDocument>,
     plugins: Value,
 }
@@ -51,6 +53,8 @@ impl Policy {
             "maxNoOfPodsToEvictPerNode": self.limits.per_node,
             "maxNoOfPodsToEvictPerNamespace": self.limits.per_namespace,
             "maxNoOfPodsToEvictTotal": self.limits.total,
+            "maxNoOfPodsToEvictPerHour": self.limits.per_hour,
+            "windows": self.windows,
             "gracePeriodSeconds": self.grace_period_seconds,
             "evictionFailureEventNotification": self.eviction_failure_event_notification.then_some(true),
             "metricsProviders": providers,
@@ -85,6 +89,7 @@ fn profile_document(profile: &Profile) -> ProfileDocument {
     };
     ProfileDocument {
         name: profile.name.clone(),
+        windows: pruned(json!(profile.windows)),
         plugin_config: plugins
             .map(|(name, args)| PluginDocument { name: name.to_owned(), args })
             .collect(),

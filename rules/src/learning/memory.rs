@@ -6,14 +6,14 @@ use std::{
     time::Duration,
 };
 
-use evictwise_model::{Cluster, Name, Pod, Timestamp, Workload};
+use evictwise_model::{Cluster, Name, Pod, Timestamp, Uid, Workload};
 use evictwise_placement::{Prediction, SchedulerConfig};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BackOff, Mismatch, Observation, PlacementSample, TrackedEvictions, count_fitting,
-    history::WorkloadHistory, is_same_workload, scheduler_checks::SchedulerChecks,
-    steering_misses::SteeringMisses,
+    BackOff, HourlyMoves, Mismatch, Observation, PlacementSample, TrackedEvictions,
+    UnreadyReplacements, count_fitting, history::WorkloadHistory, is_same_workload,
+    scheduler_checks::SchedulerChecks, steering_misses::SteeringMisses,
 };
 
 const MAX_HISTORY_BYTES: usize = 100_000;
@@ -33,6 +33,11 @@ pub struct Memory {
     /// When a steered replacement last reached its node.
     #[serde(rename = "lastSteered", skip_serializing_if = "Option::is_none")]
     last_steered: Option<Timestamp>,
+    /// Counted only under an hourly limit.
+    #[serde(rename = "hourlyMoves", skip_serializing_if = "HourlyMoves::is_empty")]
+    pub hourly_moves: HourlyMoves,
+    #[serde(rename = "unreadyReplacements", skip_serializing_if = "UnreadyReplacements::is_empty")]
+    pub unready_replacements: UnreadyReplacements,
     #[serde(skip)]
     awaited: BTreeSet<Workload>,
 }
@@ -42,6 +47,8 @@ pub struct Memory {
 pub enum MemoryUpdate {
     Outcome(Box<Observation>),
     Placement(PlacementSample),
+    /// These replacements have turned Ready or gone.
+    NoLongerUnready(Vec<Uid>),
     /// The descheduler begins a cycle.
     Cycle,
 }
@@ -62,9 +69,11 @@ impl Memory {
             MemoryUpdate::Outcome(observation) => {
                 self.learn_outcome(observation);
                 self.learn_steering(observation);
+                observation.unready.iter().for_each(|each| self.unready_replacements.add(each));
                 observation.sample.iter().for_each(|sample| self.learn_sample(sample, config));
             }
             MemoryUpdate::Placement(sample) => self.learn_sample(sample, config),
+            MemoryUpdate::NoLongerUnready(uids) => self.unready_replacements.remove(uids),
             MemoryUpdate::Cycle => self.workloads.iter_mut().for_each(WorkloadHistory::begin_cycle),
         }
     }
@@ -74,6 +83,7 @@ impl Memory {
     pub fn prune(&mut self, config: &SchedulerConfig, now: Timestamp) {
         self.schedulers.retain(|name, checks| checks.are_valid_for(config, name, now));
         self.steering_misses.retain(|_, misses| !misses.have_expired(now));
+        self.unready_replacements.prune(now);
         self.workloads.retain(|history| !history.is_forgotten(now));
         self.workloads.sort_by_key(|history| (history.futile == 0, Reverse(history.seen)));
         self.workloads.truncate(count_fitting(self.workloads.iter(), MAX_HISTORY_BYTES));

@@ -9,6 +9,7 @@
 //! the descheduler through [`Memory::move_limit`].
 
 mod history;
+mod hourly_moves;
 mod memory;
 mod observation;
 mod scheduler_checks;
@@ -16,13 +17,16 @@ mod steering_misses;
 #[cfg(test)]
 mod tests;
 mod tracking;
+mod unready_replacements;
 
 use evictwise_model::Uid;
 pub use history::BackOff;
+pub use hourly_moves::HourlyMoves;
 pub use memory::{Memory, MemoryUpdate, MoveLimit};
 pub use observation::{Accuracy, Observation, OutcomeRecord};
 pub use scheduler_checks::{Mismatch, PlacementSample};
 pub use tracking::{TrackedEviction, TrackedEvictions};
+pub use unready_replacements::{UnreadyReplacement, UnreadyReplacements};
 
 /// Whether two workloads of one name are the same object. An unknown UID matches any.
 fn is_same_workload(one: Option<&Uid>, other: Option<&Uid>) -> bool {

@@ -3,7 +3,7 @@
 use evictwise_model::{Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{PlacementSample, TrackedEviction};
+use super::{PlacementSample, TrackedEviction, UnreadyReplacement};
 
 /// How a prediction fared.
 #[derive(
@@ -46,6 +46,8 @@ pub struct Observation {
     pub accuracy: Accuracy,
     pub(super) was_foreseen: bool,
     pub(super) sample: Option<PlacementSample>,
+    /// The replacement, if it is to turn Ready and has not yet.
+    pub(super) unready: Option<UnreadyReplacement>,
     /// For a steered move: the scheduler, and whether the replacement landed on its node.
     pub steering: Option<(Name, bool)>,
 }

@@ -7,7 +7,10 @@ use evictwise_placement::{Landing, Prediction};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::{Accuracy, Memory, Observation, PlacementSample, count_fitting, is_same_workload};
+use super::{
+    Accuracy, Memory, Observation, PlacementSample, UnreadyReplacement, count_fitting,
+    is_same_workload,
+};
 use crate::surge::has_surge_marker;
 
 /// An eviction that was allowed may never happen: a budget or another webhook has the last word.
@@ -63,6 +66,9 @@ struct Expected {
     steered_under: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     unmodelled_version: Option<u32>,
+    /// The replacement is followed until it is Ready.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ready: bool,
 }
 
 /// How to tell the replacement from the pods that were there, without comparing two clocks.
@@ -138,6 +144,7 @@ impl TrackedEviction {
                     .then(|| pod.spec.scheduler_name.clone()),
                 steered_under: prediction.is_steered().then(|| pod.spec.scheduler_name.clone()),
                 unmodelled_version: prediction.unmodelled_version(),
+                ready: false,
             },
             replacement: ReplacementFilter::of(cluster, &workload, pod, now)?,
             workload,
@@ -149,6 +156,13 @@ impl TrackedEviction {
     #[must_use]
     pub fn forced(mut self) -> Self {
         self.expected.return_foreseen = false;
+        self
+    }
+
+    /// Where the old pod was Ready, a replacement that does not turn Ready is the move's fault.
+    #[must_use]
+    pub fn expecting_ready_like(mut self, old: &Pod) -> Self {
+        self.expected.ready = old.is_ready();
         self
     }
 
@@ -206,6 +220,7 @@ impl TrackedEviction {
                 Some(node) if *node == self.node => self.expected.return_foreseen,
                 _ => as_expected != Some(false),
             },
+            unready: UnreadyReplacement::of(replacement).filter(|_| self.expected.ready),
             steering: self.expected.steered_under.clone().zip(as_expected),
             eviction: self.clone(),
             replacement: replacement.meta.name.clone(),

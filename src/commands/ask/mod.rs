@@ -10,7 +10,9 @@ mod source;
 
 use std::path::PathBuf;
 
-use evictwise_client::{ApiServer, INTENTS_LEASE, OutcomesUser, Store, StoredOutcomes};
+use evictwise_client::{
+    ApiServer, INTENTS_LEASE, OutcomesUser, Store, StoredOutcomes, USUAL_NAMESPACE,
+};
 use evictwise_inspect::input::Observed;
 use evictwise_model::Timestamp;
 use evictwise_rules::GuardConfig;
@@ -52,6 +54,9 @@ impl SetupArgs {
         let mut setup = Setup {
             has_guard: !self.no_guard,
             guard_namespace: self.guard_namespace.clone(),
+            descheduler_namespaces: vec![
+                self.guard_namespace.clone().unwrap_or(USUAL_NAMESPACE.to_owned()),
+            ],
             scheduler,
             ..Setup::new(now)
         };
@@ -79,6 +84,7 @@ impl SetupArgs {
             memory(OutcomesUser::Guard, of_guard.unwrap_or(&search.namespaces)),
             memory(OutcomesUser::Descheduler, &search.namespaces),
         );
+        setup.descheduler_namespaces.clone_from(&search.namespaces);
         if let Some(guard) = search.found.as_ref().filter(|_| !self.no_guard) {
             let intents = Store::new(server, &guard.namespace).get(INTENTS_LEASE).await;
             setup.intents = intents.map(|stored| stored.value).unwrap_or_default();

@@ -7,6 +7,7 @@ mod guarded;
 mod interval;
 mod permissions;
 mod usage;
+mod when;
 
 use evictwise_testbed::*;
 

@@ -62,7 +62,15 @@ fn under_upstream_s_role_it_still_moves_pods_and_prints_the_rules_it_lacks() {
 #[test]
 fn without_leave_to_evict_a_single_run_fails_and_names_the_rule() {
     let (bed, _) = with_duplicates();
-    let output = run(&mut descheduler_command(&account_with(&bed, json!([])), duplicates()));
+    let account = account_with(&bed, json!([]));
+    let output = run(&mut descheduler_command(&account, duplicates()));
     assert_eq!(output.code, Some(1), "{}", output.stderr);
     assert_holds(&output.stderr, "resources: [\"pods/eviction\"]\n  verbs: [\"create\"]");
+
+    // The Lease is needed first, since an hourly limit cannot hold without it.
+    let limited = duplicates().set("maxNoOfPodsToEvictPerHour", 5);
+    let output = run(&mut descheduler_command(&account, limited));
+    assert_eq!(output.code, Some(1), "{}", output.stderr);
+    assert_holds(&output.stderr, "maxNoOfPodsToEvictPerHour cannot be counted");
+    assert_holds(&output.stderr, "Add to its role:\n- apiGroups: [\"coordination.k8s.io\"]");
 }

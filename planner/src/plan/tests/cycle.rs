@@ -3,7 +3,7 @@
 use super::*;
 
 /// A pod of each of four workloads, on two tainted nodes and in two namespaces.
-fn four() -> World {
+pub(super) fn four() -> World {
     tainted()
         .with(node("c").taint("broken:NoSchedule"))
         .run(app("one"), "a")

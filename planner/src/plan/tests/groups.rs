@@ -24,7 +24,7 @@ impl Strategy for Empty {
 }
 
 /// Three pods of one CPU on `a`, and a node `b` of this size.
-fn three(cpu: &str) -> World {
+pub(super) fn three(cpu: &str) -> World {
     let mut world = world([node("a").cordoned(), node("b").allocatable("cpu", cpu)]);
     world.plugins = Plugins::default().strategy::<Empty>("Empty", ExtensionPoint::Deschedule);
     let world = world.strategy("Empty", "");

@@ -10,13 +10,14 @@ mod landing;
 mod placement_rules;
 mod protections;
 mod restarts;
+mod start;
 mod surges;
 mod utilization;
 
 use evictwise_config::Source;
 use evictwise_model::{Cluster, Decoder, Kind, Name, Timestamp};
 use evictwise_placement::{FitScoring, SchedulerConfig};
-use evictwise_rules::GuardConfig;
+use evictwise_rules::{GuardConfig, learning::Memory};
 use evictwise_simulation::Setup;
 use evictwise_testbed::*;
 
@@ -56,6 +57,7 @@ struct World {
     plugins: Plugins,
     unreadable: Vec<Kind>,
     has_guard: bool,
+    memory: Memory,
 }
 
 /// Unless a test sets the evictor's arguments, a lone replica may move.
@@ -71,6 +73,7 @@ fn world(nodes: impl IntoIterator<Item = Object>) -> World {
         plugins: Plugins::default(),
         unreadable: Vec::new(),
         has_guard: false,
+        memory: Memory::default(),
     }
 }
 
@@ -187,7 +190,9 @@ impl World {
         let loaded = policy::read(&Source::from_text("policy.yaml", &text), &self.plugins);
         let policy = loaded.unwrap_or_else(|invalid| panic!("{invalid}")).policy;
         let Self { guard, scheduler, usage, plugins, has_guard, .. } = self.clone();
-        let setup = Setup { guard, scheduler, has_guard, ..Setup::new(now()) };
+        let mut setup = Setup { guard, scheduler, has_guard, ..Setup::new(now()) };
+        (setup.descheduler_memory, setup.descheduler_namespaces) =
+            (self.memory.clone(), vec!["evictwise".to_owned()]);
         let input = Input { usage: &usage, plugins: &plugins, ..Input::new(&policy) };
         work(&mut Simulation::new(self.cluster().what_if(), &setup), input)
     }

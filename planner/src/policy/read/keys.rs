@@ -13,6 +13,8 @@ pub(super) const TOP_KEYS: &[&str] = &[
     "maxNoOfPodsToEvictPerNode",
     "maxNoOfPodsToEvictPerNamespace",
     "maxNoOfPodsToEvictTotal",
+    "maxNoOfPodsToEvictPerHour",
+    "windows",
     "gracePeriodSeconds",
     "evictionFailureEventNotification",
     "metricsCollector",

@@ -121,7 +121,9 @@ impl Reader<'_> {
                 per_node: self.field(&top, "maxNoOfPodsToEvictPerNode"),
                 per_namespace: self.field(&top, "maxNoOfPodsToEvictPerNamespace"),
                 total: self.field(&top, "maxNoOfPodsToEvictTotal"),
+                per_hour: self.field(&top, "maxNoOfPodsToEvictPerHour"),
             },
+            windows: self.field(&top, "windows").unwrap_or_default(),
             grace_period_seconds: self.field(&top, "gracePeriodSeconds"),
             eviction_failure_event_notification: self
                 .field(&top, "evictionFailureEventNotification")

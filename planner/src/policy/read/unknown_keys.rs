@@ -36,7 +36,7 @@ const CONTAINERS: &[&str] =
     &["args", "params", "pluginConfig", "plugins", "podProtections", "profiles", "strategies"];
 /// Words by which a key that no version knows shows that it was meant to hold evictions back.
 const NARROWING_WORDS: &str = "allow disable dry except exclu extraenabled filter ignore includ label limit max min \
-    namespace only pause priority protect selector skip suspend threshold";
+    namespace only pause priority protect selector skip suspend threshold window";
 const POD_FILTERS: &[&str] = &[
     "namespaces",
     "evictableNamespaces",
@@ -139,6 +139,7 @@ fn right_place(key: &str, version: Version, path: &str) -> Option<String> {
         (_, "deschedulingInterval") => "on the command line, as --descheduling-interval".into(),
         (_, "include" | "exclude") => "inside a strategy's `namespaces`".into(),
         (_, "matchLabels" | "matchExpressions") => "inside `labelSelector`".into(),
+        (Version::V1alpha2, "windows") => "at the top of the policy, or in a profile".into(),
         _ if TOP_KEYS.contains(&key) => "at the top of the policy".into(),
 
         (Version::V1alpha1, "enabled" | "params") => "directly under strategies.NAME".into(),

@@ -33,9 +33,10 @@ impl Reader<'_> {
     }
 
     fn profile(&mut self, place: &Located) -> Profile {
-        self.check_keys(place, &["name", "pluginConfig", "plugins"]);
+        self.check_keys(place, &["name", "pluginConfig", "plugins", "windows"]);
         let mut profile =
             Profile { name: self.field(place, "name").unwrap_or_default(), ..Profile::default() };
+        profile.windows = self.field(place, "windows").unwrap_or_default();
         if profile.name == DEFAULT_EVICTOR || plugin::built_in(&profile.name).is_some() {
             let has_content = place.get("pluginConfig").or(place.get("plugins")).is_some();
             if !has_content {

@@ -15,7 +15,12 @@ fn a_cycle_runs_every_deschedule_list_before_any_balance_list() {
     assert_eq!(steps.len(), 13);
     assert_eq!(
         policy.limits,
-        EvictionLimits { per_node: Some(3), per_namespace: Some(0), total: Some(20) }
+        EvictionLimits {
+            per_node: Some(3),
+            per_namespace: Some(0),
+            total: Some(20),
+            per_hour: Some(60)
+        }
     );
 }
 

@@ -4,6 +4,12 @@ nodeSelector: pool in (general,spot),!draining
 maxNoOfPodsToEvictPerNode: 3
 maxNoOfPodsToEvictPerNamespace: 0
 maxNoOfPodsToEvictTotal: 20
+maxNoOfPodsToEvictPerHour: 60
+windows:
+- days: [Mon, Fri]
+  start: "22:00"
+  end: "06:00"
+  timeZone: Europe/Berlin
 gracePeriodSeconds: 45
 evictionFailureEventNotification: true
 metricsProviders:
@@ -17,6 +23,8 @@ metricsProviders:
         name: reader
 profiles:
 - name: tidy
+  windows:
+  - days: [Sat]
   pluginConfig:
   - name: DefaultEvictor
     args:

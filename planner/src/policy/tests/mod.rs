@@ -2,6 +2,7 @@ mod arguments;
 mod forms;
 mod misplaced;
 mod properties;
+mod windows;
 
 use evictwise_config::Source;
 
