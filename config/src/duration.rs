@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
-#[serde(try_from = "String", into = "String")]
+#[serde(try_from = "DurationText", into = "String")]
 pub struct GoDuration(pub Duration);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -57,10 +57,14 @@ impl fmt::Display for GoDuration {
     }
 }
 
-impl TryFrom<String> for GoDuration {
+/// A schema knows a duration from other text by this name.
+#[derive(Deserialize)]
+struct DurationText(String);
+
+impl TryFrom<DurationText> for GoDuration {
     type Error = InvalidDuration;
 
-    fn try_from(text: String) -> Result<Self, Self::Error> {
+    fn try_from(DurationText(text): DurationText) -> Result<Self, Self::Error> {
         text.parse()
     }
 }

@@ -10,18 +10,20 @@
 mod de;
 mod duration;
 mod error;
-mod keys;
 mod node;
 mod reload;
+mod schema;
 mod source;
 mod tree;
+mod wrappers;
 
 pub use duration::{GoDuration, InvalidDuration};
 pub use error::{Error, closest};
-pub use keys::keys_of;
 pub use node::{Entry, Node, Value};
 pub use reload::{Reload, Reloader};
+pub use schema::{keys_of, schema_of};
 pub use source::{Limits, Source};
+pub use wrappers::Finder;
 
 /// Reads a settings file that holds one document. An empty file is an empty mapping.
 pub fn load<T: serde::de::DeserializeOwned>(path: &std::path::Path) -> Result<T, Error> {

@@ -8,15 +8,22 @@ image:
   repository: ""
   # Defaults to the chart's appVersion. Quote one that looks like a number.
   tag: ""
-  # "sha256:...". Replaces the tag.
+  # "sha256:...". It decides, whatever the tag.
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+# As a parent chart sets them. The registry replaces that of image.repository, and the secrets add to
+# those above. Other keys here belong to other charts.
+global:
+  imageRegistry: ""
+  imagePullSecrets: []
 
 nameOverride: ""
 fullnameOverride: ""
 namespaceOverride: ""
+# For every object and every pod.
 commonLabels: {}
+commonAnnotations: {}
 
 # On OpenShift, which assigns user IDs itself, set runAsUser to null.
 securityContext:
@@ -52,12 +59,19 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   additionalLabels: {}
+  # Names from files/alerts.yaml, such as EvictwiseDrainHeld.
+  disabledAlerts: []
 
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:
   enabled: false
   labels:
     grafana_dashboard: "1"
+  # One that the sidecar watches. Empty means the release's.
+  namespace: ""
+  folder: ""
+  # Must be the sidecar's folderAnnotation.
+  folderAnnotation: grafana_folder
 
 # Limits ingress to the two programs. Each list holds NetworkPolicy peers; empty means anyone.
 networkPolicy:
@@ -165,6 +179,7 @@ guard:
     name: ""
     annotations: {}
   extraArgs: []
+  env: []
   podAnnotations: {}
   podLabels: {}
   nodeSelector: {}
@@ -214,6 +229,8 @@ service:
 command: [/bin/descheduler]
 # Flags without their dashes, such as `dry-run: true`.
 cmdOptions: {}
+# Such as SSL_CERT_FILE, with its file from extraServiceAccountVolumes.
+env: []
 ports:
   - containerPort: 10258
     protocol: TCP

@@ -14,12 +14,12 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: evictwise-descheduler
   labels:
     app.kubernetes.io/component: descheduler
     app.kubernetes.io/instance: evictwise
     app.kubernetes.io/name: evictwise
     app.kubernetes.io/version: 0.1.0
-  name: evictwise-descheduler
 rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]
@@ -55,12 +55,12 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: evictwise-descheduler
   labels:
     app.kubernetes.io/component: descheduler
     app.kubernetes.io/instance: evictwise
     app.kubernetes.io/name: evictwise
     app.kubernetes.io/version: 0.1.0
-  name: evictwise-descheduler
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -73,13 +73,13 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: evictwise-descheduler
+  namespace: "evictwise"
   labels:
     app.kubernetes.io/component: descheduler
     app.kubernetes.io/instance: evictwise
     app.kubernetes.io/name: evictwise
     app.kubernetes.io/version: 0.1.0
-  name: evictwise-descheduler
-  namespace: evictwise
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -100,13 +100,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: evictwise-descheduler
+  namespace: "evictwise"
   labels:
     app.kubernetes.io/component: descheduler
     app.kubernetes.io/instance: evictwise
     app.kubernetes.io/name: evictwise
     app.kubernetes.io/version: 0.1.0
-  name: evictwise-descheduler
-  namespace: evictwise
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

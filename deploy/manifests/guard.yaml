@@ -14,12 +14,12 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: evictwise-guard
   labels:
     app.kubernetes.io/component: guard
     app.kubernetes.io/instance: evictwise
     app.kubernetes.io/name: evictwise
     app.kubernetes.io/version: 0.1.0
-  name: evictwise-guard
 rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]
@@ -59,12 +59,12 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: evictwise-guard
   labels:
     app.kubernetes.io/component: guard
     app.kubernetes.io/instance: evictwise
     app.kubernetes.io/name: evictwise
     app.kubernetes.io/version: 0.1.0
-  name: evictwise-guard
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -77,13 +77,13 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: evictwise-guard
+  namespace: "evictwise"
   labels:
     app.kubernetes.io/component: guard
     app.kubernetes.io/instance: evictwise
     app.kubernetes.io/name: evictwise
     app.kubernetes.io/version: 0.1.0
-  name: evictwise-guard
-  namespace: evictwise
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -96,13 +96,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: evictwise-guard
+  namespace: "evictwise"
   labels:
     app.kubernetes.io/component: guard
     app.kubernetes.io/instance: evictwise
     app.kubernetes.io/name: evictwise
     app.kubernetes.io/version: 0.1.0
-  name: evictwise-guard
-  namespace: evictwise
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, sync::Arc};
 
-use evictwise_config::{Reload, Reloader, Source};
+use evictwise_config::{Reload, Reloader};
 use evictwise_planner::Plugins;
 use evictwise_planner::policy::{self, Invalid, Loaded, Policy};
 use evictwise_rules::GuardConfig;
@@ -43,7 +43,11 @@ impl Files {
             None => None,
             Some(path) => {
                 metrics.set_file_valid("guard-config", true);
-                Some(Reloadable::File(Reloader::open(path, Source::parse)?))
+                Some(Reloadable::File(Reloader::open(path, |source| {
+                    let (config, warnings) = GuardConfig::read(source)?;
+                    warnings.iter().for_each(|warning| warn!("{warning}"));
+                    Ok(config)
+                })?))
             }
         };
         Ok(Self { policy, guard, metrics })

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use evictwise_config::{Limits, Source};
-use evictwise_planner::policy::{self, Diagnostic, Invalid, Loaded, NoPlugins, Policy};
+use evictwise_planner::policy::{self, Diagnostic, Invalid, Loaded, NoPlugins, Policy, Severity};
+use evictwise_rules::GuardConfig;
 use serde_json::json;
 
 #[derive(clap::Subcommand)]
 pub enum Args {
-    /// Report what is wrong with a policy; exit with 1 if the descheduler would refuse it
+    /// Report what is wrong with a policy, and with a guard's configuration beside it; exit with 1 if the descheduler would refuse it
     Check {
         #[command(flatten)]
         input: Input,
@@ -49,7 +50,7 @@ pub enum PolicyFormat {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (Self::Check { input, .. } | Self::Convert { input, .. }) = &self;
-        let (policy, diagnostics) = match input.read() {
+        let (policy, diagnostics) = match input.read(matches!(self, Self::Check { .. })) {
             Ok(Loaded { policy, warnings }) => (Some(policy), warnings),
             Err(Invalid(diagnostics)) => (None, diagnostics),
         };
@@ -80,13 +81,20 @@ impl Args {
 }
 
 impl Input {
-    fn read(&self) -> Result<Loaded, Invalid> {
+    fn read(&self, checks_guard: bool) -> Result<Loaded, Invalid> {
         let source = if self.file == Path::new("-") {
             Source::from_reader("standard input", io::stdin(), Limits::SETTINGS)?
         } else {
             Source::read(&self.file, Limits::SETTINGS)?
         };
-        policy::read(&source, &NoPlugins)
+        let read = policy::read(&source, &NoPlugins);
+        let faults = if checks_guard { GuardConfig::faults_in(&source) } else { Vec::new() };
+        if faults.is_empty() {
+            return read;
+        }
+        let mut all = read.map_or_else(|invalid| invalid.0, |loaded| loaded.warnings);
+        all.extend(faults.into_iter().map(|fault| Diagnostic { severity: Severity::Error, fault }));
+        Err(Invalid(all))
     }
 }
 

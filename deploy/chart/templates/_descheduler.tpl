@@ -52,7 +52,7 @@ spec:
         - {{ print "--" $flag "=" (kindIs "string" $value | ternary $value (toJson $value)) | quote }}
         {{- end }}
         {{- end }}
-      {{- include "evictwise.copy" (list 6 .Values "ports" "livenessProbe" "resources") }}
+      {{- include "evictwise.copy" (list 6 .Values "env" "ports" "livenessProbe" "resources") }}
       volumeMounts:
         - name: policy
           mountPath: /policy-dir

@@ -49,12 +49,31 @@ app.kubernetes.io/component: {{ index . 1 }}
 {{- toYaml $labels }}
 {{- end }}
 
-{{/* The name, namespace and labels of a component's object. Takes (list $ component moreLabels...). */}}
+{{/* Takes (list $ moreAnnotations...). The later win. */}}
+{{- define "evictwise.annotations" -}}
+{{- $annotations := dict }}
+{{- range prepend (rest .) (first .).Values.commonAnnotations }}
+{{- range $key, $value := . }}
+{{- $_ := set $annotations $key $value }}
+{{- end }}
+{{- end }}
+{{- include "evictwise.copy" (list 0 (dict "annotations" $annotations) "annotations") }}
+{{- end }}
+
+{{/*
+The metadata of a component's object. Takes (list $ component), and optionally a dict with another
+name or namespace, more labels or annotations, or clusterScoped.
+*/}}
 {{- define "evictwise.metadata" -}}
-name: {{ include "evictwise.fullname" (first .) }}-{{ index . 1 }}
-namespace: {{ include "evictwise.namespace" (first .) | quote }}
+{{- $root := first . }}
+{{- $own := index (append . dict) 2 -}}
+name: {{ $own.name | default (print (include "evictwise.fullname" $root) "-" (index . 1)) }}
+{{- if not $own.clusterScoped }}
+namespace: {{ $own.namespace | default (include "evictwise.namespace" $root) | quote }}
+{{- end }}
 labels:
-  {{- include "evictwise.labels" . | nindent 2 }}
+  {{- include "evictwise.labels" (list $root (index . 1) $own.labels) | nindent 2 }}
+{{- include "evictwise.annotations" (list $root $own.annotations) }}
 {{- end }}
 
 {{/* Copies fields that are set, 0 and false included. Takes (list indent values key...). */}}
@@ -70,7 +89,12 @@ labels:
 {{- define "evictwise.container" -}}
 {{- $image := .Values.image }}
 {{- $repository := required "image.repository is required: build the Dockerfile, push it, and name it here" $image.repository }}
-{{- $version := $image.digest | empty | ternary (print ":" ($image.tag | default .Chart.AppVersion)) (print "@" $image.digest) -}}
+{{- with (.Values.global).imageRegistry }}
+{{- /* As for a container runtime, only a first part that looks like a host is a registry. */}}
+{{- $repository = print (trimSuffix "/" .) "/" (regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" $repository "") }}
+{{- end }}
+{{- $tag := $image.tag | default ($image.digest | empty | ternary .Chart.AppVersion "") }}
+{{- $version := print (and $tag (print ":" $tag)) (and $image.digest (print "@" $image.digest) | default "") -}}
 image: {{ print $repository $version | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
@@ -82,7 +106,11 @@ terminationMessagePolicy: FallbackToLogsOnError
 enableServiceLinks: false
 securityContext:
   {{- (first .).Values.podSecurityContext | default dict | toYaml | nindent 2 }}
-{{- include "evictwise.copy" (list 0 (first .).Values "imagePullSecrets") }}
+{{- $secrets := list }}
+{{- range concat (((first .).Values.global).imagePullSecrets | default list) ((first .).Values.imagePullSecrets | default list) }}
+{{- $secrets = append $secrets (kindIs "string" . | ternary (dict "name" .) .) }}
+{{- end }}
+{{- include "evictwise.copy" (list 0 (dict "imagePullSecrets" (uniq $secrets)) "imagePullSecrets") }}
 {{- include "evictwise.copy" (list 0 (last .) "nodeSelector" "affinity" "tolerations" "topologySpreadConstraints") }}
 {{- end }}
 
@@ -94,8 +122,7 @@ Job from finishing. Takes (list $ component componentValues).
 {{- $values := last . -}}
 labels:
   {{- include "evictwise.labels" (list (first .) (index . 1) (dict "sidecar.istio.io/inject" "false") $values.podLabels) | nindent 2 }}
-annotations:
-  {{- merge dict ($values.podAnnotations | default dict) (dict "linkerd.io/inject" "disabled") | toYaml | nindent 2 }}
+{{- include "evictwise.annotations" (list (first .) (dict "linkerd.io/inject" "disabled") $values.podAnnotations) }}
   {{- /* A running guard shrugs off a broken file. A new one does not, which fails the upgrade. */}}
   {{- if eq (index . 1) "guard" }}
   checksum/guard-config: {{ $values.config | default dict | toJson | sha256sum | quote }}

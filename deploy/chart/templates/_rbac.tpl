@@ -68,20 +68,19 @@ account and rules, and optionally namespace (for a Role), suffix and annotations
 {{- define "evictwise.grant" }}
 {{- $kind := .namespace | empty | ternary "ClusterRole" "Role" }}
 {{- $name := print (include "evictwise.fullname" .root) "-" .component (.suffix | default "") }}
-{{- $metadata := dict "name" $name "labels" (include "evictwise.labels" (list .root .component) | fromYaml) }}
-{{- $metadata = merge $metadata (pick . "namespace" "annotations") }}
+{{- $metadata := include "evictwise.metadata" (list .root .component (merge (dict "name" $name "clusterScoped" (empty .namespace)) (pick . "namespace" "annotations"))) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata:
-  {{- toYaml $metadata | nindent 2 }}
+  {{- $metadata | nindent 2 }}
 rules:
   {{- join "\n" .rules | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 metadata:
-  {{- toYaml $metadata | nindent 2 }}
+  {{- $metadata | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ $kind }}
@@ -97,11 +96,7 @@ subjects:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ index . 2 }}
-  namespace: {{ include "evictwise.namespace" (first .) | quote }}
-  labels:
-    {{- include "evictwise.labels" (slice . 0 2) | nindent 4 }}
-  {{- include "evictwise.copy" (list 2 (last .) "annotations") }}
+  {{- include "evictwise.metadata" (list (first .) (index . 1) (dict "name" (index . 2) "annotations" (last .).annotations)) | nindent 2 }}
 {{- include "evictwise.copy" (list 0 (last .) "automountServiceAccountToken") }}
 {{- end }}
 

@@ -7,10 +7,7 @@
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" $namespace (include "evictwise.guard" .)) }}
 {{- end -}}
 metadata:
-  name: {{ include "evictwise.guard" . }}
-  labels:
-    {{- include "evictwise.labels" (list . "guard") | nindent 4 }}
-  {{- include "evictwise.copy" (list 2 (dict "annotations" $annotations) "annotations") }}
+  {{- include "evictwise.metadata" (list . "guard" (dict "clusterScoped" true "annotations" $annotations)) | nindent 2 }}
 {{- end }}
 
 {{/* Takes (list $ path). */}}

@@ -3,6 +3,9 @@
 {{- if not (or $guard.enabled .Values.deschedulerPolicy) }}
 {{- fail "nothing to install: set guard.enabled, or give a deschedulerPolicy" }}
 {{- end }}
+{{- if eq (toJson .Values.enabled) "false" }}
+{{- fail "enabled: false works only as the condition of a parent chart's dependency" }}
+{{- end }}
 {{- if and (.Values.steering).enabled (not $guard.enabled) }}
 {{- fail "steering.enabled needs guard.enabled: it is the guard that steers" }}
 {{- end }}

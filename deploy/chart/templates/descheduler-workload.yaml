@@ -5,7 +5,7 @@ metadata:
   {{- include "evictwise.metadata" (list . "descheduler") | nindent 2 }}
 data:
   policy.yaml: |
-    apiVersion: {{ .Values.deschedulerPolicyAPIVersion }}
+    apiVersion: {{ .Values.deschedulerPolicy.apiVersion | default .Values.deschedulerPolicyAPIVersion }}
     kind: DeschedulerPolicy
     {{- /* A template, as in upstream's chart. */}}
     {{- tpl (omit .Values.deschedulerPolicy "apiVersion" "kind" | toYaml) . | nindent 4 }}
@@ -14,8 +14,7 @@ data:
 apiVersion: batch/v1
 kind: CronJob
 metadata:
-  {{- include "evictwise.metadata" (list . "descheduler" .Values.cronJobLabels) | nindent 2 }}
-  {{- include "evictwise.copy" (list 2 (dict "annotations" .Values.cronJobAnnotations) "annotations") }}
+  {{- include "evictwise.metadata" (list . "descheduler" (dict "labels" .Values.cronJobLabels "annotations" .Values.cronJobAnnotations)) | nindent 2 }}
 spec:
   concurrencyPolicy: Forbid
   {{- include "evictwise.copy" (list 2 .Values "schedule" "timeZone" "suspend" "startingDeadlineSeconds" "successfulJobsHistoryLimit" "failedJobsHistoryLimit") }}
@@ -23,7 +22,7 @@ spec:
     metadata:
       labels:
         {{- include "evictwise.labels" (list . "descheduler" .Values.jobLabels) | nindent 8 }}
-      {{- include "evictwise.copy" (list 6 (dict "annotations" .Values.jobAnnotations) "annotations") }}
+      {{- include "evictwise.annotations" (list . .Values.jobAnnotations) | replace "\n" "\n      " }}
     spec:
       {{- /* The next run is the retry. Another within this one would get a fresh eviction limit. */}}
       backoffLimit: 0
@@ -34,8 +33,7 @@ spec:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "evictwise.metadata" (list . "descheduler") | nindent 2 }}
-  {{- include "evictwise.copy" (list 2 (dict "annotations" .Values.deploymentAnnotations) "annotations") }}
+  {{- include "evictwise.metadata" (list . "descheduler" (dict "annotations" .Values.deploymentAnnotations)) | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   {{- /* Without a lease, an old and a new pod would evict at the same time. */}}
@@ -54,8 +52,7 @@ spec:
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  {{- include "evictwise.metadata" (list $ "descheduler") | nindent 2 }}
-  {{- include "evictwise.copy" (list 2 . "annotations") }}
+  {{- include "evictwise.metadata" (list $ "descheduler" (pick . "annotations")) | nindent 2 }}
 spec:
   {{- include "evictwise.copy" (list 2 . "maxUnavailable") | default (include "evictwise.copy" (list 2 . "minAvailable")) }}
   {{- include "evictwise.copy" (list 2 . "unhealthyPodEvictionPolicy") }}

@@ -6,20 +6,14 @@
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:
-  name: {{ $name }}-root
-  namespace: {{ quote $namespace }}
-  labels:
-    {{- include "evictwise.labels" (list . "guard") | nindent 4 }}
+  {{- include "evictwise.metadata" (list . "guard" (dict "name" (print $name "-root"))) | nindent 2 }}
 spec:
   selfSigned: {}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
-  name: {{ $name }}-authority
-  namespace: {{ quote $namespace }}
-  labels:
-    {{- include "evictwise.labels" (list . "guard") | nindent 4 }}
+  {{- include "evictwise.metadata" (list . "guard" (dict "name" (print $name "-authority"))) | nindent 2 }}
 spec:
   isCA: true
   commonName: evictwise authority

@@ -102,7 +102,7 @@ spec:
               port: metrics
             periodSeconds: 10
             timeoutSeconds: 5
-          {{- include "evictwise.copy" (list 10 $guard "resources") }}
+          {{- include "evictwise.copy" (list 10 $guard "env" "resources") }}
           volumeMounts:
             - name: config
               mountPath: /etc/evictwise/config

@@ -7,9 +7,7 @@ needed a seat of the same priority level, a burst of evictions would lock them o
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 metadata:
-  name: {{ $name }}
-  labels:
-    {{- include "evictwise.labels" (list . "guard") | nindent 4 }}
+  {{- include "evictwise.metadata" (list . "guard" (dict "clusterScoped" true)) | nindent 2 }}
 spec:
   type: Limited
   limited:
@@ -25,9 +23,7 @@ spec:
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
-  name: {{ $name }}
-  labels:
-    {{- include "evictwise.labels" (list . "guard") | nindent 4 }}
+  {{- include "evictwise.metadata" (list . "guard" (dict "clusterScoped" true)) | nindent 2 }}
 spec:
   {{- /* Ahead of kube-system-service-accounts, at 900. */}}
   matchingPrecedence: 850

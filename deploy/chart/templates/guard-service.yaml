@@ -3,8 +3,7 @@
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "evictwise.metadata" (list . "guard") | nindent 2 }}
-  {{- include "evictwise.copy" (list 2 $guard.service "annotations") }}
+  {{- include "evictwise.metadata" (list . "guard" (pick $guard.service "annotations")) | nindent 2 }}
 spec:
   {{- if $guard.service.externalName }}
   type: ExternalName

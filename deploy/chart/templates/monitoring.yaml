@@ -6,10 +6,7 @@
 apiVersion: {{ $monitor.apiVersion | default "monitoring.coreos.com/v1" }}
 kind: ServiceMonitor
 metadata:
-  name: {{ include "evictwise.fullname" $ }}-{{ $component }}
-  namespace: {{ $monitor.namespace | default (include "evictwise.namespace" $) | quote }}
-  labels:
-    {{- include "evictwise.labels" (list $ $component $monitor.additionalLabels) | nindent 4 }}
+  {{- include "evictwise.metadata" (list $ $component (dict "namespace" $monitor.namespace "labels" $monitor.additionalLabels)) | nindent 2 }}
 spec:
   namespaceSelector:
     matchNames:
@@ -29,26 +26,44 @@ spec:
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 {{- $groups := list }}
+{{- $names := list }}
+{{- $disabled := .Values.prometheusRule.disabledAlerts | default list }}
 {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
-{{- if or $.Values.guard.enabled (ne .name "evictwise-guard") }}
-{{- $groups = append $groups . }}
+{{- $rules := list }}
+{{- range .rules }}
+{{- $names = append $names .alert }}
+{{- if not (has .alert $disabled) }}
+{{- $rules = append $rules . }}
+{{- end }}
+{{- end }}
+{{- if and $rules (or $.Values.guard.enabled (ne .name "evictwise-guard")) }}
+{{- $groups = append $groups (set . "rules" $rules) }}
+{{- end }}
+{{- end }}
+{{- range $disabled }}
+{{- if not (has . $names) }}
+{{- fail (printf "prometheusRule.disabledAlerts has %s, which is none of %s" . (join ", " $names)) }}
 {{- end }}
 {{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "evictwise.metadata" (list . "alerts" .Values.prometheusRule.additionalLabels) | nindent 2 }}
+  {{- include "evictwise.metadata" (list . "alerts" (dict "labels" .Values.prometheusRule.additionalLabels)) | nindent 2 }}
 spec:
   groups:
     {{- toYaml $groups | nindent 4 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
+{{- $dashboard := pick .Values.dashboard "namespace" "labels" }}
+{{- with .Values.dashboard.folder }}
+{{- $_ := set $dashboard "annotations" (dict ($.Values.dashboard.folderAnnotation | default "grafana_folder") .) }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "evictwise.metadata" (list . "dashboard" .Values.dashboard.labels) | nindent 2 }}
+  {{- include "evictwise.metadata" (list . "dashboard" $dashboard) | nindent 2 }}
 data:
   evictwise.json: |
     {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}

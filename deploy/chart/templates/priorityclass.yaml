@@ -3,9 +3,7 @@
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  name: {{ include "evictwise.fullname" . }}
-  labels:
-    {{- include "evictwise.labels" (list . "shared") | nindent 4 }}
+  {{- include "evictwise.metadata" (list . "shared" (dict "name" (include "evictwise.fullname" .) "clusterScoped" true)) | nindent 2 }}
 value: 1000000000
 description: Keeps evictwise running when the cluster is short of room.
 {{- end }}

@@ -21,10 +21,7 @@ the guard's account and rights are both the user's, they outlive the release and
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "evictwise.metadata" (list . "uninstall") | nindent 2 }}
-  annotations:
-    {{- toYaml $hook | nindent 4 }}
-    helm.sh/hook-weight: "1"
+  {{- include "evictwise.metadata" (list . "uninstall" (dict "annotations" (merge (dict "helm.sh/hook-weight" "1") $hook))) | nindent 2 }}
 spec:
   backoffLimit: 2
   activeDeadlineSeconds: 240
@@ -42,5 +39,5 @@ spec:
           args:
             - cleanup
             - --namespace={{ include "evictwise.namespace" . }}
-          {{- include "evictwise.copy" (list 10 .Values.guard "resources") }}
+          {{- include "evictwise.copy" (list 10 .Values.guard "env" "resources") }}
 {{- end }}

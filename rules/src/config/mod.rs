@@ -3,8 +3,7 @@
 mod overrides;
 mod pattern;
 mod values;
-
-use std::path::Path;
+mod wrapped;
 
 use evictwise_config::GoDuration;
 pub(crate) use overrides::{Override, Patch};
@@ -31,10 +30,6 @@ pub struct GuardConfig {
 }
 
 impl GuardConfig {
-    pub fn load(path: &Path) -> Result<Self, evictwise_config::Error> {
-        evictwise_config::load(path)
-    }
-
     /// The strongest mode that a pod can be in, of which only the namespace's name is known.
     pub fn strongest_mode_in(&self, namespace: &str) -> Mode {
         let default = self.defaults.mode.unwrap_or(Settings::default().mode);

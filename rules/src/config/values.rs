@@ -26,7 +26,8 @@ use strum::{Display, EnumString, IntoStaticStr};
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Mode {
-    /// Applies no rule.
+    /// Applies no rule. Helm writes an unquoted `off` as false.
+    #[serde(alias = "false")]
     Off,
     /// Reports what it would refuse, and refuses nothing.
     Warn,

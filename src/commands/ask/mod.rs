@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use evictwise_client::{
     ApiServer, INTENTS_LEASE, OutcomesUser, Store, StoredOutcomes, USUAL_NAMESPACE,
 };
+use evictwise_config::{self as config, Limits};
 use evictwise_inspect::input::Observed;
 use evictwise_model::Timestamp;
 use evictwise_rules::GuardConfig;
@@ -26,7 +27,7 @@ use crate::scheduler_args::SchedulerArgs;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Configuration")]
 struct SetupArgs {
-    /// The guard's configuration file; without one, that of the running guard applies, or else the defaults
+    /// The guard's configuration: bare, in a ConfigMap, in Helm values or among manifests; without it, that of the running guard applies, or else the defaults
     #[arg(long, value_name = "FILE")]
     guard_config: Option<PathBuf>,
 
@@ -47,9 +48,11 @@ impl SetupArgs {
     async fn load_with(&self, source: &SourceArgs) -> anyhow::Result<(Setup, Source)> {
         // What the client would log comes back as the report's warnings.
         logging::init(LogFormat::Text, "warn,evictwise_client=error")?;
-        let given = self.guard_config.as_deref().map(GuardConfig::load).transpose()?;
+        let read = |path| GuardConfig::read(&config::Source::read(path, Limits::SETTINGS)?);
+        let (given, warnings) = self.guard_config.as_deref().map(read).transpose()?.unzip();
         let scheduler = self.scheduler.load()?;
         let mut source = source.read(None).await?;
+        source.observed.warnings.extend(warnings.iter().flatten().map(ToString::to_string));
         let now = source.observed.time.unwrap_or_else(Timestamp::now);
         let mut setup = Setup {
             has_guard: !self.no_guard,

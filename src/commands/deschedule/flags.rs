@@ -45,7 +45,7 @@ pub struct RunFlags {
     #[arg(long, value_name = "DURATION", default_value = "0")]
     descheduling_interval: GoDuration,
 
-    /// The guard's configuration, whose rules the descheduler follows too [default: the running guard's]
+    /// The guard's configuration, bare or wrapped like a policy, whose rules the descheduler follows too [default: the running guard's]
     #[arg(long, value_name = "FILE")]
     guard_config: Option<PathBuf>,
 

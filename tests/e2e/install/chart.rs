@@ -8,7 +8,7 @@ use evictwise_testbed::*;
 
 use super::release::{CHART, DEPLOY, values_file};
 
-fn template(presets: &[&str], values: Value) -> Output {
+pub(super) fn template(presets: &[&str], values: Value) -> Output {
     let mut helm = Tool::Helm.command();
     helm.args(["template", "evictwise", CHART, "--namespace=evictwise"]);
     helm.args(presets.iter().map(|name| format!("--values={CHART}/presets/{name}.yaml")));

@@ -9,3 +9,4 @@ mod monitoring;
 pub mod release;
 mod soak;
 pub mod traces;
+mod values;
