@@ -10,6 +10,7 @@ mod evict;
 pub mod ledger;
 mod list;
 mod load;
+mod marks;
 mod mirror;
 mod outcomes;
 mod owner;

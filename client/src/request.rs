@@ -97,6 +97,11 @@ impl Request {
         self
     }
 
+    pub fn with_fields(mut self, selector: &str) -> Self {
+        self.list.field_selector = Some(selector.to_owned());
+        self
+    }
+
     /// A patch is a strategic merge patch, so it must be of a built-in kind.
     pub fn body(self, body: Value) -> Self {
         Request { body, ..self }

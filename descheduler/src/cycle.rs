@@ -25,6 +25,7 @@ use crate::{
     files::Files,
     metrics::Metrics,
     reporter::{Reporter, log_outcome},
+    schedule::UnfinishedGroup,
     usage::UsageReader,
 };
 
@@ -42,7 +43,10 @@ pub(crate) struct Runner {
     pub reporter: Reporter,
     /// Of the pause that was last reported.
     pub pause_reason: Option<&'static str>,
-    scheduler: Arc<SchedulerConfig>,
+    pub scheduler: Arc<SchedulerConfig>,
+    /// What the last cycle has left of a group of moves.
+    pub unfinished: Option<UnfinishedGroup>,
+    interval: Duration,
     plugins: Arc<Plugins>,
     departures: Departures,
     rate: Option<Rate>,
@@ -75,6 +79,8 @@ impl Runner {
             stop,
             pause_reason: None,
             scheduler,
+            unfinished: None,
+            interval: settings.interval.unwrap_or_default(),
             plugins,
             reporter: Reporter {
                 events,
@@ -170,6 +176,8 @@ impl Runner {
             leadership,
             progress: CycleProgress::default(),
         };
+        // Early cycles would multiply the limits of a cycle.
+        let (interval, may_hurry) = (self.interval, policy.limits.are_none_for_a_cycle());
         let (plan, executor) = spawn_blocking(move || {
             let mut cluster = cluster.what_if();
             let under_way = &executor.departures.mark(&mut cluster);
@@ -183,11 +191,14 @@ impl Runner {
                 steers,
                 unsteered_namespaces: &excluded,
                 max_steered,
+                interval,
             };
             (plan(&mut Simulation::new(cluster, &setup), &input, &mut executor), executor)
         })
         .await?;
         self.departures = executor.departures;
+        self.unfinished = (plan.has_group_under_way && may_hurry && !self.reporter.dry_run)
+            .then(|| UnfinishedGroup { has_moved: plan.moves().next().is_some() });
         self.reporter.cycle_finished(&plan, start.elapsed());
         executor.progress.failure.map_or(Ok(()), |failure| Err(failure.into()))
     }

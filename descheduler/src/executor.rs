@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use evictwise_client::{ApiServer, Evicted, Eviction, Outcomes};
+use evictwise_client::{ApiServer, Evicted, Eviction, Outcomes, Written};
 use evictwise_model::{Name, Pod, Timestamp};
 use evictwise_planner::plan::{Answer, Executor, LiveObjects, Move, MoveContext, Origin};
 use evictwise_rules::learning::TrackedEviction;
+use evictwise_rules::marks::MarkChange;
 use evictwise_rules::steering::{Intent, STEERED};
 use evictwise_rules::{Pause, Rule};
 use evictwise_simulation::Setup;
@@ -68,6 +69,20 @@ impl Executor for ApiExecutor {
 
     fn evict(&mut self, planned: &Move, context: MoveContext) -> Answer {
         self.within_hourly_limit(|this| this.steer_and_ask(planned, context))
+    }
+
+    fn change_mark(&mut self, change: &MarkChange) -> bool {
+        if self.reporter.dry_run || !self.may_evict() {
+            return self.reporter.dry_run;
+        }
+        match self.runtime.block_on(self.server.change_mark(change)) {
+            // A guard removes due marks too, and may have been quicker.
+            Ok(written) => written == Written::Done || change.new.is_none(),
+            Err(error) => {
+                self.progress.failure.get_or_insert(error);
+                false
+            }
+        }
     }
 
     fn now(&self) -> Option<Timestamp> {

@@ -34,6 +34,8 @@ impl Runner {
         let outcomes = self.outcomes.clone();
         let node_opened = Notify::new();
         let changes = mirror.subscribe();
+        let (server, scheduler, may_write) =
+            (self.server.clone(), self.scheduler.clone(), !self.reporter.dry_run);
         let cycles = async {
             let mut schedule = Schedule::new(interval, Instant::now());
             while stop
@@ -50,12 +52,14 @@ impl Runner {
                     result => result?,
                 }
                 self.note_waiting_profiles(&mut schedule, &mirror).await;
+                schedule.cycle_ended(self.unfinished.take(), Instant::now());
             }
             Ok(())
         };
         tokio::select! {
             result = cycles => result,
             never = outcomes.watch(&mirror, log_outcome) => match never {},
+            never = server.remove_due_marks(&mirror, &scheduler), if may_write => match never {},
             never = notice_nodes(changes, &node_opened) => match never {},
         }
     }

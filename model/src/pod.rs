@@ -31,6 +31,21 @@ impl Pod {
         self.status.ready && self.is_active()
     }
 
+    pub fn is_unschedulable(&self) -> bool {
+        self.unschedulable_since().is_some()
+    }
+
+    /// When the scheduler first found no node for it, if it still waits for one.
+    pub fn unschedulable_since(&self) -> Option<Timestamp> {
+        let is_gated = self.spec.has_scheduling_gates || self.spec.has_steering_gate;
+        let mut conditions = self.status.conditions();
+        let (_, since) = conditions.find(|(it, _)| {
+            it.kind == "PodScheduled" && it.status == "False" && it.reason != "SchedulingGated"
+        })?;
+        (self.node_name.is_none() && self.is_active() && !is_gated)
+            .then(|| since.or(self.meta.created.get()).unwrap_or_default())
+    }
+
     /// The kubelet's copy of a pod that it runs from a file.
     pub fn is_mirror(&self) -> bool {
         self.meta.annotations.contains("kubernetes.io/config.mirror")

@@ -32,6 +32,7 @@ mod start_blocker;
 mod version;
 
 pub use check::{Check, Checks, ResourceScope};
+pub use devices::{allocatable, requested_devices};
 pub use doubt::Doubt;
 pub use prediction::{Landing, Prediction, first_names};
 pub use predictor::Predictor;

@@ -1,8 +1,8 @@
 //! Measured load, as plain data for the planner.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use evictwise_model::{Name, Pod, Resources};
+use evictwise_model::{Name, Pod, Resources, Uid};
 
 /// What a cycle knows of the load. A source that could not be read is absent.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -10,6 +10,8 @@ pub struct Usage {
     pub metrics_server: Option<Measured>,
     /// For each query, each node's sample from 0 to 1.
     pub prometheus: HashMap<String, HashMap<Name, f64>>,
+    /// The Pending pods for which a node autoscaler is adding a node.
+    pub scale_ups: HashSet<Uid>,
 }
 
 /// CPU and memory in use, in the units of requests.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use evictwise_config::GoDuration;
-use evictwise_model::{Pod, Timestamp};
+use evictwise_model::{Node, Pod, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{Caller, CallerKind, GuardConfig};
@@ -96,4 +96,13 @@ pub fn protecting_annotation(pod: &Pod, now: Timestamp) -> Option<&'static str> 
         let value = pod.meta.annotations.get(key);
         !pod.is_finished() && !own.contains(key) && value.is_some_and(|value| protects(key, value))
     })
+}
+
+/// The annotation by which a user asks that the node not be scaled down, if there is one.
+pub fn annotation_keeping(node: &Node) -> Option<&'static str> {
+    ["cluster-autoscaler.kubernetes.io/scale-down-disabled", DO_NOT_DISRUPT].into_iter().find(
+        |key| {
+            node.meta.annotations.get(key).is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+        },
+    )
 }

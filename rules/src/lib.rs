@@ -22,6 +22,7 @@ mod controller_races;
 mod forecast;
 mod hold;
 pub mod learning;
+pub mod marks;
 mod message;
 mod node_state;
 mod pause;

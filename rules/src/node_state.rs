@@ -2,8 +2,8 @@
 
 use evictwise_model::{Cluster, Kind, Node, Pod, well_known::EXCLUDE_FROM_LOAD_BALANCERS};
 
-use crate::GuardConfig;
 use crate::config::{Patterns, glob_matches};
+use crate::{GuardConfig, marks};
 
 const LEAVING_TAINTS: &[&str] = &[
     "node.kubernetes.io/unschedulable",
@@ -12,6 +12,8 @@ const LEAVING_TAINTS: &[&str] = &[
     "karpenter.sh/disruption",
     "eks.amazonaws.com/nodegroup=unschedulable",
     "aws-node-termination-handler/*",
+    marks::CONSOLIDATE,
+    marks::MAKE_ROOM,
 ];
 const DOOMED_TAINTS: &[&str] = &[
     "node.kubernetes.io/out-of-service",

@@ -1,8 +1,11 @@
 //! A cluster in which evictions and changes of nodes are tried out.
 
+use std::sync::Arc;
+
 use evictwise_model::{Cluster, Kind, Mark, Node, NodeId, Pod, PodId, PodRef, Taint, WhatIf};
 use evictwise_placement::{Prediction, Predictor, ScheduleResult};
-use evictwise_rules::{Case, Mode, learning::BackOff};
+use evictwise_rules::surge::{Obstacle, SurgeContext};
+use evictwise_rules::{CallerKind, Case, Mode, Refusal, learning::BackOff, marks::MarkChange};
 
 use crate::destination::{first_best_node, likeliest_node};
 use crate::replacements::{self, Replacement, ReplacementId, Replacements};
@@ -69,6 +72,23 @@ impl<'a> Simulation<'a> {
             && settings.mode == Mode::Enforce
             && pod.is_ready()
             && size.is_some_and(|size| settings.floor(size).must_remain(size) >= size)
+    }
+
+    /// The guard's refusal of a rebalancer, wherever the replacement lands and however few other
+    /// surges run. It costs no prediction, and only a review says that the pod may go.
+    pub fn refusal_anywhere(&self, pod: &Pod) -> Option<Refusal> {
+        let (case, setup) = (self.case(pod), self.setup);
+        let is_judged = setup.has_guard
+            && case.settings.mode == Mode::Enforce
+            && case.exemption(CallerKind::Rebalancer).is_none();
+        let cause = case.min_replicas(&[]).filter(|_| is_judged)?;
+        let context = SurgeContext {
+            veto: (!setup.guard_surges).then_some(Obstacle::Disabled),
+            ..SurgeContext::new(setup.now, &setup.scheduler, &setup.guard_memory)
+        };
+        let obstacle =
+            if self.needs_surge(pod) { Some(case.surge(&cause, &context).err()?) } else { None };
+        Some(Refusal { obstacle, ..case.refusal(cause, None) })
     }
 
     /// The descheduler's back-off from the pod's workload.
@@ -159,6 +179,18 @@ impl Simulation<'_> {
 
     pub fn cordon(&mut self, node: NodeId) {
         self.cluster.edit_node(node, |node| node.unschedulable = true);
+    }
+
+    pub fn change_mark(&mut self, change: &MarkChange) {
+        let Some(node) = self.cluster.node_named(&change.node) else { return };
+        self.put_node(change.applied_to(&node));
+        let nominee = change.nominee.as_ref();
+        if let Some(pod) = nominee.and_then(|it| self.cluster.pod_named(&it.namespace, &it.name)) {
+            let node = Some(change.node.clone());
+            self.cluster.edit_pod(pod.id, |pod| {
+                Arc::make_mut(&mut pod.status.detail).nominated_node = node
+            });
+        }
     }
 
     /// The node's pods stay, whatever the taint's effect.

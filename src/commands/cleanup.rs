@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use evictwise_client::{ApiServer, Connection};
 use evictwise_config::GoDuration;
 use evictwise_webhook::{
-    Undone, remove_autoscaler_annotations, remove_steering_gates, undo_surges,
+    Undone, remove_autoscaler_annotations, remove_node_marks, remove_steering_gates, undo_surges,
 };
 
 #[derive(clap::Args)]
@@ -40,11 +40,24 @@ impl Args {
         let Undone { done, left: gated } = remove_steering_gates(&server).await?;
         gated.iter().for_each(|(pod, why)| say(&format!("{pod}: Still gated: {why}.")));
         say(&format!("Steering gates removed: {done}."));
+        // Earlier releases needed no right to nodes here, so its lack must not stop the rest.
+        let marked = match remove_node_marks(&server).await {
+            Ok(Undone { done, left }) => {
+                left.iter().for_each(|(node, why)| say(&format!("{node}: Still marked: {why}.")));
+                say(&format!("Node marks removed: {done}."));
+                left.len()
+            }
+            Err(error) if error.missing_permission().is_some() => {
+                say(&format!("Node marks were not looked for: {error}."));
+                0
+            }
+            Err(error) => return Err(error.into()),
+        };
         // Surges come last, since they can take minutes.
         let Undone { done, left } = remove_autoscaler_annotations(&server).await?;
         left.iter().for_each(|(pod, why)| say(&format!("{pod}: Still annotated: {why}.")));
         say(&format!("Pods whose autoscaler annotations were removed: {done}."));
-        Ok(exit_code(self.end_surges(&server).await? && left.is_empty() && gated.is_empty()))
+        Ok(exit_code(self.end_surges(&server).await? && left.len() + gated.len() + marked == 0))
     }
 
     async fn connect(&self) -> anyhow::Result<ApiServer> {

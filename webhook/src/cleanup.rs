@@ -1,11 +1,12 @@
-//! Undoing what guards have done to pods, with or without a running guard.
+//! Undoing what guards and deschedulers have done to pods and nodes, with or without a running guard.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evictwise_client::ledger::Ledger;
 use evictwise_client::{ApiServer, Error, Events, Written};
-use evictwise_model::{Meta, Pod};
+use evictwise_model::{Kind, Meta, Node, Object, Pod};
+use evictwise_rules::marks::{MarkChange, NodeMark};
 use evictwise_rules::surge::{MARKED, MARKER};
 use evictwise_rules::{SurgeLimits, autoscalers};
 use serde_json::json;
@@ -21,7 +22,7 @@ const FLUSH_LIMIT: Duration = Duration::from_secs(3);
 #[derive(Debug, Default)]
 pub struct Undone {
     pub done: usize,
-    /// The pods for which it could not be done, each with the reason.
+    /// The pods or nodes for which it could not be done, each with the reason.
     pub left: BTreeMap<String, String>,
 }
 
@@ -128,4 +129,25 @@ pub async fn remove_steering_gates(server: &ApiServer) -> Result<Undone, Error> 
         undone.note(&pod.meta, server.remove_steering_gate(&pod.meta).await.map(drop));
     }
     Ok(undone)
+}
+
+/// Opens every node that a group of moves has marked.
+pub async fn remove_node_marks(server: &ApiServer) -> Result<Undone, Error> {
+    let mut undone = Undone::default();
+    for object in server.list(Kind::Node, "", "").await? {
+        if let Object::Node(node) = object
+            && NodeMark::of(&node).is_some()
+        {
+            undone.note(&node.meta.clone(), remove_mark(server, node).await);
+        }
+    }
+    Ok(undone)
+}
+
+async fn remove_mark(server: &ApiServer, mut node: Node) -> Result<(), Error> {
+    while server.change_mark(&MarkChange::removal(&node, "cleanup")).await? == Written::Conflict {
+        let Some(newer) = server.node(&node.meta.name).await? else { break };
+        node = newer;
+    }
+    Ok(())
 }

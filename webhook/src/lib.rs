@@ -29,6 +29,8 @@ mod steering;
 mod surge;
 mod upkeep;
 
-pub use cleanup::{Undone, remove_autoscaler_annotations, remove_steering_gates, undo_surges};
+pub use cleanup::{
+    Undone, remove_autoscaler_annotations, remove_node_marks, remove_steering_gates, undo_surges,
+};
 pub use guard::{Guard, Options};
 pub use publisher::ConfigPublisher;

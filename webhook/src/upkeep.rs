@@ -51,3 +51,7 @@ pub async fn learn_from_outcomes(context: Arc<Context>) -> Infallible {
     let report = |observation: &Observation| context.reporter.audit(&observation.record());
     context.outcomes.watch(&context.mirror, report).await
 }
+
+pub async fn remove_due_marks(context: Arc<Context>) -> Infallible {
+    context.server.remove_due_marks(&context.mirror, &context.scheduler).await
+}

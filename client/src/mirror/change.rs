@@ -1,6 +1,7 @@
 //! The changes that callers wait for.
 
 use evictwise_model::{Cluster, Kind, Name, Node, Object, Pod};
+use evictwise_rules::marks::is_mark;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -52,7 +53,9 @@ impl Change {
 
 fn opens(old: Option<&Node>, new: &Node) -> bool {
     let is_open = |node: &Node| node.ready && !node.unschedulable;
-    let loses_taint = |old: &Node| old.taints.iter().any(|taint| !new.taints.contains(taint));
+    // Renewing a mark changes its value, and neither that nor its removal calls for a cycle.
+    let loses_taint =
+        |old: &Node| old.taints.iter().any(|it| !is_mark(it) && !new.taints.contains(it));
     is_open(new) && old.is_none_or(|old| !is_open(old) || loses_taint(old))
 }
 

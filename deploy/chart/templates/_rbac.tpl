@@ -113,3 +113,17 @@ metadata:
   resources: [pods]
   verbs: [patch]
 {{- end }}
+
+{{/* Empty unless the policy names a strategy that marks nodes. */}}
+{{- define "evictwise.markRules" -}}
+{{- if regexMatch `"Consolidate"|"MakeRoom"` (toJson .Values.deschedulerPolicy) -}}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, patch]
+{{- end }}
+{{- if contains `"MakeRoom"` (toJson .Values.deschedulerPolicy) }}
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+{{- end }}
+{{- end }}

@@ -15,6 +15,10 @@
 {{- if (.Values.steering).enabled }}
 {{- $clusterWide = concat $clusterWide (list (include "evictwise.ungateRules" .) "- apiGroups: [admissionregistration.k8s.io]\n  resources: [mutatingwebhookconfigurations]\n  verbs: [list]") }}
 {{- end }}
+{{- if contains `"MakeRoom"` (toJson .Values.deschedulerPolicy) }}
+{{- $clusterWide = append $clusterWide "- apiGroups: [\"\"]\n  resources: [events]\n  verbs: [list]" }}
+{{- end }}
+{{- $clusterWide = append $clusterWide (include "evictwise.markRules" .) | compact }}
 {{- include "evictwise.grant" (merge (dict "rules" $clusterWide) $grant) }}
 
 {{- /* RBAC cannot limit a plain create by name. */}}

@@ -24,6 +24,7 @@
 {{- $clusterWide = append $clusterWide (include "evictwise.namedRule" (list "admissionregistration.k8s.io" "validatingwebhookconfigurations" $name "get" "list" "watch" "patch")) }}
 {{- $local = append $local (include "evictwise.namedRule" (list "" "secrets" (print $name "-credentials") "get" "list" "watch" "create" "patch")) }}
 {{- end }}
+{{- $clusterWide = append $clusterWide (include "evictwise.markRules" .) | compact }}
 {{- $grant := dict "root" . "component" "guard" "account" $account }}
 {{- include "evictwise.grant" (merge (dict "rules" $clusterWide) $grant) }}
 {{- include "evictwise.grant" (merge (dict "rules" $local "namespace" (include "evictwise.namespace" .)) $grant) }}

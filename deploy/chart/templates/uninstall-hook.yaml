@@ -1,9 +1,9 @@
 {{- /*
-Ends surges, and takes the guard's gates and annotations off pods. It runs after the guard has gone, so that
+Ends surges, takes the guard's gates and annotations off pods, and marks off nodes. It runs after the guard has gone, so that
 nothing new can start behind its back, and therefore brings its own account and rights. Where
 the guard's account and rights are both the user's, they outlive the release and serve instead.
 */}}
-{{- if and .Values.guard.enabled (or .Values.guard.surge.enabled (.Values.steering).enabled) }}
+{{- if or (include "evictwise.markRules" .) (and .Values.guard.enabled (or .Values.guard.surge.enabled (.Values.steering).enabled)) }}
 {{- $account := print (include "evictwise.fullname" .) "-uninstall" }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- if or .Values.rbac.create .Values.guard.serviceAccount.create }}
@@ -14,6 +14,8 @@ the guard's account and rights are both the user's, they outlive the release and
 {{- if .Values.rbac.create }}
 {{- $grant := dict "root" . "component" "uninstall" "account" $account "annotations" $hook }}
 {{- $clusterWide := list (include "evictwise.undoReadRules" .) (include "evictwise.eventRules" .) (include "evictwise.surgeRules" .) }}
+{{- /* An earlier policy of the release may have left marks. */}}
+{{- $clusterWide = append $clusterWide "- apiGroups: [\"\"]\n  resources: [nodes]\n  verbs: [get, list, patch]" }}
 {{- include "evictwise.grant" (merge (dict "rules" $clusterWide) $grant) }}
 {{- include "evictwise.grant" (merge (dict "rules" (list (include "evictwise.stateRules" .)) "namespace" (include "evictwise.namespace" .)) $grant) }}
 {{- end }}

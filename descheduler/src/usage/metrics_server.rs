@@ -6,12 +6,7 @@ use evictwise_client::{ApiServer, Request, Resource, Verb};
 use evictwise_model::{Name, Quantity, Resources};
 use serde::Deserialize;
 
-use super::UsageError;
-
-#[derive(Deserialize)]
-struct List {
-    items: Vec<Metrics>,
-}
+use super::{List, UsageError};
 
 /// A node's metrics, which have `usage`, or a pod's, which have `containers`.
 #[derive(Default, Deserialize)]
@@ -57,5 +52,5 @@ pub(super) async fn pods(
 
 async fn list(server: &ApiServer, plural: &str) -> Result<Vec<Metrics>, UsageError> {
     let request = Request::new(Verb::List, Resource::new("metrics.k8s.io", "v1beta1", plural));
-    Ok(server.json::<List>(&request).await?.items)
+    Ok(server.json::<List<_>>(&request).await?.items)
 }

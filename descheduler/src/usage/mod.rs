@@ -2,6 +2,7 @@
 
 mod metrics_server;
 mod prometheus;
+mod scale_ups;
 
 use std::{collections::HashMap, time::Duration};
 
@@ -22,6 +23,11 @@ enum UsageError {
     Cluster(#[from] evictwise_client::Error),
     #[error("{0}")]
     Other(String),
+}
+
+#[derive(serde::Deserialize)]
+struct List<T> {
+    items: Vec<T>,
 }
 
 impl UsageError {
@@ -69,6 +75,12 @@ impl UsageReader {
                     Ok(samples) => drop(usage.prometheus.insert(query.clone(), samples)),
                     Err(error) => warn!(query, %error, "cannot read Prometheus"),
                 }
+            }
+        }
+        if policy.makes_room() {
+            match scale_ups::pods(&self.server).await.map_err(UsageError::from) {
+                Ok(pods) => usage.scale_ups = pods,
+                Err(error) => warn!(%error, "cannot tell for which pods an autoscaler adds a node"),
             }
         }
         usage

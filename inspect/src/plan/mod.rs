@@ -7,7 +7,7 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 
 use evictwise_model::{Cluster, Name, Resources, well_known::ZONE};
-use evictwise_planner::plan::{self as planner, Input, NodeLoad};
+use evictwise_planner::plan::{self as planner, Consolidation, Input, NodeLoad, PendingPod};
 use evictwise_simulation::{Destination, Setup, Simulation};
 pub use narrow::Narrowed;
 pub use page::page;
@@ -29,6 +29,10 @@ pub struct Preview {
     pub nodes: Vec<Node>,
     /// None while every pod is listed.
     pub narrowed: Option<Narrowed>,
+    /// One for each profile that enables Consolidate, as the last cycle sees it.
+    pub consolidations: Vec<Consolidation>,
+    /// The pods that MakeRoom has looked at, as the first cycle sees them.
+    pub pending: Vec<PendingPod>,
     /// The planner's, for the caller to report with its own.
     #[serde(skip)]
     pub warnings: BTreeSet<String>,
@@ -109,6 +113,8 @@ pub fn preview(cluster: &mut Cluster, setup: &Setup, input: &Input, cycles: usiz
         skipped: first.skipped.iter().map(Skipped::new).collect(),
         nodes: nodes.collect(),
         narrowed: None,
+        consolidations: last.consolidations.clone(),
+        pending: first.pending.clone(),
         warnings: plans.iter().flat_map(|plan| &plan.warnings).cloned().collect(),
     }
 }

@@ -1,6 +1,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, fmt::Display};
 
 use evictwise_model::Resources;
+use evictwise_planner::plan::Consolidation;
 
 use super::{Amounts, Move, Node, Preview, Stay};
 use crate::{
@@ -11,6 +12,7 @@ use crate::{
 const BAR: i64 = 16;
 /// How many pods are listed for each reason to stay, unless the output is wide.
 const EXAMPLES: usize = 2;
+const LISTED_NODES: usize = 20;
 
 impl Report for Preview {
     const KIND: &str = "Plan";
@@ -23,10 +25,17 @@ impl Report for Preview {
         if self.moves.iter().any(|each| each.surge) {
             screen.line(1, DIM, "A surge needs the guard; --no-guard shows the plan without it.");
         }
+        self.consolidations.iter().for_each(|each| show_consolidation(each, screen));
+        if !self.pending.is_empty() {
+            screen.heading(count(self.pending.len(), "Pending pod"));
+            for pod in &self.pending {
+                screen.line(1, if pod.node.is_some() { GOOD } else { WARY }, pod);
+            }
+        }
         self.show_moves(screen);
         self.show_stays(screen);
         if !self.skipped.is_empty() {
-            screen.heading("Strategies that looked at no pod");
+            screen.heading("Strategies that could do nothing");
             for skipped in &self.skipped {
                 screen.line(1, PLAIN, format!("{}: {}", skipped.strategy, skipped.reason));
             }
@@ -110,6 +119,29 @@ impl Preview {
         });
         screen.table(&["NODE", "CPU", "", "MEMORY", "", "PODS"], rows);
     }
+}
+
+fn show_consolidation(consolidation: &Consolidation, screen: &mut Screen) {
+    let Consolidation { profile, freed, freed_later, moves, kept, .. } = consolidation;
+    screen.heading(format!("Consolidate (profile {profile}): {consolidation}"));
+    let listed = if screen.is_wide() { usize::MAX } else { LISTED_NODES };
+    let to_come = if *moves == 0 {
+        "Empty".to_owned()
+    } else {
+        format!("Freed by {}", count(*moves, "move"))
+    };
+    for (label, names) in [(to_come.as_str(), freed), ("Freed by later groups", freed_later)] {
+        let more = (names.len() > listed).then(|| format!("and {} more", names.len() - listed));
+        let names = Vec::from_iter(names.iter().take(listed).map(ToString::to_string).chain(more));
+        if !names.is_empty() {
+            screen.line(1, GOOD, format!("{label}: {}", names.join(", ")));
+        }
+    }
+    let rows = kept.iter().map(|kept| {
+        let pod = kept.pod.as_deref().unwrap_or("-");
+        vec![Cell::plain(&kept.node), Cell::plain(pod), Cell::plain(&kept.why)]
+    });
+    screen.table(&["STAYS", "PINNED BY", "WHY"], rows);
 }
 
 impl Move {

@@ -10,6 +10,7 @@ use crate::{
 /// Annotations that a decision reads. Others can be large, and can hold secrets.
 const KEPT_ANNOTATIONS: &[&str] = &[
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
     "controller.kubernetes.io/pod-deletion-cost",
     "deployment.kubernetes.io/revision",
     "karpenter.sh/do-not-disrupt",

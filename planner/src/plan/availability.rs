@@ -2,9 +2,10 @@
 
 use evictwise_model::{Cluster, Kind, Phase, Pod, Workload};
 use evictwise_rules::{BudgetBlock, Case, GuardConfig, NodeState, Percent, Settings};
+use evictwise_simulation::Simulation;
 use foldhash::HashMap;
 
-use super::skip_reason::SkipReason;
+use super::{input::Input, skip_reason::SkipReason};
 use crate::policy::{Availability, MaxUnavailable};
 
 /// The pod under the guard's rules, with the policy's floor in place of the guard's default. Where
@@ -25,6 +26,23 @@ pub(super) fn case<'a>(
         settings.min_ready_percent = percent;
     }
     case
+}
+
+/// Whether the guard would surge the pod, and one more pod is enough for the policy's floor.
+pub(super) fn needs_surge(simulation: &Simulation, input: &Input, case: &Case) -> bool {
+    let is_wanted = match spare_pods(case) {
+        Some(0) => true,
+        // With pods to spare, only a running guard's higher floor calls for a surge.
+        Some(1..) => !input.guard_may_be_absent,
+        _ => false,
+    };
+    is_wanted && simulation.needs_surge(case.pod)
+}
+
+/// By how many pods a Deployment's size exceeds the floor. None for other kinds of workload.
+pub(super) fn spare_pods(case: &Case) -> Option<i64> {
+    let size = case.owner.filter(|owner| owner.kind == Kind::Deployment)?.replicas;
+    Some(i64::from(size) - i64::from(case.settings.floor(size).must_remain(size)))
 }
 
 /// Workloads that can spare no Ready pod. Further moves cannot change that, so their pods are

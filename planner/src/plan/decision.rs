@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use evictwise_model::{Cluster, Kind, Node, PodId, PodRef};
+use evictwise_model::{Cluster, Node, NodeId, PodId, PodRef};
 use evictwise_placement::{Checks, Landing, Prediction, StartBlocker};
 use evictwise_rules::{
     CallerKind, Case, Forecast, History, NoNodeAction, Outcome, learning::MoveLimit,
@@ -12,7 +12,7 @@ use evictwise_simulation::{Effect, Request, Review, Shortage, Simulation};
 
 use super::{
     approval::{Approval, Method},
-    availability::{self, ExhaustedWorkloads},
+    availability::{self, ExhaustedWorkloads, spare_pods},
     enabled_strategy::EnabledStrategy,
     evictor,
     input::Input,
@@ -44,15 +44,16 @@ pub(super) struct Evaluator<'a> {
     pub state: &'a CycleState<'a>,
     pub exhausted: &'a mut ExhaustedWorkloads,
     pub warnings: &'a mut BTreeSet<String>,
+    /// The node that a group has chosen for the pod.
+    pub only_to: Option<NodeId>,
 }
 
-impl Evaluator<'_> {
+impl<'a> Evaluator<'a> {
     /// The simulation is as it was afterwards.
     pub fn decide(&mut self, simulation: &mut Simulation, id: PodId) -> Decision {
         let (strategy, scene) = (self.strategy, self.state.scene(simulation.cluster()));
         let pod = scene.cluster.pod(id).filter(|pod| !pod.meta.terminating && strategy.covers(pod));
-        let Some((pod, proposal)) =
-            pod.and_then(|pod| Some((pod, strategy.plugin.propose(scene, pod)?)))
+        let Some((pod, proposal)) = pod.and_then(|pod| Some((pod, self.proposal(scene, pod)?)))
         else {
             return Decision::WellPlaced;
         };
@@ -86,6 +87,14 @@ impl Evaluator<'_> {
         Decision::Move(Box::new(Approval { pod: id, planned, replacement }))
     }
 
+    fn proposal<'s>(&self, scene: Scene<'s>, pod: PodRef<'s>) -> Option<Proposal<'s>>
+    where
+        'a: 's,
+    {
+        let proposal = self.strategy.plugin.propose(scene, pod)?;
+        Some(self.only_to.into_iter().fold(proposal, Proposal::only_to))
+    }
+
     fn choose_method(
         &mut self,
         simulation: &Simulation,
@@ -114,7 +123,7 @@ impl Evaluator<'_> {
         }
 
         // A surge takes nothing from the workload or its budget.
-        let needs_surge = self.needs_surge(simulation, &case);
+        let needs_surge = availability::needs_surge(simulation, self.input, &case);
         let add_that_guard_would_not_surge = |why| match why {
             SkipReason::Rule(refusal) if setup.has_guard && spare_pods(&case) == Some(0) => {
                 SkipReason::GuardWouldNotSurge(refusal)
@@ -137,7 +146,7 @@ impl Evaluator<'_> {
             true => CallerKind::RestartingRebalancer,
             false => CallerKind::Rebalancer,
         });
-        if self.may_steer(simulation, pod) {
+        if self.input.can_steer(setup, &pod) && self.state.may_steer_more(self.input) {
             let predictor = simulation.predictor();
             let prediction =
                 if needs_surge { predictor.surge(&pod) } else { predictor.evict(&pod) };
@@ -176,33 +185,11 @@ impl Evaluator<'_> {
         if must_wait { Err(SkipReason::AwaitsOutcome) } else { Ok(method) }
     }
 
-    fn may_steer(&self, simulation: &Simulation, pod: PodRef) -> bool {
-        let setup = simulation.setup();
-        let mut unsteerable = setup.descheduler_memory.unsteerable_schedulers();
-        self.input.steers
-            && setup.guard_namespace.as_deref() != Some(&pod.meta.namespace)
-            && !self.input.unsteered_namespaces.iter().any(|it| *it == pod.meta.namespace.as_str())
-            && self.state.recent_moves.steered_count() < self.input.max_steered
-            && setup.has_guard
-            && !unsteerable.any(|scheduler| *scheduler == pod.spec.scheduler_name)
-    }
-
     fn exceeded_limit(&self, pod: PodRef) -> Option<Limit> {
         let per_node = self.strategy.plugin.node_limit();
         let own = EvictionLimits { per_node, ..EvictionLimits::default() };
         (self.state.evictions.exceeded(self.input.policy.limits, pod))
             .or_else(|| self.state.strategy_evictions.exceeded(own, pod))
-    }
-
-    /// Whether the guard would surge the pod, and one more pod is enough for the policy's floor.
-    fn needs_surge(&self, simulation: &Simulation, case: &Case) -> bool {
-        let is_wanted = match spare_pods(case) {
-            Some(0) => true,
-            // With pods to spare, only a running guard's higher floor calls for a surge.
-            Some(1..) => !self.input.guard_may_be_absent,
-            _ => false,
-        };
-        is_wanted && simulation.needs_surge(case.pod)
     }
 
     fn surge(
@@ -309,7 +296,7 @@ impl Evaluator<'_> {
         };
         let useful_nodes = |cluster: &Cluster, prediction: Prediction| {
             let (scene, pod) = (self.state.uncached_scene(cluster), cluster.pod(review.pod)?);
-            let proposal = self.strategy.plugin.propose(scene, pod)?;
+            let proposal = self.proposal(scene, pod)?;
             check
                 .useful_nodes(scene, pod, &proposal, &prediction, &all_checks)
                 .ok()
@@ -357,10 +344,4 @@ fn accepted(review: &Review) -> Result<&Prediction, SkipReason> {
         .prediction
         .as_ref()
         .ok_or_else(|| refusal.map_or(SkipReason::NotReplaced, SkipReason::Rule))
-}
-
-/// By how many pods a Deployment's size exceeds the floor. None for other kinds of workload.
-fn spare_pods(case: &Case) -> Option<i64> {
-    let size = case.owner.filter(|owner| owner.kind == Kind::Deployment)?.replicas;
-    Some(i64::from(size) - i64::from(case.settings.floor(size).must_remain(size)))
 }

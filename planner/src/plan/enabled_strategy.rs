@@ -4,12 +4,13 @@ use evictwise_model::{Pod, Selector};
 
 use super::{evictor::Protections, report::Origin};
 use crate::plugins::Checks;
-use crate::policy::{Availability, Fit, Profile, SharedArgs, StrategyConfig};
+use crate::policy::{Availability, Fit, Profile, SharedArgs, StrategyArgs, StrategyConfig};
 use crate::strategy::{self, Scene, Strategy};
 use crate::{FitCheck, Plugins};
 
 pub(super) struct EnabledStrategy<'a> {
     pub origin: Origin,
+    pub args: &'a StrategyArgs,
     pub plugin: Box<dyn Strategy>,
     pub protections: Protections<'a>,
     pub profile: &'a Profile,
@@ -39,7 +40,8 @@ impl<'a> EnabledStrategy<'a> {
         plugin.prepare(scene)?;
         let (origin, checks) =
             (Origin::of(profile, config), plugins.build_checks(&profile.check_args));
-        Ok(Self { origin, plugin, protections, profile, shared: &config.shared, checks })
+        let StrategyConfig { args, shared } = config;
+        Ok(Self { origin, args, plugin, protections, profile, shared, checks })
     }
 
     /// Whether the strategy's `namespaces` and `labelSelector` take the pod.

@@ -3,6 +3,7 @@
 use evictwise_model::{Cluster, Name, Node, Pod, Timestamp};
 use evictwise_placement::Prediction;
 use evictwise_rules::Pause;
+use evictwise_rules::marks::MarkChange;
 
 use super::report::{Move, Origin};
 
@@ -24,6 +25,11 @@ pub trait Executor {
     /// One that has begun since the model was taken.
     fn new_pause(&mut self) -> Option<Pause> {
         None
+    }
+
+    /// False if the node's mark is not as the change wants it afterwards.
+    fn change_mark(&mut self, _change: &MarkChange) -> bool {
+        true
     }
 
     fn strategy_started(&mut self, _origin: &Origin) {}

@@ -1,8 +1,9 @@
 //! All that a plan depends on, besides the simulation.
 
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::Duration};
 
-use evictwise_model::PodId;
+use evictwise_model::{Pod, PodId};
+use evictwise_simulation::Setup;
 
 use crate::{Plugins, policy::Policy, usage::Usage};
 
@@ -24,6 +25,8 @@ pub struct Input<'a> {
     pub unsteered_namespaces: &'a [String],
     /// The most steered moves in one cycle. Any further move is planned as without steering.
     pub max_steered: usize,
+    /// The time between cycles, where it is known. Node marks must outlast it.
+    pub interval: Duration,
 }
 
 impl<'a> Input<'a> {
@@ -41,6 +44,16 @@ impl<'a> Input<'a> {
             steers: false,
             unsteered_namespaces: &[],
             max_steered: usize::MAX,
+            interval: Duration::ZERO,
         }
+    }
+
+    pub(super) fn can_steer(&self, setup: &Setup, pod: &Pod) -> bool {
+        let mut unsteerable = setup.descheduler_memory.unsteerable_schedulers();
+        self.steers
+            && setup.has_guard
+            && setup.guard_namespace.as_deref() != Some(&pod.meta.namespace)
+            && !self.unsteered_namespaces.iter().any(|it| *it == pod.meta.namespace.as_str())
+            && !unsteerable.any(|scheduler| *scheduler == pod.spec.scheduler_name)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use evictwise_model::{Cluster, Name, NodeId, NodeRef, PodRef};
+use evictwise_model::{Cluster, Name, NodeId, NodeRef, Pod, PodRef};
 use evictwise_placement::{
     Check, Checks, Doubt, Landing, Prediction, Predictor, Replacement, ScheduleResult,
     SchedulerConfig, StartBlocker, fits_any_node, volume_doubt,
@@ -87,22 +87,7 @@ impl<'a> LandingCheck<'a> {
         if proposal.goal == Goal::Restart {
             return Ok(());
         }
-        if scene.cluster.eviction_fails_job(&pod) {
-            return Err(SkipReason::FailsJob);
-        }
-        let is_rolling_out = |it| scene.cluster.is_rolling_out(&it, scene.cluster.workload(&it));
-        if scene.cluster.workload_of(&pod).is_some_and(is_rolling_out) {
-            return Err(SkipReason::Changing);
-        }
-        let replacement = Replacement::of(scene.cluster, &pod);
-        match &replacement {
-            Some(Replacement { doubt: Some(Doubt::Changing), .. }) => {
-                return Err(SkipReason::Changing);
-            }
-            // Only the `evict` annotation lets an ownerless pod get this far.
-            None if pod.meta.controller().is_some() => return Err(SkipReason::NotReplaced),
-            _ => {}
-        }
+        let replacement = replacement_of(scene.cluster, &pod)?;
         let (cluster, new) = (scene.cluster, replacement.as_ref().map_or(pod.pod, |new| &new.pod));
         let nodes: Box<dyn Iterator<Item = NodeRef>> = match &proposal.shortlist {
             Some(shortlist) => Box::new(shortlist.iter().filter_map(|id| cluster.node(*id))),
@@ -266,4 +251,28 @@ impl<'a> LandingCheck<'a> {
                 .map(|(strategy, _)| Flaw::Conflict(strategy))
         })
     }
+}
+
+/// The pod's replacement, unless moving the pod is of no use wherever that lands.
+pub(super) fn replacement_of(
+    cluster: &Cluster,
+    pod: &Pod,
+) -> Result<Option<Replacement>, SkipReason> {
+    if cluster.eviction_fails_job(pod) {
+        return Err(SkipReason::FailsJob);
+    }
+    let is_rolling_out = |it| cluster.is_rolling_out(&it, cluster.workload(&it));
+    if cluster.workload_of(pod).is_some_and(is_rolling_out) {
+        return Err(SkipReason::Changing);
+    }
+    let replacement = Replacement::of(cluster, pod);
+    match &replacement {
+        Some(Replacement { doubt: Some(Doubt::Changing), .. }) => {
+            return Err(SkipReason::Changing);
+        }
+        // Only the `evict` annotation lets an ownerless pod get this far.
+        None if pod.meta.controller().is_some() => return Err(SkipReason::NotReplaced),
+        _ => {}
+    }
+    Ok(replacement)
 }

@@ -9,19 +9,24 @@
 
 mod approval;
 mod availability;
+mod consolidate;
 mod cycle;
 mod decision;
 mod enabled_strategy;
 mod evictor;
 mod executor;
+mod group;
 mod input;
 mod landing;
 mod limits;
+mod make_room;
+mod mobility;
 mod recent_moves;
 mod report;
 mod skip_reason;
 mod start;
 mod state;
+mod strategy_run;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -35,7 +40,10 @@ pub use self::{
     executor::{Answer, DryRun, Executor, LiveObjects, MoveContext},
     input::Input,
     limits::Limit,
-    report::{Group, Move, NodeLoad, Origin, Plan, PodKey, Skipped, Stay},
+    report::{
+        Consolidation, Group, KeptNode, Move, NodeLoad, Origin, PendingPod, Plan, PodKey, Skipped,
+        Stay,
+    },
     skip_reason::{RejectionCounts, SkipReason},
     start::NoStart,
 };

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use evictwise_model::{Cluster, Name, NodeRef, Pod, Resources, Uid, Workload};
 use evictwise_simulation::Destination;
+use serde::Serialize;
 
 use super::skip_reason::SkipReason;
 
@@ -16,6 +17,12 @@ pub struct Plan {
     /// `namespaces` and `labelSelector` leave out are not listed.
     pub stays: Vec<Stay>,
     pub skipped: Vec<Skipped>,
+    /// One for each profile that enables Consolidate.
+    pub consolidations: Vec<Consolidation>,
+    /// The pods that MakeRoom has looked at, the most important first.
+    pub pending: Vec<PendingPod>,
+    /// A group needs another cycle.
+    pub has_group_under_way: bool,
     /// Annotations that do not do what their author surely meant.
     pub warnings: BTreeSet<String>,
     /// Every node, by name.
@@ -36,8 +43,50 @@ pub struct Group {
     pub purpose: Option<String>,
     /// Those that were made, in order. There is at least one.
     pub moves: Vec<Move>,
-    /// How many more it was to have.
-    pub given_up: usize,
+    /// How many more are left to later cycles.
+    pub remaining: usize,
+}
+
+/// What becomes of one pool of nodes.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Consolidation {
+    pub profile: Name,
+    /// Marked nodes included.
+    pub nodes_before: usize,
+    pub nodes_after: usize,
+    /// No packing has fewer nodes.
+    pub lower_bound: usize,
+    /// They are empty, or the simulation has shown that they can be emptied.
+    pub freed: Vec<Name>,
+    /// The search has found room for their pods too. Later groups will try those moves.
+    pub freed_later: Vec<Name>,
+    /// The moves that are still to be made for `freed`, this cycle's included.
+    pub moves: usize,
+    /// The sum of the known prices of both kinds of freed nodes. None if none is known.
+    pub saving: Option<f64>,
+    pub kept: Vec<KeptNode>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct KeptNode {
+    pub node: Name,
+    /// The pod that pins it, as `namespace/name`. None if the reason is the node's own.
+    pub pod: Option<String>,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct PendingPod {
+    pub namespace: Name,
+    pub name: Name,
+    pub profile: Name,
+    /// The node on which it gets room.
+    pub node: Option<Name>,
+    /// The moves that this takes, in this cycle and later ones.
+    pub moves: usize,
+    /// Why it gets no room.
+    pub why: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,7 +131,7 @@ pub struct Stay {
     pub why: SkipReason,
 }
 
-/// A strategy that looked at no pod.
+/// A strategy that could do nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skipped {
     pub origin: Origin,

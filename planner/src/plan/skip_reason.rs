@@ -72,6 +72,13 @@ pub enum SkipReason {
     StartBlocked(StartBlocker),
     /// It is useful only if this cycle's earlier moves turn out one way and not another.
     Deferred,
+    /// Its node is to be emptied, and this other pod cannot leave it.
+    NodeNotEmptied {
+        pod: Name,
+        why: String,
+    },
+    /// The strategy's `namespaces` or `labelSelector` leave it out.
+    NotCovered,
     /// The eviction was tried, and this was the answer.
     Refused(String),
     /// MinReplicas holds it, and no guard would surge it. With the guard's refusal, if any.
@@ -108,6 +115,40 @@ impl SkipReason {
             Self::StartBlocked(blocker) => blocker.into(),
             _ => self.into(),
         }
+    }
+
+    /// Whether a group's own earlier moves can be the cause, so that it ends with them.
+    pub(super) fn may_pass(&self) -> bool {
+        use SkipReason::*;
+        matches!(
+            self,
+            Limit(_)
+                | DisruptionBudget(_)
+                | Rule(_)
+                | GuardWouldNotSurge(_)
+                | MaxUnavailable { .. }
+                | AwaitsReplacement
+                | AwaitsOutcome
+                | Changing
+                | Deferred
+                | StartBlocked(StartBlocker::AwaitsOrdinal { .. })
+        )
+    }
+
+    /// Whether another node might do.
+    pub(super) fn is_about_landing(&self) -> bool {
+        use SkipReason::*;
+        matches!(
+            self,
+            NoBetterNode(_)
+                | NoNode(_)
+                | Preempts
+                | SameNode { .. }
+                | NotBetter { .. }
+                | Conflict { .. }
+                | Check { .. }
+                | Unlikely { .. }
+        )
     }
 }
 
@@ -166,6 +207,12 @@ impl fmt::Display for SkipReason {
             }
             Self::StartBlocked(blocker) => blocker.fmt(f),
             Self::Deferred => f.write_str("where it lands depends on how earlier moves turn out"),
+            Self::NodeNotEmptied { pod, why } => {
+                write!(f, "the node cannot be emptied, since {pod} stays: {why}")
+            }
+            Self::NotCovered => {
+                f.write_str("the strategy's namespaces or labelSelector leave it out")
+            }
             Self::NotSurged(Some(answer)) => write!(f, "it would not be surged: {answer}"),
             Self::NotSurged(None) => f.write_str(
                 "its workload cannot spare it (minReplicas), and no guard would surge it",

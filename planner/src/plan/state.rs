@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use evictwise_model::{Cluster, PodId, Timestamp, Workload};
 use foldhash::HashSet;
 
-use super::{limits::Evictions, recent_moves::RecentMoves};
+use super::{input::Input, limits::Evictions, recent_moves::RecentMoves};
 use crate::strategy::{Scene, SelectedNodes};
 use crate::usage::Usage;
 
@@ -39,6 +39,10 @@ impl<'a> CycleState<'a> {
             recent_moves: RecentMoves::default(),
             ignored_pods: HashSet::default(),
         }
+    }
+
+    pub fn may_steer_more(&self, input: &Input) -> bool {
+        self.recent_moves.steered_count() < input.max_steered
     }
 
     /// `cluster` is the simulation's.

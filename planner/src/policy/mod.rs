@@ -4,6 +4,7 @@
 
 mod evictor;
 mod fit;
+mod packing;
 mod read;
 mod selectors;
 mod shared;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use evictor::*;
 pub use fit::*;
+pub use packing::*;
 pub use read::{CustomPlugins, Diagnostic, Invalid, Loaded, NoPlugins, PluginKind, Severity, read};
 pub use shared::*;
 pub use strategies::*;
@@ -48,6 +50,12 @@ pub struct EvictionLimits {
     pub total: Option<u32>,
     /// Across cycles, in any sixty minutes.
     pub per_hour: Option<u32>,
+}
+
+impl EvictionLimits {
+    pub fn are_none_for_a_cycle(self) -> bool {
+        self.per_node.or(self.per_namespace).or(self.total).is_none()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -4,7 +4,8 @@ use evictwise_config::{Node, closest};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Conflict, HighNodeUtilizationArgs, LowNodeUtilizationArgs, NameFilter, TaintPattern, require,
+    Conflict, ConsolidateArgs, HighNodeUtilizationArgs, LowNodeUtilizationArgs, MakeRoomArgs,
+    NameFilter, TaintPattern, require,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
@@ -84,6 +85,8 @@ built_in_strategies! {
     RemovePodsViolatingTopologySpreadConstraint(TopologySpreadArgs) at Balance,
     LowNodeUtilization(LowNodeUtilizationArgs) at Balance,
     HighNodeUtilization(HighNodeUtilizationArgs) at Balance,
+    Consolidate(ConsolidateArgs) at Balance,
+    MakeRoom(MakeRoomArgs) at Balance,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -260,7 +263,9 @@ impl StrategyArgs {
             }
             Self::LowNodeUtilization(args) => args.validate(),
             Self::HighNodeUtilization(args) => args.validate(),
+            Self::Consolidate(args) => args.validate(),
             Self::RemovePodsViolatingInterPodAntiAffinity(_)
+            | Self::MakeRoom(_)
             | Self::RemoveFailedPods(_)
             | Self::RemoveDuplicates(_)
             | Self::Custom(_) => Ok(()),

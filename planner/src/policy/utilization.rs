@@ -117,7 +117,9 @@ impl From<UsageSource> for MetricsUtilization {
 }
 
 /// A null is how Helm values take a resource out of the chart's default thresholds.
-fn thresholds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Thresholds, D::Error> {
+pub(super) fn thresholds<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Thresholds, D::Error> {
     let given = BTreeMap::<String, Option<Percent>>::deserialize(deserializer)?;
     Ok(given.into_iter().filter_map(|(resource, percent)| Some((resource, percent?))).collect())
 }

@@ -9,6 +9,13 @@ use serde::{Deserialize, Serialize, Serializer};
 #[serde(try_from = "String")]
 pub struct Percent(pub f64);
 
+impl Percent {
+    /// Rounded down.
+    pub(crate) fn of(self, whole: i64) -> i64 {
+        if self.0 >= 100.0 { whole } else { (whole as f64 * self.0 / 100.0) as i64 }
+    }
+}
+
 impl TryFrom<String> for Percent {
     type Error = String;
 

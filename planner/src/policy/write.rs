@@ -68,6 +68,10 @@ impl Policy {
         }
     }
 
+    pub fn makes_room(&self) -> bool {
+        self.enabled_strategies().any(|(_, it)| matches!(it.args, StrategyArgs::MakeRoom(_)))
+    }
+
     /// What each enabled LowNodeUtilization measures by.
     pub fn usage_sources(&self) -> impl Iterator<Item = &UsageSource> {
         self.enabled_strategies().filter_map(|(_, strategy)| match &strategy.args {

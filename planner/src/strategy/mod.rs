@@ -5,6 +5,7 @@
 
 mod duplicates;
 mod node_affinity;
+mod packing;
 mod pod_affinity;
 mod replica_cache;
 mod restarts;
@@ -15,7 +16,7 @@ mod utilization;
 
 use std::rc::Rc;
 
-use evictwise_model::{NodeId, NodeRef, PodId, PodRef};
+use evictwise_model::{NodeId, NodeRef, PodRef};
 
 pub use self::scene::Scene;
 pub(crate) use self::scene::{PREFER_NO_EVICTION, SelectedNodes};
@@ -43,12 +44,6 @@ pub trait Strategy {
         Ok(scene.victims(|_| true))
     }
 
-    /// The moves that are worth making only together with this candidate's, if any.
-    #[doc(hidden)]
-    fn group(&self, _scene: Scene, _candidate: PodRef) -> Option<ProposedGroup> {
-        None
-    }
-
     /// The nodes to which another strategy must not send the pod, because this one would then
     /// have more to evict for. It is not asked about moves that a required rule calls for.
     fn objection<'a>(&'a self, _scene: Scene<'a>, _pod: PodRef<'a>) -> Option<NodeTest<'a>> {
@@ -70,14 +65,6 @@ pub trait Strategy {
     fn node_limit(&self) -> Option<u32> {
         None
     }
-}
-
-/// Pods that move in this order, and only while all that are left of them can.
-#[doc(hidden)]
-pub struct ProposedGroup {
-    /// Such as `empty node a`.
-    pub purpose: String,
-    pub pods: Vec<PodId>,
 }
 
 /// A pod that should go, why, and what would make that worthwhile.
@@ -117,6 +104,13 @@ impl<'a> Proposal<'a> {
         Self { shortlist: Some(nodes), ..self }
     }
 
+    /// No other node will do, however good.
+    pub(crate) fn only_to(self, to: NodeId) -> Self {
+        let is_better = self.is_better;
+        let is_better = Box::new(move |node: NodeRef| node.id == to && is_better(node));
+        Self { is_better, shortlist: Some([to].into()), ..self }
+    }
+
     fn new(reason: String, goal: Goal, is_better: NodeTest<'a>) -> Self {
         Self { reason, goal, is_better, shortlist: None }
     }
@@ -138,6 +132,8 @@ pub(crate) fn build(args: &StrategyArgs, plugins: &Plugins) -> Result<Box<dyn St
         RemovePodsViolatingTopologySpreadConstraint(args) => Box::new(spread::Spread::new(&args)),
         LowNodeUtilization(args) => Box::new(utilization::Low::new(args)),
         HighNodeUtilization(args) => Box::new(utilization::High::new(args)),
+        Consolidate(args) => Box::new(packing::Consolidate::new(args)),
+        MakeRoom(args) => Box::new(args),
         Custom(custom) => {
             plugins.build_strategy(&custom.name, &custom.args).map_err(|error| error.to_string())?
         }

@@ -1,6 +1,7 @@
 //! RemovePodsViolatingNodeTaints.
 
 use evictwise_model::{Effect, Node, Pod, PodRef, Taint};
+use evictwise_rules::marks::is_mark;
 
 use super::{NodeTest, Proposal, Scene, Strategy};
 use crate::policy::{NodeTaintsArgs, TaintPattern};
@@ -15,7 +16,9 @@ impl NodeTaintsArgs {
             // The controller manager removes these pods itself.
             Effect::NoExecute => false,
         };
+        // The group that set a mark moves the node's pods itself.
         has_effect
+            && !is_mark(taint)
             && !is_in(&self.excluded_taints)
             && (self.included_taints.is_empty() || is_in(&self.included_taints))
     }

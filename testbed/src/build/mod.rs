@@ -8,6 +8,7 @@ mod nodes;
 mod offline;
 mod scheduling;
 mod storage;
+mod tight;
 mod workloads;
 
 pub use devices::*;
@@ -16,6 +17,7 @@ pub(crate) use offline::running_status;
 use serde_json::{Value, json};
 pub(crate) use storage::BIND_COMPLETED;
 pub use storage::{claim, storage_class, volume};
+pub use tight::TightFit;
 pub use workloads::{
     budget, daemonset, deployment, job, loopback_service, pod, priority_class, replicaset, service,
     statefulset,

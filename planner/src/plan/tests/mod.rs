@@ -3,10 +3,11 @@
 mod aftermath;
 mod availability;
 mod checks;
+mod consolidate;
 mod cycle;
-mod groups;
 mod guard;
 mod landing;
+mod make_room;
 mod placement_rules;
 mod protections;
 mod restarts;
@@ -33,6 +34,8 @@ const DUPLICATES: &str = "RemoveDuplicates";
 const SPREAD: &str = "RemovePodsViolatingTopologySpreadConstraint";
 const LOW: &str = "LowNodeUtilization";
 const HIGH: &str = "HighNodeUtilization";
+const CONSOLIDATE: &str = "Consolidate";
+const MAKE_ROOM: &str = "MakeRoom";
 
 const PREFERRED: &str = "nodeAffinityType: [preferredDuringSchedulingIgnoredDuringExecution]";
 const REQUIRED: &str = "nodeAffinityType: [requiredDuringSchedulingIgnoredDuringExecution]";
@@ -58,6 +61,7 @@ struct World {
     unreadable: Vec<Kind>,
     has_guard: bool,
     memory: Memory,
+    steers: bool,
 }
 
 /// Unless a test sets the evictor's arguments, a lone replica may move.
@@ -74,6 +78,7 @@ fn world(nodes: impl IntoIterator<Item = Object>) -> World {
         unreadable: Vec::new(),
         has_guard: false,
         memory: Memory::default(),
+        steers: false,
     }
 }
 
@@ -146,6 +151,10 @@ impl World {
         Self { unreadable: kinds.to_vec(), ..self }
     }
 
+    fn steered(self) -> Self {
+        Self { has_guard: true, steers: true, ..self }.evictor("")
+    }
+
     fn packing(mut self) -> Self {
         self.scheduler.profiles[0].fit_scoring = FitScoring::MostAllocated;
         self
@@ -170,9 +179,9 @@ impl World {
     fn with_input<T>(&self, work: impl FnOnce(&mut Simulation, Input) -> T) -> T {
         let enabled = |balances: bool| {
             let names = self.strategies.iter().map(|(name, _)| *name);
-            Vec::from_iter(
-                names.filter(|name| [DUPLICATES, SPREAD, LOW, HIGH].contains(name) == balances),
-            )
+            Vec::from_iter(names.filter(|name| {
+                [DUPLICATES, SPREAD, LOW, HIGH, CONSOLIDATE, MAKE_ROOM].contains(name) == balances
+            }))
         };
         let evictor = ("DefaultEvictor", self.evictor.clone());
         let entries = self
@@ -193,7 +202,8 @@ impl World {
         let mut setup = Setup { guard, scheduler, has_guard, ..Setup::new(now()) };
         (setup.descheduler_memory, setup.descheduler_namespaces) =
             (self.memory.clone(), vec!["evictwise".to_owned()]);
-        let input = Input { usage: &usage, plugins: &plugins, ..Input::new(&policy) };
+        let input =
+            Input { usage: &usage, plugins: &plugins, steers: self.steers, ..Input::new(&policy) };
         work(&mut Simulation::new(self.cluster().what_if(), &setup), input)
     }
 

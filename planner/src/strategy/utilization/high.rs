@@ -22,7 +22,8 @@ impl High {
     }
 
     fn is_underused(&self, scene: Scene, node: NodeRef) -> bool {
-        self.meter.is_within(scene, node, &self.low)
+        self.low.iter().all(|(resource, _)| node.allocatable.get(resource) > 0)
+            && self.meter.is_within(scene, node, &self.low)
     }
 
     fn takes(&self, amounts: &[i64]) -> bool {

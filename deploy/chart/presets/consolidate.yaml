@@ -1,0 +1,16 @@
+# Empties nodes for a node autoscaler, or a person, to remove. It leaves a fifth of each node for growth.
+kind: Deployment
+steering:
+  enabled: true
+deschedulerPolicy:
+  profiles:
+    - name: consolidate
+      plugins:
+        balance:
+          enabled: [Consolidate]
+      pluginConfig:
+        - name: Consolidate
+          args:
+            targetThresholds: {cpu: 80, memory: 80}
+            minNodes: 3
+            minNodeAge: 30m

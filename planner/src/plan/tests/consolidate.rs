@@ -1,0 +1,289 @@
+//! Consolidate.
+
+use evictwise_rules::marks::{self, MarkChange, NodeMark};
+
+use super::*;
+
+/// Nodes of 4 CPUs, each with one lone pod of this size.
+fn sparse(names: &str, cpu: &str) -> World {
+    let world = world(nodes(names)).strategy(CONSOLIDATE, "").steered();
+    names.split(' ').fold(world, |world, node| world.run(app(&format!("on-{node}")).cpu(cpu), node))
+}
+
+struct Ending {
+    /// The nodes without a mark.
+    open: String,
+    moves: usize,
+    last: Plan,
+}
+
+impl World {
+    /// Plays cycles until one is quiet. Marked nodes must then be empty, and every pod running.
+    #[track_caller]
+    fn ending(&self) -> Ending {
+        self.with_input(|simulation, input| {
+            let mut plans = plan_cycles(simulation, &input, 60);
+            plans.iter().for_each(|plan| println!("{plan}"));
+            assert!(plans.len() < 60, "the cycles never come to rest");
+            let cluster = simulation.cluster();
+            let mut open = Vec::from_iter(cluster.nodes().filter(|it| NodeMark::of(it).is_none()));
+            for pod in cluster.pods().filter(|pod| !pod.is_daemon()) {
+                assert!(
+                    pod.is_ready() && open.iter().any(|it| Some(it.id) == pod.node),
+                    "{}",
+                    pod.meta
+                );
+            }
+            open.sort_by_key(|node| node.name());
+            Ending {
+                open: Vec::from_iter(open.iter().map(|node| node.name().as_str())).join(" "),
+                moves: plans.iter().map(|plan| plan.moves().count()).sum(),
+                last: plans.pop().unwrap(),
+            }
+        })
+    }
+
+    #[track_caller]
+    fn why_kept(&self, node: &str) -> String {
+        let mut kept = self.ending().last.consolidations.remove(0).kept.into_iter();
+        kept.find(|it| it.node == node).unwrap_or_else(|| panic!("{node} is freed")).to_string()
+    }
+
+    fn marked(self, node: &str, expires: Timestamp) -> Self {
+        let taint = format!("{}=v1.{}:NoSchedule", marks::CONSOLIDATE, expires.as_second());
+        self.edit("Node", node, |it| it.taint(&taint))
+    }
+
+    /// The changes of marks that one cycle writes, as `+NODE` and `-NODE`.
+    fn marks(&self) -> String {
+        let mut executor = Recording::default();
+        self.with_input(|simulation, input| plan(simulation, &input, &mut executor));
+        executor.steps.retain(|step| !step.contains('>'));
+        executor.steps.join(" ")
+    }
+}
+
+#[derive(Default)]
+struct Recording {
+    steps: Vec<String>,
+    /// What it finds in the live cluster once a move is made.
+    later: Option<evictwise_model::Node>,
+    may_not_mark: bool,
+}
+
+impl Executor for Recording {
+    fn prepare(&mut self, _: &Move) -> Option<LiveObjects> {
+        let node = self.later.clone().filter(|_| self.steps.iter().any(|step| step.contains('>')));
+        let nodes = Vec::from_iter(node.map(|node| (node.meta.name.clone(), Some(node))));
+        Some(LiveObjects { pod: None, nodes })
+    }
+
+    fn evict(&mut self, planned: &Move, context: MoveContext) -> Answer {
+        self.steps.push(format!("{}>", planned.pod.name));
+        DryRun.evict(planned, context)
+    }
+
+    fn change_mark(&mut self, change: &MarkChange) -> bool {
+        self.steps.push(format!("{}{}", if change.new.is_some() { '+' } else { '-' }, change.node));
+        !self.may_not_mark
+    }
+}
+
+fn in_minutes(minutes: i64) -> Timestamp {
+    Timestamp::from_second(now().as_second() + 60 * minutes).unwrap()
+}
+
+#[test]
+fn nine_nodes_whose_pods_fit_on_three_become_three_with_or_without_steering() {
+    let steered = sparse("a b c d e f g h i", "1300m");
+    for world in [steered.clone(), World { steers: false, ..steered }] {
+        let Ending { open, moves, last } = world.ending();
+        assert_eq!((open.as_str(), moves), ("g h i", 6));
+        let Consolidation { nodes_before, nodes_after, lower_bound, .. } = last.consolidations[0];
+        assert_eq!((nodes_before, nodes_after, lower_bound), (9, 3, 3));
+    }
+}
+
+#[test]
+fn thresholds_the_floor_and_the_pool_bound_it() {
+    let with = |args| {
+        sparse("a b c d", "1")
+            .edit("Node", "a", |it| it.label("pool", "x"))
+            .strategy(CONSOLIDATE, args)
+    };
+    assert_eq!(with("").ending().open, "d");
+    assert_eq!(with("targetThresholds: {cpu: 50}").ending().open, "c d");
+    assert_eq!(with("targetThresholds: {pods: 2}").ending().open, "c d");
+    assert_eq!(with("minNodes: 3").why_kept("b"), "b stays: minNodes is 3");
+    assert_eq!(with("nodeSelector: pool!=x").ending().open, "a d");
+    assert_eq!(with("minNodeAge: 49h").why_kept("a"), "a stays: it is younger than minNodeAge");
+}
+
+#[test]
+fn no_pod_leaves_a_node_that_cannot_be_emptied() {
+    let two = || sparse("a b", "100m").run(app("other"), "a").run(app("x"), "b").fill("b", "100m");
+    assert_eq!(two().ending().open, "b");
+    let keep = |key: &'static str| move |it: Object| it.annotation(key, "true");
+    for (world, why) in [
+        (two().fill("a", "1m"), "for default/filler-a: it has no controller"),
+        (
+            two().edit("Pod", "other", keep("karpenter.sh/do-not-disrupt")),
+            "for default/other-0: its annotation",
+        ),
+        (two().edit("Node", "a", keep("karpenter.sh/do-not-disrupt")), ": its annotation"),
+        (
+            two().edit("Node", "a", keep("cluster-autoscaler.kubernetes.io/scale-down-disabled")),
+            "scale-down-disabled",
+        ),
+        (two().run(statefulset("db", 1), "a"), "for default/db-0: "),
+        (
+            two().run(app("here").node_selector(HOSTNAME, "a"), "a"),
+            "for default/here-0: its node affinity",
+        ),
+        (
+            two().run(app("apart").anti_affinity("apart", HOSTNAME), "a b"),
+            "for default/apart-0: its node affinity",
+        ),
+        (two().run(app("port").host_port(80), "a b"), "for default/port-0"),
+        (two().strategy(CONSOLIDATE, "labelSelector: {matchLabels: {app: on-a}}"), "leave it out"),
+    ] {
+        assert_eq!((world.moves().len(), world.marks().as_str()), (0, ""));
+        assert!(world.why_kept("a").contains(why), "{}", world.why_kept("a"));
+    }
+    assert_eq!(two().run(daemonset("agent"), "a b").ending().open, "b");
+}
+
+#[test]
+fn a_preference_is_broken_only_where_the_policy_allows_it() {
+    let two = || world(nodes("a b")).strategy(CONSOLIDATE, "").steered().fill("b", "100m");
+    for world in [
+        two().run(app("web").soft_spread(HOSTNAME, 1), "a b"),
+        two().run(app("web").preferred_anti_affinity("web", HOSTNAME, 1), "a b"),
+        two().run(app("web").prefers_node(HOSTNAME, &["a"], 1), "a"),
+        two().run(app("web"), "a").edit("Node", "b", |it| it.taint("busy:PreferNoSchedule")),
+    ] {
+        assert_eq!(world.ending().open, "a b");
+        assert_eq!(world.strategy(CONSOLIDATE, "ignorePreferences: true").ending().open, "b");
+    }
+}
+
+#[test]
+fn other_strategies_neither_undo_its_work_nor_act_on_its_marks() {
+    let world = sparse("a b c d", "500m").run(app("web"), "a b c d");
+    let world = world.strategy(TAINTS, "").strategy(DUPLICATES, "").strategy(LOW, LOW_20_50);
+    let Ending { open, moves, .. } = world.ending();
+    assert_eq!((open.as_str(), moves), ("d", 6));
+    let marked = sparse("a b", "1").marked("a", in_minutes(50)).strategy(TAINTS, "").plan();
+    assert_eq!(Vec::from_iter(marked.moves().map(|it| it.origin.strategy.as_str())), [CONSOLIDATE]);
+}
+
+#[test]
+fn the_dearest_nodes_go_first_if_they_save_enough() {
+    let priced = |args| {
+        let typed = |kind: &'static str| {
+            move |it: Object| it.label("node.kubernetes.io/instance-type", kind)
+        };
+        sparse("a b c", "2")
+            .edit("Node", "a", typed("small"))
+            .edit("Node", "b", typed("large"))
+            .edit("Node", "c", |it| it.label("cost", "0.9"))
+            .strategy(CONSOLIDATE, args)
+            .ending()
+    };
+    let by_type = priced("prices: {small: 0.1, large: 0.4}");
+    assert_eq!((by_type.open.as_str(), by_type.last.consolidations[0].saving), ("a c", Some(0.4)));
+    assert_eq!(priced("prices: {small: 0.1, large: 0.4}, priceLabel: cost").open, "a b");
+    assert_eq!(priced("prices: {small: 0.1, large: 0.4}, minSavingPerMove: 0.5").open, "a b c");
+    assert_eq!(priced("priceLabel: kubernetes.io/os").last.warnings.len(), 3);
+}
+
+#[test]
+fn with_steering_pods_of_nodes_that_stay_make_way() {
+    let steered = world(nodes("a b c")).strategy(CONSOLIDATE, "").steered();
+    let steered = (steered.fill("b", "1").run(app("small").cpu("1"), "b"))
+        .fill("c", "2500m")
+        .run(app("large").cpu("3"), "a");
+    let Ending { open, moves, .. } = steered.ending();
+    assert_eq!((open.as_str(), moves), ("b c", 2));
+    // The room is there only once the small pod has stopped.
+    assert_eq!(steered.moves(), ["small-0>c"]);
+    assert_eq!(World { steers: false, ..steered }.ending().open, "a b c");
+}
+
+#[test]
+fn a_group_outlasts_its_cycle_and_keeps_to_the_limits() {
+    let world = world(nodes("a b")).strategy(CONSOLIDATE, "").steered().fill("b", "1");
+    let replicas = world.clone().run(app("web"), "a a a");
+    assert!(replicas.plan().to_string().contains("free a: 1 moves made, 2 to come"));
+    assert_eq!(replicas.ending().open, "b");
+
+    let lone = world.run(app("x"), "a").run(app("y"), "a").run(app("z"), "a");
+    assert_eq!(lone.moves().len(), 3);
+    let limited = lone.clone().top_level("maxNoOfPodsToEvictTotal: 2");
+    assert_eq!((limited.moves().len(), limited.ending().open.as_str()), (2, "b"));
+    assert_eq!(lone.top_level("maxNoOfPodsToEvictTotal: 0").marks(), "");
+}
+
+#[test]
+fn nodes_are_marked_before_any_move_and_the_rest_is_left_once_the_live_cluster_rules_it_out() {
+    let world = sparse("a b c", "1");
+    let steps = |mut executor: Recording| {
+        world.with_input(|simulation, input| plan(simulation, &input, &mut executor));
+        executor.steps.join(" ")
+    };
+    assert_eq!(steps(Recording::default()), "+a +b on-a-0> on-b-0>");
+    assert_eq!(steps(Recording { may_not_mark: true, ..Recording::default() }), "+a");
+    let cordoned = world.clone().edit("Node", "c", Object::cordoned).cluster();
+    let later = Some(cordoned.node_named("c").unwrap().node.clone());
+    assert_eq!(steps(Recording { later, ..Recording::default() }), "+a +b on-a-0>");
+}
+
+#[test]
+fn a_mark_is_renewed_in_time_and_goes_when_it_is_of_no_more_use() {
+    let empty = || world(nodes("a b")).strategy(CONSOLIDATE, "").steered().fill("b", "3");
+    assert_eq!(empty().marked("a", in_minutes(50)).marks(), "");
+    assert_eq!(empty().marked("a", in_minutes(20)).marks(), "+a");
+    let freed = || empty().marked("a", in_minutes(50));
+    assert_eq!(freed().fill("a", "1").marks(), "-a");
+    assert_eq!(freed().run(app("web").cpu("2"), "a").marks(), "-a");
+    assert_eq!(freed().strategy(CONSOLIDATE, "minNodes: 2").marks(), "-a");
+    assert_eq!(freed().strategy(CONSOLIDATE, "targetThresholds: {cpu: 50}").marks(), "-a");
+    assert_eq!(freed().with(super::make_room::pending(pod("new").cpu("2"))).marks(), "-a");
+    assert_eq!(freed().with(super::make_room::pending(pod("new").cpu("5"))).marks(), "");
+    assert_eq!(world(nodes("a b")).strategy(TAINTS, "").marked("a", now()).marks(), "-a");
+}
+
+/// The pods go to the node with the least CPU in use, as a stock scheduler would have it.
+fn spread_out(fit: &TightFit) -> World {
+    let nodes = fit.nodes();
+    let mut loads =
+        Vec::from_iter(nodes.iter().map(|node| (0, node.clone().json().name().to_owned())));
+    let mut world = world(nodes).strategy(CONSOLIDATE, "").steered();
+    for workload in &fit.workloads {
+        loads.sort();
+        let chosen = &mut loads[..workload.replicas as usize];
+        chosen.iter_mut().for_each(|(load, _)| *load += workload.millicores);
+        let names = Vec::from_iter(chosen.iter().map(|(_, name)| name.as_str()));
+        world = world.run(workload.object(), &names.join(" "));
+    }
+    world
+}
+
+#[test]
+fn nodes_that_were_95_percent_full_are_found_again() {
+    let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+    let (size, seeds) = (number("NODES", 8), number("SEEDS", 4));
+    let left = Vec::from_iter((0..seeds as u64).map(|seed| {
+        let fit = TightFit::new(size, seed);
+        let Ending { open, moves, .. } = spread_out(&fit).ending();
+        eprintln!(
+            "RESULT {} nodes, {moves} moves, {} pods",
+            open.split(' ').count(),
+            fit.pod_count()
+        );
+        assert!(2 * moves <= 3 * fit.pod_count(), "seed {seed}: {moves} moves");
+        open.split(' ').count()
+    }));
+    assert!(left.iter().all(|left| *left <= size + 1), "{left:?}");
+    assert!(2 * left.iter().filter(|left| **left <= size).count() >= seeds, "{left:?}");
+}
