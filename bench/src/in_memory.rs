@@ -37,7 +37,7 @@ pub fn run(size: Size) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn decode(size: Size) -> anyhow::Result<Cluster> {
+pub fn decode(size: Size) -> anyhow::Result<Cluster> {
     let before = resident_mib(std::process::id())?;
     let (mut cluster, mut decoder) = (Cluster::default(), Decoder::default());
     let (mut decoding, mut indexing, mut pod_bytes) = (Duration::ZERO, Duration::ZERO, 0);

@@ -2,6 +2,7 @@
 
 mod bulk;
 mod churn;
+mod consolidation;
 mod generate;
 mod in_memory;
 mod live;
@@ -23,6 +24,10 @@ enum Benchmark {
     Live(live::Args),
     /// Decode, plan and decide in this process, for profiling
     InMemory(generate::Size),
+    /// Free the nodes of clusters that are known to fit on fewer, in several ways
+    Packing(consolidation::Args),
+    /// Plan a consolidation of a large cluster in this process
+    Consolidation(generate::Size),
 }
 
 fn uncapped_policy() -> String {
@@ -33,5 +38,7 @@ fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Live(args) => live::run(&args),
         Benchmark::InMemory(size) => in_memory::run(size),
+        Benchmark::Packing(args) => consolidation::compare(&args),
+        Benchmark::Consolidation(size) => consolidation::plan_large(size),
     }
 }

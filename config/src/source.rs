@@ -1,4 +1,8 @@
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::Path,
+};
 
 use serde::de::DeserializeOwned;
 
@@ -18,6 +22,9 @@ pub struct Limits {
 }
 
 const MIB: usize = 1 << 20;
+/// Only for the message on a file that is not text.
+const COMPRESSED: [(&[u8], &str); 4] =
+    [(b"\x1f\x8b", "gzip"), (b"\x28\xb5\x2f\xfd", "zstd"), (b"\xfd7zXZ", "xz"), (b"PK\x03\x04", "zip")];
 
 impl Limits {
     /// For configuration and policies. A ConfigMap holds at most 1 MiB.
@@ -45,16 +52,33 @@ impl Source {
         Self::from_reader(&name, file, limits)
     }
 
+    pub fn from_stdin(limits: Limits) -> Result<Self, Error> {
+        const NAME: &str = "standard input";
+        // Only a redirected file has a size.
+        if fs::metadata("/dev/stdin").is_ok_and(|metadata| metadata.len() > limits.bytes as u64) {
+            return Err(too_large(limits).in_file(NAME));
+        }
+        Self::from_reader(NAME, io::stdin(), limits)
+    }
+
     /// Reads UTF-8, or the UTF-16 with a byte-order mark that PowerShell writes.
     pub fn from_reader(name: &str, reader: impl Read, limits: Limits) -> Result<Self, Error> {
-        let mut bytes = Vec::new();
-        let read = reader.take(limits.bytes as u64 + 1).read_to_end(&mut bytes);
-        read.map_err(|error| Error::new(error).in_file(name))?;
-        if bytes.len() > limits.bytes {
+        let (mut bytes, mut reader) = (Vec::new(), reader.take(limits.bytes as u64 + 1));
+        let read = reader.read_to_end(&mut bytes);
+        if read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::OutOfMemory) {
+            // More memory is no cure for input that is past the limit, so find out whether it is.
+            bytes = Vec::new();
+            drop(io::copy(&mut reader, &mut io::sink()));
+        }
+        if reader.limit() == 0 {
             return Err(too_large(limits).in_file(name));
         }
+        read.map_err(|error| Error::new(error).in_file(name))?;
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if malformed {
+            if let Some((_, tool)) = COMPRESSED.iter().find(|(start, _)| bytes.starts_with(start)) {
+                return Err(Error::new(format!("compressed with {tool}; unpack it first")).in_file(name));
+            }
             let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
             return Err(Error::new("not valid UTF-8; save the file as UTF-8")
                 .at_line(line)

@@ -171,3 +171,28 @@ fn reloading_follows_a_config_map_and_keeps_the_last_good_value() {
         assert_eq!(reloader.current().min_replicas, 2);
     }
 }
+
+#[test]
+fn a_message_names_compression_and_pasted_spaces() {
+    let error = |bytes: &[u8]| parse(bytes).unwrap_err();
+    assert_eq!(error(b"\x1f\x8b\x08\x00"), "f.yaml: compressed with gzip; unpack it first");
+    for text in ["minReplicas:\u{a0}3\nenabled: true\n", "labels:\u{a0}\n  a: b\n"] {
+        let error = error(text.as_bytes());
+        assert!(error.starts_with("f.yaml:1: ") && error.contains("U+00A0"), "{error}");
+    }
+}
+
+#[test]
+fn input_past_the_limit_is_refused_as_such_when_memory_runs_out_first() {
+    struct Failing(bool);
+    impl io::Read for Failing {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            if std::mem::take(&mut self.0) { Err(io::ErrorKind::OutOfMemory.into()) } else { Ok(0) }
+        }
+    }
+    let error = |mebibytes: u64| {
+        let reader = io::Read::chain(Failing(true), io::Read::take(io::repeat(b' '), mebibytes << 20));
+        Source::from_reader("f", reader, Limits::SETTINGS).unwrap_err().to_string()
+    };
+    assert_eq!([error(5), error(3)], ["f: larger than the limit of 4 MiB", "f: out of memory"]);
+}

@@ -25,6 +25,7 @@ impl Lines {
 }
 
 pub(crate) struct TreeBuilder<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     limits: Limits,
     lines: Lines,
@@ -47,6 +48,7 @@ impl<'a> TreeBuilder<'a> {
         options.set_emit_comments(false);
         let parser = Parser::new_from_str_with_options(text, options);
         Self {
+            text,
             parser,
             limits,
             lines,
@@ -76,8 +78,14 @@ impl<'a> TreeBuilder<'a> {
         match self.parser.next() {
             Some(Ok((event, span))) => Ok((event, self.lines.in_file(span.start.line()))),
             Some(Err(error)) => {
-                Err(Error::new(format!("not valid YAML or JSON: {}", error.info()))
-                    .at_line(self.lines.in_file(error.marker().line())))
+                let (line, cause) = match odd_space(self.text, error.marker().line()) {
+                    Some((line, space)) => (line, format!(
+                        "the line has U+{:04X}, such as a pasted non-breaking space, where a plain space belongs",
+                        u32::from(space)
+                    )),
+                    None => (error.marker().line(), error.info().to_string()),
+                };
+                Err(Error::new(format!("not valid YAML or JSON: {cause}")).at_line(self.lines.in_file(line)))
             }
             None => Err(Error::new("the file ends too early")),
         }
@@ -219,4 +227,17 @@ fn measure(node: &Node) -> Size {
             depth: total.depth.max(child.depth + 1),
         }
     })
+}
+
+/// A space that YAML reads as a letter, in the indentation or after a key or dash. The parser
+/// stumbles over it on its line or soon after.
+fn odd_space(text: &str, error_line: usize) -> Option<(usize, char)> {
+    let near = text.lines().zip(1..=error_line).skip(error_line.saturating_sub(3));
+    near.filter_map(|(line, number)| {
+        let is_odd = |c: &char| c.is_whitespace() && !c.is_ascii();
+        let after_key = line.split_once(':').and_then(|(_, value)| value.chars().next());
+        let start = line.chars().take_while(|c| c.is_whitespace() || *c == '-');
+        Some((number, start.chain(after_key).find(is_odd)?))
+    })
+    .next()
 }

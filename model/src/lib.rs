@@ -39,7 +39,7 @@ pub use affinity::{
     PreferredNodeTerm, SpreadConstraint, Unsatisfiable, WeightedTerm,
 };
 pub use cluster::{
-    AffinityHolders, AlikePods, Cluster, Domain, ImageSpread, Load, Mark, NodeId, NodeRef, PodId,
+    AffinityHolders, AlikePods, Cluster, Domain, ImageSpread, Load, UndoPoint, NodeId, NodeRef, PodId,
     PodRef, PodsPerNode, PoolState, StoredSlice, Table, Topology, WhatIf,
 };
 pub use controller::{Controller, ControllerStatus, IntOrPercent, Rollout, Template};

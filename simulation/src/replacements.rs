@@ -75,7 +75,7 @@ pub(crate) struct Replacements {
 
 /// A state that [`Replacements`] can return to.
 #[derive(Clone, Debug)]
-pub(crate) struct Mark {
+pub(crate) struct UndoPoint {
     all: usize,
     undo: usize,
     changes: usize,
@@ -92,8 +92,8 @@ impl Replacements {
         &self.slots
     }
 
-    pub fn mark(&self) -> Mark {
-        Mark {
+    pub fn undo_point(&self) -> UndoPoint {
+        UndoPoint {
             all: self.all.len(),
             undo: self.undo.len(),
             changes: self.changes.len(),
@@ -102,13 +102,13 @@ impl Replacements {
         }
     }
 
-    pub fn roll_back(&mut self, mark: &Mark) {
-        for (index, earlier) in self.undo.drain(mark.undo.min(self.undo.len())..).rev() {
+    pub fn roll_back(&mut self, point: &UndoPoint) {
+        for (index, earlier) in self.undo.drain(point.undo.min(self.undo.len())..).rev() {
             self.all[index] = earlier;
         }
-        self.all.truncate(mark.all);
-        self.changes.truncate(mark.changes);
-        (self.reconciled, self.slots) = (mark.reconciled, mark.slots.clone());
+        self.all.truncate(point.all);
+        self.changes.truncate(point.changes);
+        (self.reconciled, self.slots) = (point.reconciled, point.slots.clone());
     }
 
     pub fn note_room(&mut self, node: NodeId) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evictwise_model::{Cluster, Kind, Mark, Node, NodeId, Pod, PodId, PodRef, Taint, WhatIf};
+use evictwise_model::{Cluster, Kind, UndoPoint, Node, NodeId, Pod, PodId, PodRef, Taint, WhatIf};
 use evictwise_placement::{Prediction, Predictor, ScheduleResult};
 use evictwise_rules::surge::{Obstacle, SurgeContext};
 use evictwise_rules::{CallerKind, Case, Mode, Refusal, learning::BackOff, marks::MarkChange};
@@ -21,7 +21,7 @@ pub struct Simulation<'a> {
 
 /// A state that a [`Simulation`] can return to. Its cost does not grow with the cluster.
 #[derive(Clone, Debug)]
-pub struct Checkpoint(Mark, replacements::Mark);
+pub struct Checkpoint(UndoPoint, replacements::UndoPoint);
 
 /// Questions, which change nothing.
 impl<'a> Simulation<'a> {
@@ -219,7 +219,7 @@ impl Simulation<'_> {
 /// Undoing changes.
 impl Simulation<'_> {
     pub fn checkpoint(&self) -> Checkpoint {
-        Checkpoint(self.cluster.mark(), self.replacements.mark())
+        Checkpoint(self.cluster.undo_point(), self.replacements.undo_point())
     }
 
     /// Undoes every change since the checkpoint, which makes later checkpoints void.

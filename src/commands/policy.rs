@@ -83,7 +83,7 @@ impl Args {
 impl Input {
     fn read(&self, checks_guard: bool) -> Result<Loaded, Invalid> {
         let source = if self.file == Path::new("-") {
-            Source::from_reader("standard input", io::stdin(), Limits::SETTINGS)?
+            Source::from_stdin(Limits::SETTINGS)?
         } else {
             Source::read(&self.file, Limits::SETTINGS)?
         };

@@ -14,6 +14,7 @@ mod differential;
 mod guard;
 mod install;
 mod outcomes;
+mod packing;
 mod policy_files;
 mod steering;
 mod strategies;

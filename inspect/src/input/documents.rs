@@ -93,7 +93,9 @@ fn read_json(text: &str, reader: &mut Reader) -> Result<(), Error> {
 fn read_yaml(source: &Source, reader: &mut Reader) -> Result<(), Error> {
     // The items of a PodList have no kind, and kubectl writes the list's own after them.
     let mut waiting: Vec<(usize, String)> = Vec::new();
+    let mut is_last_a_list = false;
     source.for_each_object(|node| {
+        is_last_a_list = node.get("items").is_some() || node.entries().len() == 1 && node.get("apiVersion").is_some();
         if node.entries().is_empty() {
             let message = "expected Kubernetes objects, as from `kubectl get -o yaml`";
             return Err(
@@ -110,6 +112,11 @@ fn read_yaml(source: &Source, reader: &mut Reader) -> Result<(), Error> {
         }
         take(&as_json(&node), Location::Line(node.line), reader)
     })?;
+    // kubectl writes a list's `kind` last.
+    if let Some((line, _)) = waiting.last().filter(|_| is_last_a_list) {
+        let message = "this list ends before its `kind`, so the file seems to be cut off";
+        return Err(Error::new(message).at_line(*line));
+    }
     waiting.iter().try_for_each(|(line, json)| take_item(json, None, Location::Line(*line), reader))
 }
 

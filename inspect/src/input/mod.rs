@@ -5,7 +5,6 @@ mod gaps;
 
 use std::{
     collections::BTreeSet,
-    io,
     path::{Path, PathBuf},
 };
 
@@ -54,7 +53,7 @@ impl<'a> Reader<'a> {
     /// Reads a file, every JSON and YAML file below a folder, or standard input for `-`.
     pub fn read_path(&mut self, path: &Path) -> Result<(), Error> {
         if path == Path::new("-") {
-            return self.read(&Source::from_reader("standard input", io::stdin(), Limits::DUMP)?);
+            return self.read(&Source::from_stdin(Limits::DUMP)?);
         }
         let files = if path.is_dir() { files_below(path)? } else { vec![path.to_owned()] };
         files.iter().try_for_each(|file| self.read(&Source::read(file, Limits::DUMP)?))

@@ -235,3 +235,13 @@ fn a_null_field_counts_as_absent_in_json_as_in_yaml() {
         assert!(error.starts_with(line) && error.contains("`7`"), "{error}");
     }
 }
+
+#[test]
+fn a_yaml_list_that_is_cut_off_is_called_so() {
+    let list = "apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: Node\n  metadata: {name: a}\n";
+    for text in [list.to_owned(), format!("{list}- apiVersion: v1\n")] {
+        let source = evictwise_config::Source::from_text("f.yaml", text);
+        let error = crate::input::Reader::default().read(&source).unwrap_err();
+        assert!(error.to_string().contains("cut off"), "{error}");
+    }
+}

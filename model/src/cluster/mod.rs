@@ -20,7 +20,7 @@ pub use pods::{AffinityHolders, PodId, PodRef, PodsPerNode};
 pub use slices::{PoolState, StoredSlice};
 pub use table::Table;
 pub use topology::{Domain, Topology};
-pub use what_if::{Mark, WhatIf};
+pub use what_if::{UndoPoint, WhatIf};
 pub use workloads::AlikePods;
 
 use crate::{

@@ -14,7 +14,7 @@ pub struct WhatIf<'a> {
 
 /// A point that a [`WhatIf`] can return to.
 #[derive(Clone, Copy, Debug)]
-pub struct Mark(usize);
+pub struct UndoPoint(usize);
 
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "most entries restore an object")]
@@ -109,14 +109,14 @@ impl WhatIf<'_> {
         self.cluster.apply(new);
     }
 
-    pub fn mark(&self) -> Mark {
-        Mark(self.undo.len())
+    pub fn undo_point(&self) -> UndoPoint {
+        UndoPoint(self.undo.len())
     }
 
-    /// Undoes every change made since the mark.
-    pub fn roll_back(&mut self, mark: Mark) {
+    /// Undoes every change made since that point.
+    pub fn roll_back(&mut self, point: UndoPoint) {
         // Freed ids are reused last first, so undoing in reverse hands each one back.
-        for step in self.undo.split_off(mark.0.min(self.undo.len())).into_iter().rev() {
+        for step in self.undo.split_off(point.0.min(self.undo.len())).into_iter().rev() {
             match step {
                 Undo::RemovePod(id) => drop(self.cluster.take_pod(id)),
                 Undo::RemoveNode(name) => self.cluster.remove(Kind::Node, "", &name),
@@ -141,6 +141,6 @@ impl Deref for WhatIf<'_> {
 
 impl Drop for WhatIf<'_> {
     fn drop(&mut self) {
-        self.roll_back(Mark(0));
+        self.roll_back(UndoPoint(0));
     }
 }

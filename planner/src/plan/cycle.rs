@@ -39,7 +39,8 @@ pub(super) fn run<'u>(
         }
     }
     let cluster = simulation.cluster();
-    let selected_nodes = SelectedNodes::new(cluster, input.policy.node_selector.as_ref());
+    let selector = input.policy.node_selector.as_ref();
+    let selected_nodes = SelectedNodes::new(cluster, selector);
     let mut state = CycleState::new(simulation.setup().now, selected_nodes, usage);
     let mut plan = Plan { nodes: NodeLoad::of_all(cluster), ..Plan::default() };
     for pod in cluster.resolve(input.under_way) {
@@ -52,7 +53,7 @@ pub(super) fn run<'u>(
 
     let mut strategies = Vec::new();
     for (profile, config) in input.policy.enabled_strategies() {
-        match EnabledStrategy::new(state.scene(cluster), profile, config, input.plugins) {
+        match EnabledStrategy::new(state.scene(cluster), profile, config, selector, input.plugins) {
             Ok(strategy) => strategies.push(strategy),
             Err(reason) => {
                 plan.skipped.push(Skipped { origin: Origin::of(profile, config), reason })

@@ -30,10 +30,14 @@ impl<'a> EnabledStrategy<'a> {
         scene: Scene,
         profile: &'a Profile,
         config: &'a StrategyConfig,
+        node_selector: Option<&Selector>,
         plugins: &Plugins,
     ) -> Result<Self, String> {
-        if scene.selected_nodes.node_count() < 2 {
-            return Err("the policy sees fewer than two Ready nodes".to_owned());
+        // A pod may move to a node that the policy's selector leaves out.
+        if scene.cluster.nodes().filter(|node| node.ready).nth(1).is_none() {
+            return Err("the cluster has fewer than two Ready nodes".to_owned());
+        } else if let (Some(selector), 0) = (node_selector, scene.selected_nodes.node_count()) {
+            return Err(format!("the policy's nodeSelector, {selector}, matches no Ready node"));
         }
         let protections = Protections::new(&profile.evictor, scene.cluster)?;
         let mut plugin = strategy::build(&config.args, plugins)?;

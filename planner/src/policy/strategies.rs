@@ -224,7 +224,9 @@ const RESTART_STATES: &str = "Running CrashLoopBackOff";
 const LIFETIME_STATES: &str = "Running Pending Succeeded Failed Unknown NodeAffinity NodeLost Shutdown \
     UnexpectedAdmissionError PodInitializing ContainerCreating ImagePullBackOff CrashLoopBackOff \
     CreateContainerConfigError ErrImagePull CreateContainerError InvalidImageName OOMKilled Error \
-    Completed DeadlineExceeded Evicted ContainerCannotRun StartError";
+    Completed DeadlineExceeded Evicted ContainerCannotRun StartError ContainerStatusUnknown Terminated \
+    NodeShutdown Preempting OutOfcpu OutOfmemory OutOfpods OutOfephemeral-storage TopologyAffinityError \
+    RunContainerError ErrImageNeverPull";
 
 impl StrategyArgs {
     /// Checks the rules that span keys, and gives empty values the meaning of absent ones.

@@ -94,3 +94,34 @@ fn it_steers_a_lone_pod_to_a_node_that_the_scheduler_shuns() {
         assert_healthy(bed, "descheduler");
     });
 }
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn it_frees_a_node_while_no_request_fails_and_uninstalling_opens_it_again() {
+    with_containers(|bed| {
+        bed.add_nodes(&["a"]);
+        let preset = format!("{CHART}/presets/consolidate.yaml");
+        let mut values: Value = evictwise_config::load(preset.as_ref()).unwrap();
+        let args = &mut values["deschedulerPolicy"]["profiles"][0]["pluginConfig"][0]["args"];
+        (args["minNodes"], args["minNodeAge"]) = (json!(1), json!("0s"));
+        args["nodeSelector"] = json!("pool=apps");
+        values["deschedulingInterval"] = json!("5s");
+        install(bed, values);
+        bed.add_nodes(&["b", "c"]);
+        bed.serve_all_on([(deployment("lone", 1), &["b"][..]), (deployment("web", 4), &["b", "c", "c", "c"])]);
+        let traffic = ["lone", "web"].map(|app| bed.traffic(app));
+
+        bed.kubectl("label nodes b c pool=apps").success();
+        wait_until("an empty node", || bed.nodes_of("lone") == ["c"] && bed.nodes_of("web") == ["c"; 4]);
+        bed.wait_ready("web", 4);
+        traffic.into_iter().for_each(Traffic::assert_no_failure);
+        assert_healthy(bed, "guard");
+        assert_healthy(bed, "descheduler");
+
+        let taints = || bed.get("node", "b")["spec"]["taints"].to_string();
+        assert!(taints().contains("evictwise-consolidate"));
+        let mut helm = bed.command(Tool::Helm.path());
+        run(helm.args(["uninstall", "evictwise", "--namespace=evictwise", "--wait"])).success();
+        assert_eq!(taints(), "null");
+    });
+}

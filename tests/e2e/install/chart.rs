@@ -223,11 +223,22 @@ fn the_presets_and_an_unquoted_off_give_files_that_the_programs_accept() {
         json!({"defaults": {"mode": false}, "overrides": [{"match": {}, "set": {"mode": false}}]});
     assert_eq!(mode(&render(&[], json!({"guard": {"config": off}}))), Mode::Off);
 
-    let policy = find(&all, "ConfigMap", "evictwise-descheduler")["data"]["policy.yaml"].as_str();
-    let mut check = Command::new(env!("CARGO_BIN_EXE_evictwise"));
-    let file = scratch_dir().join("policy.yaml");
-    std::fs::write(&file, policy.unwrap()).unwrap();
-    run(check.args(["policy", "check"]).arg(file)).success();
+    let packing = ["consolidate", "make-room"].map(|preset| render(&[preset], json!({})));
+    for objects in packing.iter().chain([&all]) {
+        let policy = &find(objects, "ConfigMap", "evictwise-descheduler")["data"]["policy.yaml"];
+        let mut check = Command::new(env!("CARGO_BIN_EXE_evictwise"));
+        let file = scratch_dir().join("policy.yaml");
+        std::fs::write(&file, policy.as_str().unwrap()).unwrap();
+        run(check.args(["policy", "check"]).arg(file)).success();
+    }
+    let may_patch_nodes = |objects: &[Value], role| {
+        let rule = json!({"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "patch"]});
+        find(objects, "ClusterRole", role)["rules"].as_array().unwrap().contains(&rule)
+    };
+    for role in ["evictwise-guard", "evictwise-descheduler"] {
+        assert!(packing.iter().all(|objects| may_patch_nodes(objects, role)));
+        assert!(!may_patch_nodes(&all, role));
+    }
 }
 
 #[test]

@@ -9,7 +9,9 @@ use evictwise_client::Connection;
 use evictwise_descheduler::{Plugins, PolicySource, Settings};
 use evictwise_testbed::*;
 
-const BALANCE: [&str; 4] = [
+const BALANCE: [&str; 6] = [
+    "Consolidate",
+    "MakeRoom",
     "RemoveDuplicates",
     "RemovePodsViolatingTopologySpreadConstraint",
     "LowNodeUtilization",

@@ -81,8 +81,16 @@ fn strategies_see_only_ready_nodes_that_the_selector_takes_and_need_two() {
         ["zero-0>b"]
     );
     assert_eq!(four().edit("Node", "a", |node| node.node_ready(false)).moves(), ["zero-0>b"]);
-    let alone = four().top_level(&format!("nodeSelector: {HOSTNAME}=a")).plan();
-    assert_eq!(alone.skipped[0].reason, "the policy sees fewer than two Ready nodes");
+    let none = four().top_level("nodeSelector: pool=red").plan();
+    assert_eq!(none.skipped[0].reason, "the policy's nodeSelector, pool=red, matches no Ready node");
+    let alone = tainted().edit("Node", "b", |node| node.node_ready(false)).plan();
+    assert_eq!(alone.skipped[0].reason, "the cluster has fewer than two Ready nodes");
+}
+
+#[test]
+fn pods_leave_the_only_node_that_the_selector_takes() {
+    let world = tainted().with(node("c")).run(app("web"), "a a");
+    assert_eq!(world.top_level(&format!("nodeSelector: {HOSTNAME}=a")).settle("web"), (2, "b c".into()));
 }
 
 #[test]

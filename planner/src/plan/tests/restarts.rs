@@ -117,3 +117,14 @@ fn a_daemon_that_could_not_come_back_is_not_restarted() {
         .strategy(LIFETIME, "maxPodLifeTimeSeconds: 60");
     assert_eq!(world.why("agent-0"), SkipReason::NotReplaced);
 }
+
+#[test]
+fn pod_life_time_takes_the_reasons_for_which_a_pod_is_dead() {
+    for reason in ["ContainerStatusUnknown", "Terminated", "NodeShutdown", "OutOfcpu"] {
+        let ended = container(0, json!({"terminated": {"reason": reason, "exitCode": 137}}));
+        let args = format!("states: [{reason}]");
+        assert!(takes(&json!({"phase": "Failed", "reason": reason}), LIFETIME, &args));
+        assert!(takes(&json!({"phase": "Failed", "containerStatuses": ended}), LIFETIME, &args));
+        assert!(!takes(&json!({"phase": "Failed", "reason": "Evicted"}), LIFETIME, &args));
+    }
+}

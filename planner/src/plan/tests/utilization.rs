@@ -164,3 +164,30 @@ fn packing_empties_underused_nodes_only_under_a_scheduler_that_packs() {
         NOTHING
     );
 }
+
+#[test]
+fn no_pod_leaves_an_underused_node_that_cannot_be_emptied() {
+    let tied = sparse().run(deployment("tied", 1).node_selector(HOSTNAME, "a"), "a");
+    for world in [sparse().fill("a", "1m"), tied] {
+        let world = world.packing();
+        assert!(world.plan().moves().all(|each| each.from != "a"));
+        assert_eq!(world.why("idle-0").code(), "NodeNotEmptied");
+    }
+}
+
+#[test]
+fn a_node_is_not_underused_for_a_resource_that_it_lacks() {
+    let with_gpus = sparse().edit("Node", "c", |node| node.allocatable("example.com/gpu", "1"));
+    let world = with_gpus.edit("Pod", "filler", |pod| pod.request("example.com/gpu", "1"));
+    let plan = world.packing().strategy(HIGH, "thresholds: {example.com/gpu: 20}").plan();
+    assert!(plan.groups.is_empty() && plan.skipped[0].reason.starts_with("no node is underused"));
+}
+
+#[test]
+fn where_high_node_utilization_can_do_nothing_it_points_to_consolidate() {
+    let all_underused = sparse().strategy(HIGH, "thresholds: {cpu: 90}");
+    for (world, why) in [(sparse(), "the scheduler would spread"), (all_underused, "every node")] {
+        let reason = world.plan().skipped.remove(0).reason;
+        assert!(reason.starts_with(why) && reason.contains("Consolidate"), "{reason}");
+    }
+}

@@ -150,8 +150,14 @@ fn right_place(key: &str, version: Version, path: &str) -> Option<String> {
         (Version::V1alpha1, _) if shared || EVICTOR_PARAMS.contains(&key) => {
             "directly under strategies.NAME.params".into()
         }
+        (Version::V1alpha1, "priorityThreshold") => {
+            "to v1alpha2; here write `thresholdPriorityClassName` or `thresholdPriority`, directly \
+             under strategies.NAME.params"
+                .into()
+        }
         (Version::V1alpha1, _) if of_evictor => {
-            "in the `args` of DefaultEvictor, which needs v1alpha2: see `evictwise policy convert`"
+            "in the `args` of DefaultEvictor, which needs v1alpha2: take it out, run \
+             `evictwise policy convert`, and add it to the result"
                 .into()
         }
         (Version::V1alpha1, _) => v1alpha1_place(key, &owners)?,

@@ -275,3 +275,32 @@ fn an_owner_kind_that_no_pod_has_is_warned_of_with_the_right_one() {
     assert_reports(&older, "warning: p.yaml:6: ", "`Job`");
     clean(&v1alpha2("RemoveDuplicates", "excludeOwnerKinds: [ReplicaSet, Node, CloneSet]"));
 }
+
+#[test]
+fn a_selector_that_can_match_nothing_is_refused() {
+    let with = |selector| format!("{}nodeSelector: '{selector}'", v1alpha2("RemoveDuplicates", ""));
+    for selector in ["pool=red,pool=blue", "pool=red,pool!=red", "pool,!pool", "pool in (a,b),pool=c"] {
+        assert_reports(&with(selector), "error", "write `pool in (a,b)`");
+    }
+    for selector in ["pool in (a,b),pool!=a", "pool!=red,!pool", "pool=red,zone=blue"] {
+        clean(&with(selector));
+    }
+    let absent = "matchExpressions: [{key: app, operator: DoesNotExist}]";
+    let args = format!("labelSelector: {{matchLabels: {{app: web}}, {absent}}}");
+    assert_reports(&v1alpha2("RemoveDuplicates", &args), "error", "can match nothing");
+}
+
+#[test]
+fn consolidate_refuses_arguments_that_cannot_be_meant() {
+    for (args, part) in [
+        ("targetThresholds: {cpu: 0.8}", "give a percentage"),
+        ("targetThresholds: {cpus: 80}", "did you mean `cpu`"),
+        ("minNodes: 0", "at least 1"),
+        ("minNodeAge: 10", "not a duration"),
+        ("prices: {large: -1}", "large must cost 0 or more"),
+        ("minSavingPerMove: -1", "0 or more"),
+    ] {
+        assert_reports(&v1alpha2("Consolidate", args), "error", part);
+    }
+    clean(&v1alpha2("Consolidate", "prices: {m5.large: '0.096'}, targetThresholds: {cpu: 80%}"));
+}

@@ -1,0 +1,100 @@
+//! Consolidate.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::*;
+
+fn consolidate() -> PolicyFile {
+    policy("Consolidate", json!({"minNodeAge": "0s"}))
+}
+
+/// Returns how many nodes stay.
+fn repack(size: usize, seed: u64, steers: bool) -> usize {
+    let (bed, fit) = (Testbed::lease(), TightFit::new(size, seed));
+    bed.apply_all(fit.nodes());
+    bed.sync_scheduler();
+    bed.apply_all(fit.workloads.iter().map(|workload| workload.object()));
+    let patience = Duration::from_secs(30 * size as u64);
+    let is_at_rest = || {
+        let pods = bed.list("pods");
+        pods.len() == fit.pod_count() && pods.iter().all(Value::is_ready)
+    };
+    wait_within(patience, "every pod to start", || is_at_rest().then_some(()));
+    let ready = Vec::from_iter(fit.workloads.iter().map(|each| bed.watch_ready(each.name.as_str())));
+    let _guard = start_guard(&bed);
+
+    let steer = if steers { "--steer" } else { "" };
+    let descheduler =
+        Descheduler::start(&bed, consolidate(), &format!("{GUARD} {steer} --descheduling-interval=1s"));
+    let mut before = None;
+    // Of two more cycles, the second has seen the cluster at rest.
+    wait_within(patience, "a quiet cycle", || {
+        let (moves, cycles) = (moves_in(&descheduler.stderr()), descheduler.cycles());
+        before = before.filter(|(earlier, _)| *earlier == moves);
+        match before {
+            None => before = is_at_rest().then_some((moves, cycles)),
+            Some((_, since)) => return (cycles >= since + 3).then_some(()),
+        }
+        None
+    });
+
+    let (moves, pods) = (moves_in(&descheduler.stderr()), wait_at_rest(&bed, fit.pod_count()));
+    let (used, marked) = (BTreeSet::from_iter(pods.iter().map(|it| it.node())), marked_nodes(&bed));
+    let left = fit.nodes().len() - marked.len();
+    println!("seed {seed}: {left} nodes stay after {moves} moves of {} pods", pods.len());
+    assert!(marked.iter().all(|node| !used.contains(node.as_str())), "{}", descheduler.log());
+    assert!(ready.iter().all(|gauge| gauge.lowest() > 0));
+    assert!(moves > 0 && 2 * moves <= 3 * pods.len(), "{}", descheduler.log());
+    left
+}
+
+#[test]
+fn pods_that_were_cut_from_eight_full_nodes_go_back_to_eight() {
+    assert_eq!(repack(8, 0, true), 8);
+}
+
+#[test]
+#[ignore = "takes minutes; see docs/testing.md"]
+fn many_tight_clusters() {
+    let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+    let (size, seeds, steers) = (number("NODES", 8), number("SEEDS", 10), number("STEER", 1) == 1);
+    let left = Vec::from_iter((0..seeds as u64).map(|seed| repack(size, seed, steers)));
+    let most = if steers { size + 1 } else { size * 3 / 2 };
+    assert!(left.iter().all(|left| *left <= most), "{left:?}");
+    assert!(!steers || 2 * left.iter().filter(|it| **it <= size).count() >= seeds, "{left:?}");
+}
+
+#[test]
+fn single_runs_finish_each_other_s_group_without_steering_and_marks_never_outstay_their_use() {
+    let bed = Testbed::lease();
+    bed.add_nodes(&["a", "b", "c", "d"]);
+    let added = json!({"key": "other", "effect": "PreferNoSchedule", "timeAdded": "2025-01-01T00:00:00Z"});
+    bed.patch("node", "a", json!({"spec": {"taints": [added]}}));
+    bed.apply(pod("fixed").cpu("100m").on("d"));
+    bed.start_on(deployment("web", 3).cpu("1"), &["a", "b", "c"]);
+    let (ready, guard) = (bed.watch_ready("web"), Guard::start(&bed));
+
+    assert!(deschedule(&bed, consolidate(), "--dry-run").contains("1 of 4 nodes stay"));
+    assert_eq!(marked_nodes(&bed), [""; 0]);
+    wait_until("three runs' moves", || {
+        wait_at_rest(&bed, 4);
+        deschedule(&bed, consolidate(), GUARD);
+        bed.nodes_of("web") == ["d"; 3]
+    });
+    assert_eq!((marked_nodes(&bed), ready.lowest()), (["a", "b", "c"].map(String::from).into(), 2));
+
+    // No descheduler runs now, so the guard opens one node for the pod that fits on no other.
+    let node = bed.start(deployment("new", 1).cpu("2").node_selector(HOSTNAME, "b")).remove(0);
+    assert_eq!((node.node(), marked_nodes(&bed).join(" ")), ("b", "a c".into()));
+    let expired = json!({"key": format!("{MARKS}consolidate"), "value": "v1.1700000000", "effect": "NoSchedule"});
+    bed.patch("node", "c", json!({"spec": {"taints": [expired]}}));
+    wait_until("the expired mark to go", || marked_nodes(&bed) == ["a"]);
+
+    drop(guard);
+    let mut cleanup = bed.command(env!("CARGO_BIN_EXE_evictwise"));
+    assert!(run(cleanup.args(["cleanup", "-n", "evictwise"])).success().contains("marks removed: 1."));
+    let node = bed.get("node", "a");
+    assert_eq!(node["spec"]["taints"], json!([added]));
+    assert!(node["metadata"]["annotations"]["evictwise.io/destinations"].is_null());
+}
