@@ -82,7 +82,11 @@ pub fn compare(args: &Args) -> anyhow::Result<()> {
         bed.sync_scheduler();
         bed.apply_all(fit.workloads.iter().map(|workload| workload.object()));
         let mut cluster = at_rest(&bed, fit.pod_count())?;
-        println!("seed {seed}: {} pods on {} nodes", fit.pod_count(), Outcome::of(&cluster, 0).nodes);
+        println!(
+            "seed {seed}: {} pods on {} nodes",
+            fit.pod_count(),
+            Outcome::of(&cluster, 0).nodes
+        );
         for (name, steers) in [("with steering", true), ("without steering", false)] {
             println!("  {name}: {}", play(&mut cluster, &consolidate(), steers, MAX_CYCLES)?.1);
         }
@@ -108,7 +112,14 @@ fn at_rest(bed: &Testbed, pods: usize) -> anyhow::Result<Cluster> {
         (all.len() == pods && all.iter().all(is_settled) && workloads.all(|it| is_observed(&it)))
             .then_some(())
     });
-    let kinds = [Kind::Namespace, Kind::Node, Kind::Pod, Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet];
+    let kinds = [
+        Kind::Namespace,
+        Kind::Node,
+        Kind::Pod,
+        Kind::Deployment,
+        Kind::ReplicaSet,
+        Kind::StatefulSet,
+    ];
     let (mut cluster, mut decoder) = (Cluster::default(), Decoder::default());
     for kind in kinds {
         for object in bed.list(&kind.plural()) {
@@ -127,7 +138,8 @@ fn first_fit_drain(cluster: &mut Cluster) -> Outcome {
         let mut nodes = Vec::from_iter(simulation.cluster().nodes().filter(|it| !it.unschedulable));
         nodes.sort_by_key(|node| (node.load.demand.requests.cpu, node.name()));
         let nodes = Vec::from_iter(nodes.iter().map(|node| node.id));
-        let Some(node) = nodes.into_iter().find(|node| fits_elsewhere(&mut simulation, *node)) else {
+        let Some(node) = nodes.into_iter().find(|node| fits_elsewhere(&mut simulation, *node))
+        else {
             return Outcome::of(simulation.cluster(), moves);
         };
         simulation.cordon(node);
@@ -164,7 +176,11 @@ pub fn plan_large(size: Size) -> anyhow::Result<()> {
         let (took, peak) = (started.elapsed(), peak_resident_mib(std::process::id())?);
         println!("{name} plans for {took:.2?}, with {peak:.0} MiB at the peak");
         for found in &plans.first().context("there is no plan")?.consolidations {
-            println!("  {found}; the first group frees {} by {} moves", found.freed.len(), found.moves);
+            println!(
+                "  {found}; the first group frees {} by {} moves",
+                found.freed.len(),
+                found.moves
+            );
         }
     }
     Ok(())

@@ -97,7 +97,12 @@ fn cycle(bed: &Testbed, size: Size, program: &Path) -> anyhow::Result<Cost> {
     Ok(cost)
 }
 
-pub fn run_once(bed: &Testbed, program: &Path, policy: &str, flags: &[&str]) -> anyhow::Result<Cost> {
+pub fn run_once(
+    bed: &Testbed,
+    program: &Path,
+    policy: &str,
+    flags: &[&str],
+) -> anyhow::Result<Cost> {
     let mut command = bed.command(program);
     command.arg("--policy-config-file").arg(bed.file("policy.yaml", policy));
     command.arg("--client-connection-kubeconfig").arg(bed.kubeconfig());

@@ -23,8 +23,12 @@ pub struct Limits {
 
 const MIB: usize = 1 << 20;
 /// Only for the message on a file that is not text.
-const COMPRESSED: [(&[u8], &str); 4] =
-    [(b"\x1f\x8b", "gzip"), (b"\x28\xb5\x2f\xfd", "zstd"), (b"\xfd7zXZ", "xz"), (b"PK\x03\x04", "zip")];
+const COMPRESSED: [(&[u8], &str); 4] = [
+    (b"\x1f\x8b", "gzip"),
+    (b"\x28\xb5\x2f\xfd", "zstd"),
+    (b"\xfd7zXZ", "xz"),
+    (b"PK\x03\x04", "zip"),
+];
 
 impl Limits {
     /// For configuration and policies. A ConfigMap holds at most 1 MiB.
@@ -77,7 +81,9 @@ impl Source {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if malformed {
             if let Some((_, tool)) = COMPRESSED.iter().find(|(start, _)| bytes.starts_with(start)) {
-                return Err(Error::new(format!("compressed with {tool}; unpack it first")).in_file(name));
+                return Err(
+                    Error::new(format!("compressed with {tool}; unpack it first")).in_file(name)
+                );
             }
             let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
             return Err(Error::new("not valid UTF-8; save the file as UTF-8")

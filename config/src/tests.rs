@@ -191,7 +191,8 @@ fn input_past_the_limit_is_refused_as_such_when_memory_runs_out_first() {
         }
     }
     let error = |mebibytes: u64| {
-        let reader = io::Read::chain(Failing(true), io::Read::take(io::repeat(b' '), mebibytes << 20));
+        let reader =
+            io::Read::chain(Failing(true), io::Read::take(io::repeat(b' '), mebibytes << 20));
         Source::from_reader("f", reader, Limits::SETTINGS).unwrap_err().to_string()
     };
     assert_eq!([error(5), error(3)], ["f: larger than the limit of 4 MiB", "f: out of memory"]);

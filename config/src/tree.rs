@@ -79,13 +79,17 @@ impl<'a> TreeBuilder<'a> {
             Some(Ok((event, span))) => Ok((event, self.lines.in_file(span.start.line()))),
             Some(Err(error)) => {
                 let (line, cause) = match odd_space(self.text, error.marker().line()) {
-                    Some((line, space)) => (line, format!(
-                        "the line has U+{:04X}, such as a pasted non-breaking space, where a plain space belongs",
-                        u32::from(space)
-                    )),
+                    Some((line, space)) => (
+                        line,
+                        format!(
+                            "the line has U+{:04X}, such as a pasted non-breaking space, where a plain space belongs",
+                            u32::from(space)
+                        ),
+                    ),
                     None => (error.marker().line(), error.info().to_string()),
                 };
-                Err(Error::new(format!("not valid YAML or JSON: {cause}")).at_line(self.lines.in_file(line)))
+                Err(Error::new(format!("not valid YAML or JSON: {cause}"))
+                    .at_line(self.lines.in_file(line)))
             }
             None => Err(Error::new("the file ends too early")),
         }

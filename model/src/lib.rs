@@ -39,8 +39,8 @@ pub use affinity::{
     PreferredNodeTerm, SpreadConstraint, Unsatisfiable, WeightedTerm,
 };
 pub use cluster::{
-    AffinityHolders, AlikePods, Cluster, Domain, ImageSpread, Load, UndoPoint, NodeId, NodeRef, PodId,
-    PodRef, PodsPerNode, PoolState, StoredSlice, Table, Topology, WhatIf,
+    AffinityHolders, AlikePods, Cluster, Domain, ImageSpread, Load, NodeId, NodeRef, PodId, PodRef,
+    PodsPerNode, PoolState, StoredSlice, Table, Topology, UndoPoint, WhatIf,
 };
 pub use controller::{Controller, ControllerStatus, IntOrPercent, Rollout, Template};
 pub use decode::{DecodeError, Decoder, essentials};

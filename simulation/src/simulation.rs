@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evictwise_model::{Cluster, Kind, UndoPoint, Node, NodeId, Pod, PodId, PodRef, Taint, WhatIf};
+use evictwise_model::{Cluster, Kind, Node, NodeId, Pod, PodId, PodRef, Taint, UndoPoint, WhatIf};
 use evictwise_placement::{Prediction, Predictor, ScheduleResult};
 use evictwise_rules::surge::{Obstacle, SurgeContext};
 use evictwise_rules::{CallerKind, Case, Mode, Refusal, learning::BackOff, marks::MarkChange};

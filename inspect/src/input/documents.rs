@@ -95,7 +95,8 @@ fn read_yaml(source: &Source, reader: &mut Reader) -> Result<(), Error> {
     let mut waiting: Vec<(usize, String)> = Vec::new();
     let mut is_last_a_list = false;
     source.for_each_object(|node| {
-        is_last_a_list = node.get("items").is_some() || node.entries().len() == 1 && node.get("apiVersion").is_some();
+        is_last_a_list = node.get("items").is_some()
+            || node.entries().len() == 1 && node.get("apiVersion").is_some();
         if node.entries().is_empty() {
             let message = "expected Kubernetes objects, as from `kubectl get -o yaml`";
             return Err(

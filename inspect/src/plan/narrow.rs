@@ -55,6 +55,7 @@ impl Preview {
         let all_moves = self.moves.len();
         self.moves.retain(|each| is_listed(&each.namespace, &each.name));
         self.stays.retain(|each| is_listed(&each.namespace, &each.name));
+        self.pending.retain(|each| is_listed(&each.namespace, &each.name));
         self.narrowed = Some(Narrowed { other_moves: all_moves - self.moves.len(), ..narrowed });
     }
 
@@ -64,7 +65,7 @@ impl Preview {
         let scope = scope.map(|it| format!(" {}", it.describe())).unwrap_or_default();
         let why_no_moves = match (self.pods_left_alone(), self.skipped.is_empty()) {
             (0, true) => format!("No strategy wants a pod{scope} to go."),
-            (0, false) => "Not every strategy could look at the pods.".to_owned(),
+            (0, false) => "Not every strategy could do its work.".to_owned(),
             _ => format!("Every pod{scope} that a strategy wants to go is left alone."),
         };
         let unlisted = self.narrowed.iter().map(|narrowed| {

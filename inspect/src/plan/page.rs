@@ -16,6 +16,7 @@ const SCRIPT: &str = include_str!("../../templates/plan.js");
 #[derive(Template)]
 #[template(path = "plan.html")]
 struct Page<'a> {
+    preview: &'a Preview,
     headline: String,
     remarks: Vec<String>,
     source: &'a str,
@@ -35,6 +36,7 @@ pub fn page(
     let pods = pod_names(preview, cluster);
     let data = json!({"plan": preview, "warnings": warnings, "pods": pods}).to_string();
     let page = Page {
+        preview,
         headline: preview.headline(),
         remarks: preview.remarks(),
         source,

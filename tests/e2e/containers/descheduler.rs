@@ -108,11 +108,16 @@ fn it_frees_a_node_while_no_request_fails_and_uninstalling_opens_it_again() {
         values["deschedulingInterval"] = json!("5s");
         install(bed, values);
         bed.add_nodes(&["b", "c"]);
-        bed.serve_all_on([(deployment("lone", 1), &["b"][..]), (deployment("web", 4), &["b", "c", "c", "c"])]);
+        bed.serve_all_on([
+            (deployment("lone", 1), &["b"][..]),
+            (deployment("web", 4), &["b", "c", "c", "c"]),
+        ]);
         let traffic = ["lone", "web"].map(|app| bed.traffic(app));
 
         bed.kubectl("label nodes b c pool=apps").success();
-        wait_until("an empty node", || bed.nodes_of("lone") == ["c"] && bed.nodes_of("web") == ["c"; 4]);
+        wait_until("an empty node", || {
+            bed.nodes_of("lone") == ["c"] && bed.nodes_of("web") == ["c"; 4]
+        });
         bed.wait_ready("web", 4);
         traffic.into_iter().for_each(Traffic::assert_no_failure);
         assert_healthy(bed, "guard");

@@ -232,7 +232,8 @@ fn the_presets_and_an_unquoted_off_give_files_that_the_programs_accept() {
         run(check.args(["policy", "check"]).arg(file)).success();
     }
     let may_patch_nodes = |objects: &[Value], role| {
-        let rule = json!({"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "patch"]});
+        let rule =
+            json!({"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "patch"]});
         find(objects, "ClusterRole", role)["rules"].as_array().unwrap().contains(&rule)
     };
     for role in ["evictwise-guard", "evictwise-descheduler"] {

@@ -21,12 +21,16 @@ fn repack(size: usize, seed: u64, steers: bool) -> usize {
         pods.len() == fit.pod_count() && pods.iter().all(Value::is_ready)
     };
     wait_within(patience, "every pod to start", || is_at_rest().then_some(()));
-    let ready = Vec::from_iter(fit.workloads.iter().map(|each| bed.watch_ready(each.name.as_str())));
+    let ready =
+        Vec::from_iter(fit.workloads.iter().map(|each| bed.watch_ready(each.name.as_str())));
     let _guard = start_guard(&bed);
 
     let steer = if steers { "--steer" } else { "" };
-    let descheduler =
-        Descheduler::start(&bed, consolidate(), &format!("{GUARD} {steer} --descheduling-interval=1s"));
+    let descheduler = Descheduler::start(
+        &bed,
+        consolidate(),
+        &format!("{GUARD} {steer} --descheduling-interval=1s"),
+    );
     let mut before = None;
     // Of two more cycles, the second has seen the cluster at rest.
     wait_within(patience, "a quiet cycle", || {
@@ -69,7 +73,8 @@ fn many_tight_clusters() {
 fn single_runs_finish_each_other_s_group_without_steering_and_marks_never_outstay_their_use() {
     let bed = Testbed::lease();
     bed.add_nodes(&["a", "b", "c", "d"]);
-    let added = json!({"key": "other", "effect": "PreferNoSchedule", "timeAdded": "2025-01-01T00:00:00Z"});
+    let added =
+        json!({"key": "other", "effect": "PreferNoSchedule", "timeAdded": "2025-01-01T00:00:00Z"});
     bed.patch("node", "a", json!({"spec": {"taints": [added]}}));
     bed.apply(pod("fixed").cpu("100m").on("d"));
     bed.start_on(deployment("web", 3).cpu("1"), &["a", "b", "c"]);
@@ -93,7 +98,9 @@ fn single_runs_finish_each_other_s_group_without_steering_and_marks_never_outsta
 
     drop(guard);
     let mut cleanup = bed.command(env!("CARGO_BIN_EXE_evictwise"));
-    assert!(run(cleanup.args(["cleanup", "-n", "evictwise"])).success().contains("marks removed: 1."));
+    assert!(
+        run(cleanup.args(["cleanup", "-n", "evictwise"])).success().contains("marks removed: 1.")
+    );
     let node = bed.get("node", "a");
     assert_eq!(node["spec"]["taints"], json!([added]));
     assert!(node["metadata"]["annotations"]["evictwise.io/destinations"].is_null());

@@ -22,7 +22,10 @@ fn add_pending(bed: &Testbed, pod: Object) -> Value {
 fn two_pods_get_eight_gpus_each_out_of_27_that_lie_scattered() {
     let bed = Testbed::lease();
     bed.apply_all(["a", "b", "c", "d", "e", "f"].map(|name| node(name).allocatable(GPU, "8")));
-    bed.start_on(with_gpus(deployment("one", 9), "1"), &["a", "b", "c", "d", "d", "e", "e", "f", "f"]);
+    bed.start_on(
+        with_gpus(deployment("one", 9), "1"),
+        &["a", "b", "c", "d", "d", "e", "e", "f", "f"],
+    );
     bed.start_on(with_gpus(deployment("two", 5), "2"), &["b", "c", "d", "e", "f"]);
     bed.start_on(with_gpus(deployment("lone", 1), "2"), &["a"]);
     let ready = ["one", "two", "lone"].map(|app| bed.watch_ready(app));
@@ -46,7 +49,8 @@ fn the_room_goes_to_its_pod_and_not_to_an_older_rival() {
     bed.start_on(deployment("web", 2).cpu("1500m"), &["a", "b"]);
     let rival = add_pending(&bed, pod("rival").cpu("3"));
     add_pending(&bed, pod("wanted").cpu("3"));
-    let subject = json!({"kind": "Pod", "namespace": "default", "name": "rival", "uid": rival.uid()});
+    let subject =
+        json!({"kind": "Pod", "namespace": "default", "name": "rival", "uid": rival.uid()});
     bed.apply(object("v1", "Event", "scale-up").merge(json!({
         "involvedObject": subject, "reason": "TriggeredScaleUp", "lastTimestamp": jiff::Timestamp::now(),
     })));

@@ -33,6 +33,7 @@ fn moves_in(log: &str) -> usize {
 #[track_caller]
 fn wait_at_rest(bed: &Testbed, count: usize) -> Vec<Value> {
     wait_for("every pod to be Ready", || {
-        Some(bed.list("pods")).filter(|pods| pods.len() == count && pods.iter().all(Value::is_ready))
+        Some(bed.list("pods"))
+            .filter(|pods| pods.len() == count && pods.iter().all(Value::is_ready))
     })
 }

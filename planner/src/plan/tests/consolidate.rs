@@ -116,7 +116,10 @@ fn thresholds_the_floor_and_the_pool_bound_it() {
     assert_eq!(with("targetThresholds: {pods: 2}").ending().open, "c d");
     assert_eq!(with("minNodes: 3").why_kept("b"), "b stays: minNodes is 3");
     assert_eq!(with("nodeSelector: pool!=x").ending().open, "a d");
-    assert_eq!(with("minNodeAge: 49h").edit("Node", "a", Object::stored).why_kept("a"), "a stays: it is younger than minNodeAge");
+    assert_eq!(
+        with("minNodeAge: 49h").edit("Node", "a", Object::stored).why_kept("a"),
+        "a stays: it is younger than minNodeAge"
+    );
 }
 
 #[test]

@@ -82,7 +82,10 @@ fn strategies_see_only_ready_nodes_that_the_selector_takes_and_need_two() {
     );
     assert_eq!(four().edit("Node", "a", |node| node.node_ready(false)).moves(), ["zero-0>b"]);
     let none = four().top_level("nodeSelector: pool=red").plan();
-    assert_eq!(none.skipped[0].reason, "the policy's nodeSelector, pool=red, matches no Ready node");
+    assert_eq!(
+        none.skipped[0].reason,
+        "the policy's nodeSelector, pool=red, matches no Ready node"
+    );
     let alone = tainted().edit("Node", "b", |node| node.node_ready(false)).plan();
     assert_eq!(alone.skipped[0].reason, "the cluster has fewer than two Ready nodes");
 }
@@ -90,7 +93,10 @@ fn strategies_see_only_ready_nodes_that_the_selector_takes_and_need_two() {
 #[test]
 fn pods_leave_the_only_node_that_the_selector_takes() {
     let world = tainted().with(node("c")).run(app("web"), "a a");
-    assert_eq!(world.top_level(&format!("nodeSelector: {HOSTNAME}=a")).settle("web"), (2, "b c".into()));
+    assert_eq!(
+        world.top_level(&format!("nodeSelector: {HOSTNAME}=a")).settle("web"),
+        (2, "b c".into())
+    );
 }
 
 #[test]
@@ -114,6 +120,6 @@ fn the_summary_says_what_moved_where_and_what_stayed_why() {
 so evicting web-1 would leave 0 where 1 must stay (minReplicas 2)
   main/RemovePodsViolatingNodeTaints left 1 (NoBetterNode):
     default/big-0 on a: it does not tolerate taint broken:NoSchedule, but no better node can take it (1 node with insufficient cpu)
-  main/HighNodeUtilization did nothing: the underused nodes number 1, no more than numberOfNodes";
+  main/HighNodeUtilization did nothing: the underused nodes number 1, no more than numberOfNodes; the Consolidate strategy frees nodes under any scheduler";
     assert_eq!(world.plan().to_string(), expected);
 }

@@ -279,7 +279,9 @@ fn an_owner_kind_that_no_pod_has_is_warned_of_with_the_right_one() {
 #[test]
 fn a_selector_that_can_match_nothing_is_refused() {
     let with = |selector| format!("{}nodeSelector: '{selector}'", v1alpha2("RemoveDuplicates", ""));
-    for selector in ["pool=red,pool=blue", "pool=red,pool!=red", "pool,!pool", "pool in (a,b),pool=c"] {
+    for selector in
+        ["pool=red,pool=blue", "pool=red,pool!=red", "pool,!pool", "pool in (a,b),pool=c"]
+    {
         assert_reports(&with(selector), "error", "write `pool in (a,b)`");
     }
     for selector in ["pool in (a,b),pool!=a", "pool!=red,!pool", "pool=red,zone=blue"] {

@@ -221,7 +221,11 @@ fn a_file_full_of_faults_is_cut_short_and_refused() {
 #[test]
 fn advice_never_leads_back_to_itself() {
     let with = |params| v1alpha1("RemoveDuplicates", params);
-    assert_reports(&with("priorityThreshold: {name: medium}"), "error", "`thresholdPriorityClassName`");
+    assert_reports(
+        &with("priorityThreshold: {name: medium}"),
+        "error",
+        "`thresholdPriorityClassName`",
+    );
     clean(&with("thresholdPriorityClassName: medium"));
     assert_reports(&with("minPodAge: 1h"), "error", "take it out, run `evictwise policy convert`");
 }
