@@ -218,7 +218,7 @@ const zones = new Map(plan.nodes.map((node) => [node.name, node.zone]));
 const podsLeftAlone = byPod(plan.stays).length;
 if (plan.nodes.length > CARDS) plan.nodes.sort((one, other) => hasChanged(other) - hasChanged(one));
 const skipped = [...Map.groupBy(plan.skipped, (each) => each.reason)].map(
-  ([reason, all]) => `${[...new Set(all.map((each) => each.strategy))].join(", ")} looked at no pod: ${reason}`,
+  ([reason, all]) => `${[...new Set(all.map((each) => each.strategy))].join(", ")} could do nothing: ${reason}`,
 );
 find("#notes").append(...[...skipped, ...warnings].map((note) => make("li", "", note)));
 strategy.append(...[...new Set([...plan.moves, ...plan.stays].map((pod) => pod.strategy))].sort().map((name) => new Option(name)));

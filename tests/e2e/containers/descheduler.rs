@@ -119,7 +119,9 @@ fn it_frees_a_node_while_no_request_fails_and_uninstalling_opens_it_again() {
             bed.nodes_of("lone") == ["c"] && bed.nodes_of("web") == ["c"; 4]
         });
         bed.wait_ready("web", 4);
-        traffic.into_iter().for_each(Traffic::assert_no_failure);
+        for tally in traffic.map(Traffic::assert_no_failure) {
+            println!("{} requests, of which none failed", tally.sent());
+        }
         assert_healthy(bed, "guard");
         assert_healthy(bed, "descheduler");
 
