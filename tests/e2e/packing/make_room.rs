@@ -65,7 +65,7 @@ fn the_room_goes_to_its_pod_and_not_to_an_older_rival() {
 
 #[test]
 fn a_pod_with_a_claim_is_steered_away_so_that_a_larger_claim_fits() {
-    let bed = Testbed::lease_with(Options::default().controller("resourceclaim"));
+    let bed = Testbed::lease_with(Options::default().controller("resourceclaim-controller"));
     bed.add_nodes(&["a", "b", "c"]);
     let gpus = |count| (0..count).map(|index| gpu(&format!("gpu{index}"), "small", "8Gi"));
     bed.apply(device_class("gpu", &[]));

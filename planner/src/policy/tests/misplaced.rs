@@ -205,8 +205,8 @@ fn a_plugin_that_cannot_run_where_it_is_listed_is_refused() {
         "did you mean `RemoveDuplicates`?",
     );
     assert_reports(
-        &v1alpha1("Consolidate", ""),
-        "error: p.yaml:4: strategies.Consolidate",
+        &v1alpha1("Defragment", ""),
+        "error: p.yaml:4: strategies.Defragment",
         "unknown plugin",
     );
 }
