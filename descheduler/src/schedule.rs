@@ -30,7 +30,13 @@ pub(crate) struct Schedule {
 impl Schedule {
     /// The first cycle is due at once.
     pub fn new(interval: Duration, now: Instant) -> Self {
-        Self { interval, regular: now, follow_up: FOLLOW_UP, openings: None, waiting_profiles: BTreeSet::new() }
+        Self {
+            interval,
+            regular: now,
+            follow_up: FOLLOW_UP,
+            openings: None,
+            waiting_profiles: BTreeSet::new(),
+        }
     }
 
     pub fn due(&self) -> Instant {

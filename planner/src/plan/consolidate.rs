@@ -13,7 +13,7 @@ use super::{
     executor::Executor,
     group::{PlannedGroup, PlannedMove, TrialResult, is_freed, write_marks},
     mobility::{MobilityCheck, goes_with_node, is_leaving},
-    report::{Consolidation, KeptNode, Skipped},
+    report::{Consolidation, KeptNode},
     skip_reason::SkipReason,
     strategy_run::{Flow, StrategyRun},
     summary::some_of,
@@ -35,13 +35,16 @@ pub(super) fn run(
 ) -> Flow {
     let pool = Pool::new(run, args);
     if pool.nodes.is_empty() {
-        let reason = "its pool has no node that is Ready and not being drained".to_owned();
-        run.plan.skipped.push(Skipped { origin: run.strategy.origin.clone(), reason });
+        run.skip("its pool has no node that is Ready and not being drained".to_owned());
+        return Flow::Continue(());
+    }
+    let may_begin = !pool.is_under_way && run.may_start_or_skip(executor);
+    if !may_begin && pool.marked.is_empty() {
         return Flow::Continue(());
     }
     let mut search = Search::new(run, &pool);
-    let group = search.find_group(run);
-    let report = search.report(run, &group);
+    let group = search.find_group(run, may_begin);
+    let report = search.report(run, &group, may_begin);
 
     let cluster = run.simulation.cluster();
     let dropped = report.kept.iter().filter_map(|kept| {
@@ -197,8 +200,7 @@ impl<'a> Search<'a> {
         Self { pool, packing, goals, lower_bound, closed, later, destinations, failures }
     }
 
-    fn find_group(&mut self, run: &mut StrategyRun) -> PlannedGroup {
-        let may_begin = !self.pool.is_under_way;
+    fn find_group(&mut self, run: &mut StrategyRun, may_begin: bool) -> PlannedGroup {
         let most_moves = match may_begin {
             true => MAX_MOVES.min(MAX_MOVES_TIMES_NODES / self.packing.nodes.len()),
             false => usize::MAX,
@@ -290,10 +292,11 @@ impl<'a> Search<'a> {
             },
             marks: nodes.iter().map(|node| (*node, MarkPurpose::Consolidate)).collect(),
             moves: planned.collect(),
+            is_under_way: self.pool.is_under_way,
         }
     }
 
-    fn report(&self, run: &StrategyRun, group: &PlannedGroup) -> Consolidation {
+    fn report(&self, run: &StrategyRun, group: &PlannedGroup, has_searched: bool) -> Consolidation {
         let (cluster, mut check) = (run.simulation.cluster(), MobilityCheck::new(run));
         let id = |node: &NodeIndex| self.packing.nodes[*node].id;
         let names = |nodes: &[NodeIndex]| {
@@ -307,7 +310,7 @@ impl<'a> Search<'a> {
         let nodes_after = self.pool.nodes.len() - going.len();
         let staying = self.packing.nodes_in(NodeUse::Open).filter(|node| !going.contains(node));
         let kept = staying.filter_map(|node| {
-            let (pod, why) = self.why_kept(cluster, &mut check, node, nodes_after);
+            let (pod, why) = self.why_kept(cluster, &mut check, node, nodes_after, has_searched);
             let pod =
                 pod.and_then(|pod| Some(cluster.pod(self.packing.pods[pod].id)?.meta.to_string()));
             Some(KeptNode { node: cluster.node(id(&node))?.name().clone(), pod, why })
@@ -336,6 +339,7 @@ impl<'a> Search<'a> {
         check: &mut MobilityCheck,
         node: NodeIndex,
         nodes_after: usize,
+        has_searched: bool,
     ) -> (Option<PodIndex>, String) {
         let Self { packing, pool, .. } = self;
         let mut pods = packing.nodes[node].pods.clone();
@@ -348,6 +352,8 @@ impl<'a> Search<'a> {
         let worth = self.goals.candidates.iter().find(|(it, _)| *it == node).map(|it| it.1);
         if let Some(why) = pool.kept.get(&packing.nodes[node].id) {
             (None, why.clone())
+        } else if !has_searched && !pool.marked.contains(&packing.nodes[node].id) {
+            (None, "no new group begins in this cycle".to_owned())
         } else if let Some(pod) = failed {
             let why = self.failures.get(&pod).cloned();
             let why = why.or_else(|| check.can_leave(cluster.pod(packing.pods[pod].id)?).err());

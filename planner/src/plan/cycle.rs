@@ -102,11 +102,10 @@ fn move_candidates(
     pinned: &HashMap<NodeId, SkipReason>,
     executor: &mut dyn Executor,
 ) -> Flow {
-    let EnabledStrategy { origin, plugin, .. } = run.strategy;
-    let candidates = match plugin.candidates(run.scene()) {
+    let candidates = match run.strategy.plugin.candidates(run.scene()) {
         Ok(pods) => Vec::from_iter(pods.iter().map(|pod| (pod.id, pod.node))),
         Err(reason) => {
-            run.plan.skipped.push(Skipped { origin: origin.clone(), reason });
+            run.skip(reason);
             return Flow::Continue(());
         }
     };
@@ -166,8 +165,7 @@ fn empty_underused_nodes(run: &mut StrategyRun, executor: &mut dyn Executor) -> 
             true => "the scheduler would spread the pods out again",
             false => "no underused node can be emptied into the others",
         };
-        let reason = format!("{why}; {INSTEAD}");
-        plan.skipped.push(Skipped { origin: run.strategy.origin.clone(), reason });
+        run.skip(format!("{why}; {INSTEAD}"));
     }
     Flow::Continue(())
 }

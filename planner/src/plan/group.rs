@@ -15,8 +15,9 @@ use super::{
     decision::Decision,
     executor::Executor,
     mobility::{goes_with_node, is_leaving},
-    report::{Group, Move, Skipped},
+    report::{Group, Move},
     skip_reason::{RejectionCounts, SkipReason},
+    start::NoStart,
     strategy_run::{Flow, STOPPED, StrategyRun},
 };
 use crate::packing::{Mobility, NodeIndex, Packing, PodIndex};
@@ -32,6 +33,8 @@ pub(super) struct PlannedGroup {
     pub purpose: String,
     pub marks: Vec<(NodeId, MarkPurpose)>,
     pub moves: Vec<PlannedMove>,
+    /// An earlier cycle began it.
+    pub is_under_way: bool,
 }
 
 pub(super) struct PlannedMove {
@@ -223,6 +226,17 @@ impl PlannedGroup {
                     continue;
                 }
             };
+            match run.may_start(executor) {
+                Err(NoStart::OutsideWindows(_)) if self.is_under_way || !made.is_empty() => {}
+                Err(why) => {
+                    return run.stay(
+                        each.pod,
+                        each.reason.clone(),
+                        SkipReason::NoStart(why.into()),
+                    );
+                }
+                Ok(()) => {}
+            }
             if !write_marks(run, unwritten.clone(), executor) {
                 break;
             }
@@ -325,8 +339,7 @@ pub(super) fn write_marks(
 ) -> bool {
     for change in changes {
         if !executor.change_mark(&change) {
-            let reason = format!("the mark of node {} could not be changed", change.node);
-            run.plan.skipped.push(Skipped { origin: run.strategy.origin.clone(), reason });
+            run.skip(format!("the mark of node {} could not be changed", change.node));
             return false;
         }
         run.simulation.change_mark(&change);

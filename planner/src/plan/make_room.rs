@@ -45,7 +45,9 @@ struct Room {
 
 pub(super) fn run(run: &mut StrategyRun, args: &MakeRoomArgs, executor: &mut dyn Executor) -> Flow {
     let (mut applicants, mut left_alone) = (Vec::new(), Vec::new());
-    for (pod, held) in pending_pods(run, args) {
+    let may_begin = run.may_start_or_skip(executor);
+    for (pod, held) in pending_pods(run, args).into_iter().filter(|it| may_begin || it.1.is_some())
+    {
         match obstacles(run, pod, held) {
             Ok(obstacles) => {
                 let (name, room) = (pod.meta.to_string(), Err(String::new()));
@@ -226,7 +228,12 @@ impl Search {
             applicant.room =
                 Err(format!("no moves were found after which it fits ({})", applicant.obstacles));
         }
-        PlannedGroup { purpose: String::new(), marks: Vec::new(), moves: Vec::new() }
+        PlannedGroup {
+            purpose: String::new(),
+            marks: Vec::new(),
+            moves: Vec::new(),
+            is_under_way: false,
+        }
     }
 
     fn search(&mut self, run: &StrategyRun) -> (PlannedGroup, Vec<(PodIndex, NodeIndex)>) {
@@ -267,7 +274,16 @@ impl Search {
         });
         let names = Vec::from_iter(rooms.iter().map(|(at, ..)| &self.applicants[*at].name));
         let purpose = format!("make room for {}", some_of(&names));
-        (PlannedGroup { purpose, marks: marks.collect(), moves: planned.collect() }, moves)
+        let is_under_way = self.applicants.iter().any(|it| it.held.is_some());
+        (
+            PlannedGroup {
+                purpose,
+                marks: marks.collect(),
+                moves: planned.collect(),
+                is_under_way,
+            },
+            moves,
+        )
     }
 
     /// The pods that the scheduler's filters keep off their nodes after all.

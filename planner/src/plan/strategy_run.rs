@@ -46,7 +46,8 @@ impl StrategyRun<'_, '_, '_> {
     pub fn may_start(&self, executor: &mut dyn Executor) -> Result<(), NoStart> {
         let (cluster, setup) = (self.simulation.cluster(), self.simulation.setup());
         let (namespaces, memory) = (&setup.descheduler_namespaces, &setup.descheduler_memory);
-        let pause = Pause::find(cluster, namespaces, memory, setup.now).or_else(|| executor.new_pause());
+        let pause =
+            Pause::find(cluster, namespaces, memory, setup.now).or_else(|| executor.new_pause());
         let now = executor.now().unwrap_or(setup.now);
         start::may_start(self.input.policy, self.strategy.profile, pause, now)
     }

@@ -49,7 +49,7 @@ impl World {
         kept.find(|it| it.node == node).unwrap_or_else(|| panic!("{node} is freed")).to_string()
     }
 
-    fn marked(self, node: &str, expires: Timestamp) -> Self {
+    pub(super) fn marked(self, node: &str, expires: Timestamp) -> Self {
         let taint = format!("{}=v1.{}:NoSchedule", marks::CONSOLIDATE, expires.as_second());
         self.edit("Node", node, |it| it.taint(&taint))
     }
@@ -89,7 +89,7 @@ impl Executor for Recording {
     }
 }
 
-fn in_minutes(minutes: i64) -> Timestamp {
+pub(super) fn in_minutes(minutes: i64) -> Timestamp {
     Timestamp::from_second(now().as_second() + 60 * minutes).unwrap()
 }
 

@@ -3,9 +3,15 @@
 use evictwise_rules::Pause;
 use jiff::SignedDuration;
 
-use super::{cycle::four, groups::three, *};
+use super::{consolidate::in_minutes, cycle::four, *};
 
 const UNTIL_0001: &str = "windows: [{start: '23:00', end: '00:01'}]";
+
+/// A group of three moves, which frees node `a`.
+fn three() -> World {
+    let world = world(nodes("a b")).strategy(CONSOLIDATE, "").fill("b", "1");
+    ["x", "y", "z"].into_iter().fold(world, |world, name| world.run(app(name), "a"))
+}
 
 impl World {
     /// Takes the JSON that the Lease holds.
@@ -82,15 +88,19 @@ fn a_profile_s_windows_narrow_the_policy_s_and_leave_other_profiles_alone() {
 }
 
 #[test]
-fn a_window_that_closes_or_a_pause_stops_new_groups_and_lets_a_begun_one_finish() {
+fn a_closed_window_lets_a_begun_group_finish_and_a_pause_stops_every_move() {
     let closing = slowly(four().top_level(UNTIL_0001), None);
     assert_eq!(moves_of(&closing), ["one-0>b", "two-0>b"]);
     assert_eq!(Vec::from_iter(closing.stays.iter().map(|stay| stay.why.code())), ["NoStart"]);
-    assert_eq!(slowly(three("3").top_level(UNTIL_0001), None).moves().count(), 3);
+    assert_eq!(slowly(three().top_level(UNTIL_0001), None).moves().count(), 3);
 
     let pause = Pause::Annotation { namespace: "evictwise".into(), value: "true".into() };
     assert_eq!(slowly(four(), Some(pause.clone())).moves().count(), 1);
-    assert_eq!(slowly(three("3"), Some(pause)).moves().count(), 3);
+    assert_eq!(slowly(three(), Some(pause)).moves().count(), 1);
+
+    let closed = three().top_level("windows: [{days: [Sun]}]");
+    assert!(closed.skip_reason().starts_with("no window is open"));
+    assert_eq!(closed.marked("a", in_minutes(10)).moves().len(), 3);
 }
 
 #[test]
@@ -153,7 +163,7 @@ fn the_hourly_limit_counts_earlier_runs_and_earlier_cycles() {
     let plan = capped(four()).remembering(stored.clone()).plan();
     assert_eq!(moves_of(&plan), ["one-0>b"]);
     assert_eq!(plan.stays[0].why, SkipReason::Limit(Limit::Hour));
-    assert_eq!(capped(three("3")).remembering(stored).moves(), NOTHING);
+    assert_eq!(capped(three()).remembering(stored).moves(), ["x-0>b"]);
 
     let both = four().top_level("maxNoOfPodsToEvictPerHour: 3\nmaxNoOfPodsToEvictTotal: 1");
     assert_eq!(both.settle("one").0, 3);
