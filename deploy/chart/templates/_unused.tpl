@@ -12,6 +12,7 @@ resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 1Gi}}
 suspend: false
 leaderElection.enabled: false
 service.enabled: false
+serviceAccount.create: true
 podDisruptionBudget.enabled: false
 podDisruptionBudget.minAvailable: 1
 serviceMonitor.enabled: false

@@ -5,7 +5,7 @@ switched off on purpose, and passes. This file renders nothing.
 
 {{- $ofCronJob := "schedule timeZone suspend startingDeadlineSeconds successfulJobsHistoryLimit failedJobsHistoryLimit ttlSecondsAfterFinished activeDeadlineSeconds cronJobAnnotations cronJobLabels jobAnnotations jobLabels" }}
 {{- $ofDeployment := "deschedulingInterval replicas leaderElection.enabled deploymentAnnotations podDisruptionBudget.enabled service.enabled" }}
-{{- $ofPod := "env priorityClassName resources podAnnotations podLabels nodeSelector affinity tolerations topologySpreadConstraints serviceAccount.name serviceAccount.annotations" }}
+{{- $ofPod := "env priorityClassName resources podAnnotations podLabels nodeSelector affinity tolerations topologySpreadConstraints serviceAccount.create serviceAccount.name serviceAccount.annotations" }}
 {{- $ofDescheduler := "kind deschedulerPolicyAPIVersion command ports livenessProbe dnsConfig initContainers extraServiceAccountVolumes extraServiceAccountVolumeMounts automountServiceAccountToken serviceAccount.automountServiceAccountToken" }}
 {{- $noPolicy := "it is the descheduler's, which is installed only with a deschedulerPolicy" }}
 

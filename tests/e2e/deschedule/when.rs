@@ -108,6 +108,36 @@ fn no_move_starts_outside_a_window_over_midnight_or_in_summer_time() {
 }
 
 #[test]
+#[ignore = "needs libfaketime, at the path in LIBFAKETIME"]
+fn a_running_descheduler_waits_for_midnight_and_for_the_change_to_summer_time() {
+    // In Berlin, the first is ten seconds before midnight, and the second before 02:00 turns 03:00.
+    for (clock, start, opening) in [
+        ("2026-03-28 22:59:50", "00:00", "2026-03-28T23:00:0"),
+        ("2026-03-29 00:59:50", "03:00", "2026-03-29T01:00:0"),
+    ] {
+        let (bed, _) = with_duplicates();
+        let window =
+            json!({"days": ["Sun"], "start": start, "end": "04:00", "timeZone": "Europe/Berlin"});
+        let mut command = descheduler_command(&bed, duplicates().set("windows", json!([window])));
+        command.env("LD_PRELOAD", std::env::var_os("LIBFAKETIME").unwrap());
+        command.envs([
+            ("FAKETIME", &*format!("@{clock}")),
+            ("TZ", "UTC"),
+            ("DONT_FAKE_MONOTONIC", "1"),
+        ]);
+        let descheduler = Process::spawn(command.args(DAILY.split(' ')));
+        descheduler.wait_for_log(" evicted pod=");
+        let log = descheduler.stderr();
+        assert_holds(
+            &log,
+            &format!("no window is open until Sun 2026-03-29 {start} Europe/Berlin"),
+        );
+        let eviction = log.lines().find(|line| line.contains(" evicted pod=")).unwrap();
+        assert!(eviction.starts_with(opening), "{log}");
+    }
+}
+
+#[test]
 fn failing_replacements_and_the_annotation_pause_it_until_they_end() {
     let bed = Testbed::lease();
     bed.add_nodes(&["a", "b"]);

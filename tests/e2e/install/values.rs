@@ -81,13 +81,14 @@ fn guard_config_is_read_from_values_and_from_rendered_manifests() {
         template(&["upstream-policy", "trial"], json!({"dashboard": {"enabled": true}}));
     let file = scratch_dir().join("all.yaml");
     fs::write(&file, manifests.success()).unwrap();
-    let exit_code = |config: &str| {
-        let drain = "check-drain node-1 -f examples/cluster.json --guard-config";
-        evictwise(&format!("{drain} {config}"), "").code
+    let outcome = |config: &str| {
+        let explain = "explain -n data postgres-0 -f examples/cluster.json --guard-config";
+        let text = evictwise(&format!("{explain} {config}"), "").stdout;
+        ["refused", "warned"].into_iter().find(|it| text.contains(&format!("{it} (MinReplicas)")))
     };
-    assert_eq!(exit_code(&format!("{CHART}/values.yaml")), Some(4));
-    assert_eq!(exit_code(&format!("{CHART}/presets/trial.yaml")), Some(0));
-    assert_eq!(exit_code(file.to_str().unwrap()), Some(0));
+    assert_eq!(outcome(&format!("{CHART}/values.yaml")), Some("refused"));
+    assert_eq!(outcome(&format!("{CHART}/presets/trial.yaml")), Some("warned"));
+    assert_eq!(outcome(file.to_str().unwrap()), Some("warned"));
 }
 
 #[test]
@@ -193,8 +194,8 @@ fn other_settings(schema: &Value, defaults: &Value, pointer: &str) -> Vec<(Strin
 fn no_value_is_accepted_and_ignored() {
     let schema: Value = serde_json::from_str(&fs::read_to_string(schema_file()).unwrap()).unwrap();
     let defaults: Value = evictwise_config::load(format!("{CHART}/values.yaml").as_ref()).unwrap();
-    // They say what holds anyway.
-    let harmless = ["/enabled", "/cronJobApiVersion"];
+    // They say what holds anyway. A ServiceMonitor implies the Service.
+    let harmless = ["/enabled", "/cronJobApiVersion", "/service/enabled"];
     let on = json!({"enabled": true});
     let shared = json!({
         "image": {"repository": "registry.example/evictwise"},
