@@ -88,7 +88,7 @@ impl ApiServer {
             let mut has_failed = false;
             for change in due {
                 if let Err(error) = self.change_mark(&change).await {
-                    warn!(node = %change.node, %error, "cannot remove a node mark");
+                    warn!(node = %change.node, %error, "cannot remove a node mark; `evictwise cleanup` can");
                     has_failed = true;
                 }
             }

@@ -134,6 +134,7 @@ impl Runner {
         else {
             return Ok(());
         };
+        let (intents, stored_intents) = intents.unzip();
         self.reporter.publishes_failures = policy.eviction_failure_event_notification;
         self.outcomes.settle(&cluster).iter().for_each(log_outcome);
         self.report_pause(&cluster);
@@ -147,6 +148,7 @@ impl Runner {
                 .or(running.map(|guard| guard.config.clone()))
                 .unwrap_or_default(),
             guard_namespace: running.map(|guard| guard.namespace.clone()),
+            intents: stored_intents.unwrap_or_default(),
             guard_surges: running.is_none_or(|guard| guard.surges),
             guard_memory: guard_outcomes.into_memory(&cluster, &self.scheduler),
             descheduler_memory: self.outcomes.begin_cycle(),
@@ -180,7 +182,7 @@ impl Runner {
         let (interval, may_hurry) = (self.interval, policy.limits.are_none_for_a_cycle());
         let (plan, executor) = spawn_blocking(move || {
             let mut cluster = cluster.what_if();
-            let under_way = &executor.departures.mark(&mut cluster);
+            let under_way = &executor.departures.show_as_terminating(&mut cluster);
             let input = Input {
                 policy: &policy,
                 plugins: &plugins,

@@ -64,7 +64,7 @@ impl Departures {
     }
 
     /// Shows every departing pod as terminating, and returns those whose surge or migration is under way.
-    pub fn mark(&mut self, cluster: &mut WhatIf<'_>) -> Vec<PodId> {
+    pub fn show_as_terminating(&mut self, cluster: &mut WhatIf<'_>) -> Vec<PodId> {
         let (mut evicted, mut under_way) = (Vec::new(), Vec::new());
         let is_leaving = |pod: &Pod| {
             (has_surge_marker(pod) && pod.is_active())
@@ -136,7 +136,7 @@ mod tests {
         let mut cluster = Cluster::default();
         cluster.apply(Object::Pod(pod));
         let mut cluster = cluster.what_if();
-        let under_way = departures.mark(&mut cluster);
+        let under_way = departures.show_as_terminating(&mut cluster);
         (cluster.pod_named("shop", "vm").unwrap().meta.terminating, under_way.len())
     }
 

@@ -78,6 +78,11 @@ impl Executor for ApiExecutor {
         match self.runtime.block_on(self.server.change_mark(change)) {
             // A guard removes due marks too, and may have been quicker.
             Ok(written) => written == Written::Done || change.new.is_none(),
+            // The right can have gone with the strategy, which must not fail every later run.
+            Err(error) if change.new.is_none() => {
+                warn!(node = %change.node, %error, "cannot remove a node mark; `evictwise cleanup` can");
+                false
+            }
             Err(error) => {
                 self.progress.failure.get_or_insert(error);
                 false

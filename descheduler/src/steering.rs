@@ -24,12 +24,12 @@ pub(crate) struct SteeringCheck {
 }
 
 impl SteeringCheck {
-    /// None if no replacement would be steered.
+    /// With the intents that it holds. None if no replacement would be steered.
     pub async fn intent_store(
         &mut self,
         server: &ApiServer,
         guard: Option<&RunningGuard>,
-    ) -> Option<IntentStore> {
+    ) -> Option<(IntentStore, Intents)> {
         let store = match (guard, server.steering_webhook().await) {
             (None, _) => {
                 Err("no running guard was found; --guard-namespace says where to look".to_owned())
@@ -42,8 +42,8 @@ impl SteeringCheck {
             (Some(RunningGuard { namespace, .. }), Ok(Some(webhook))) => {
                 self.excluded_namespaces = webhook.excluded_namespaces;
                 let store = Store::new(server, namespace);
-                let is_readable = store.get(INTENTS_LEASE).await.map_err(|error| error.to_string());
-                is_readable.map(|_| IntentStore(store))
+                let stored = store.get(INTENTS_LEASE).await.map_err(|error| error.to_string());
+                stored.map(|stored| (IntentStore(store), stored.value))
             }
         };
         let problem = store.as_ref().err().cloned();

@@ -153,7 +153,7 @@ pub fn due_removals(
     scheduler: &SchedulerConfig,
     now: Timestamp,
 ) -> Vec<MarkChange> {
-    let (mut removals, mut freed) = (Vec::new(), Vec::new());
+    let (mut removals, mut consolidated) = (Vec::new(), Vec::new());
     let mut marked =
         Vec::from_iter(cluster.nodes().filter_map(|it| Some((it, NodeMark::of(&it)?))));
     marked.sort_by_key(|(node, _)| node.name());
@@ -161,20 +161,20 @@ pub fn due_removals(
         match &mark.purpose {
             _ if mark.expires <= now => removals.push(MarkChange::removal(&node, "it has expired")),
             MarkPurpose::MakeRoom(uid) => {
-                removals.extend(end_of_hold(cluster, scheduler, node, uid))
+                removals.extend(end_of_reservation(cluster, scheduler, node, uid))
             }
-            MarkPurpose::Consolidate => freed.push(node),
+            MarkPurpose::Consolidate => consolidated.push(node),
         }
     }
-    let needed = needed_by_pending_pods(cluster, scheduler, &freed).into_iter();
-    let needed = needed.filter(|(node, _)| freed.iter().any(|it| it.id == node.id));
+    let needed = needed_by_pending_pods(cluster, scheduler, &consolidated).into_iter();
+    let needed = needed.filter(|(node, _)| consolidated.iter().any(|it| it.id == node.id));
     removals.extend(needed.map(|(node, pod)| {
         MarkChange::removal(&node, format!("Pending pod {} needs the node", pod.meta))
     }));
     removals
 }
 
-fn end_of_hold(
+fn end_of_reservation(
     cluster: &Cluster,
     scheduler: &SchedulerConfig,
     node: NodeRef,
@@ -209,8 +209,9 @@ pub fn needed_by_pending_pods<'a>(
     for pod in pods {
         let nodes = options.entry(Arc::as_ptr(&pod.spec)).or_insert_with(|| {
             let (pod, checks) = (tolerating(pod, CONSOLIDATE), Checks::default());
-            let may_fit = fits_any_node(cluster, scheduler, &checks, &pod, among.iter().copied());
-            if may_fit.is_err() || predictions == MAX_PREDICTIONS {
+            if predictions == MAX_PREDICTIONS
+                || fits_any_node(cluster, scheduler, &checks, &pod, among.iter().copied()).is_err()
+            {
                 return Vec::new();
             }
             predictions += 1;

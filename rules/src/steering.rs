@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use evictwise_model::{Cluster, Kind, Name, Pod, Timestamp, Uid};
+use evictwise_model::{Cluster, Kind, Meta, Name, Pod, Timestamp, Uid};
 use evictwise_placement::{Predictor, SchedulerConfig};
 use serde::{Deserialize, Serialize};
 
@@ -119,6 +119,24 @@ impl Intents {
     /// Where this pod's replacement is to go.
     pub fn destination(&self, pod: &Uid, now: Timestamp) -> Option<&Name> {
         self.open(now).find(|intent| intent.uid == *pod).map(|intent| &intent.node)
+    }
+
+    /// A stand-in on its destination for each replacement that is still to come, such as a
+    /// StatefulSet's while the old pod stops. It has no owner, so it only takes room.
+    pub fn awaited_replacements(&self, cluster: &Cluster, now: Timestamp) -> Vec<Pod> {
+        let stand_in = |intent: &Intent| {
+            let old = cluster.pod_named(&intent.namespace, &intent.pod);
+            let old = old.filter(|old| old.meta.uid == intent.uid && old.meta.terminating)?;
+            let meta = Meta {
+                namespace: intent.namespace.clone(),
+                name: format!("{}++", intent.pod).into(),
+                labels: old.meta.labels.clone(),
+                ..Meta::default()
+            };
+            let node_name = Some(intent.node.clone());
+            Some(Pod { meta, node_name, spec: old.spec.clone(), ..Pod::default() })
+        };
+        self.open(now).filter_map(stand_in).collect()
     }
 
     /// Whether the pod may be a replacement, and so has to be gated.

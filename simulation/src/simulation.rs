@@ -135,9 +135,9 @@ impl Simulation<'_> {
         Ok(self.cluster.put_pod(Pod { node_name, ..pod }))
     }
 
-    /// Takes a newer copy of one of the cluster's pods.
-    pub fn update_pod(&mut self, pod: Pod) {
-        self.cluster.put_pod(pod);
+    /// Adds a pod as it is, or takes a newer copy of one.
+    pub fn update_pod(&mut self, pod: Pod) -> PodId {
+        self.cluster.put_pod(pod)
     }
 
     /// By default a replacement turns Ready if the pod that it replaces was.

@@ -9,6 +9,10 @@ deschedulerPolicy:
         balance:
           enabled: [Consolidate]
       pluginConfig:
+        - name: DefaultEvictor
+          args:
+            # A node that has just taken pods is left alone for a while.
+            minPodAge: 10m
         - name: Consolidate
           args:
             targetThresholds: {cpu: 80, memory: 80}

@@ -76,7 +76,7 @@ impl Packing {
                 mobility: *mobility,
                 size: 0.0,
                 requests: resources.iter().map(|it| own.get(it).clamp(0, MAX_AMOUNT)).collect(),
-                roles: Vec::new(),
+                memberships: Vec::new(),
                 bound_to: Vec::new(),
             }
         });

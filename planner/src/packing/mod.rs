@@ -15,7 +15,7 @@ use evictwise_rules::marks::is_mark;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
-use self::pod_rules::{PodRules, Role};
+use self::pod_rules::{Membership, PodRules};
 pub(crate) use self::{build::Options, repack::Goals, room::Shortfall};
 
 /// A place in [`Packing::pods`], which are ordered by node and name.
@@ -62,7 +62,7 @@ pub(crate) struct PackedPod {
     /// Its share of an average node, with the scarcest resource counting most.
     pub size: f32,
     requests: Amounts,
-    roles: Vec<Role>,
+    memberships: Vec<Membership>,
     /// It must stay in its home's domain of each.
     bound_to: Vec<Arc<Topology>>,
 }
@@ -184,7 +184,9 @@ impl Packing {
             }
             node.pods.retain(|other| *other != index);
             node.pods.extend((sign > 0).then_some(index));
-            pod.roles.iter().for_each(|role| self.rules.count(*role, node.id, sign));
+            pod.memberships
+                .iter()
+                .for_each(|membership| self.rules.count(*membership, node.id, sign));
         }
     }
 

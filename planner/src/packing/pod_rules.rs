@@ -29,7 +29,7 @@ struct DomainLimit {
 
 /// What a pod has to do with one limit.
 #[derive(Clone, Copy)]
-pub(super) struct Role {
+pub(super) struct Membership {
     limit: u32,
     has_rule: bool,
     is_selected: bool,
@@ -39,30 +39,32 @@ pub(super) struct Role {
 struct Counts {
     with_rule: i32,
     selected: i32,
-    either: i32,
+    /// Pods that have the rule, are selected by it, or both.
+    members: i32,
 }
 
-impl Role {
-    fn conflicts_with(self, other: Role) -> bool {
+impl Membership {
+    fn conflicts_with(self, other: Membership) -> bool {
         self.limit == other.limit
             && ((self.has_rule && other.is_selected) || (self.is_selected && other.has_rule))
     }
 }
 
 impl PodRules {
-    pub fn count(&mut self, role: Role, node: NodeId, sign: i64) {
-        let Some(domain) = self.domain(role, node) else { return };
-        let (counts, sign) = (self.counts.entry((role.limit, domain)).or_default(), sign as i32);
-        counts.with_rule += sign * i32::from(role.has_rule);
-        counts.selected += sign * i32::from(role.is_selected);
-        counts.either += sign;
-        if counts.either == 0 {
-            self.counts.remove(&(role.limit, domain));
+    pub fn count(&mut self, membership: Membership, node: NodeId, sign: i64) {
+        let Some(domain) = self.domain(membership, node) else { return };
+        let (counts, sign) =
+            (self.counts.entry((membership.limit, domain)).or_default(), sign as i32);
+        counts.with_rule += sign * i32::from(membership.has_rule);
+        counts.selected += sign * i32::from(membership.is_selected);
+        counts.members += sign;
+        if counts.members == 0 {
+            self.counts.remove(&(membership.limit, domain));
         }
     }
 
-    fn domain(&self, role: Role, node: NodeId) -> Option<u32> {
-        let index = match &self.limits[role.limit as usize].topology {
+    fn domain(&self, membership: Membership, node: NodeId) -> Option<u32> {
+        let index = match &self.limits[membership.limit as usize].topology {
             Some(topology) => topology.domain_of(node)?.index(),
             None => node.index(),
         };
@@ -70,23 +72,24 @@ impl PodRules {
     }
 
     /// How many pods too many the node's domain has for a pod that is on `own` now.
-    fn excess(&self, role: Role, node: NodeId, own: Option<NodeId>) -> i64 {
-        let Some(domain) = self.domain(role, node) else { return 0 };
-        let Some(counts) = self.counts.get(&(role.limit, domain)) else { return 0 };
-        let others = match (role.has_rule, role.is_selected) {
+    fn excess(&self, membership: Membership, node: NodeId, own: Option<NodeId>) -> i64 {
+        let Some(domain) = self.domain(membership, node) else { return 0 };
+        let Some(counts) = self.counts.get(&(membership.limit, domain)) else { return 0 };
+        let others = match (membership.has_rule, membership.is_selected) {
             (true, true) => {
-                counts.either - i32::from(own.and_then(|it| self.domain(role, it)) == Some(domain))
+                counts.members
+                    - i32::from(own.and_then(|it| self.domain(membership, it)) == Some(domain))
             }
             (true, false) => counts.selected,
             (false, _) => counts.with_rule,
         };
-        i64::from(others) - self.limits[role.limit as usize].neighbours
+        i64::from(others) - self.limits[membership.limit as usize].neighbours
     }
 }
 
 /// What a term asks of the pods that it selects.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Demand {
+enum TermKind {
     Together,
     Apart { is_required: bool },
     Spread { max_skew: i32, counts_marked_nodes: bool },
@@ -96,7 +99,7 @@ impl Packing {
     pub(super) fn has_conflict(&self, pod: PodIndex, node: NodeIndex) -> bool {
         let (pod, node) = (&self.pods[pod], self.nodes[node].id);
         let own = pod.at.map(|at| self.nodes[at].id);
-        pod.roles.iter().any(|role| self.rules.excess(*role, node, own) > 0)
+        pod.memberships.iter().any(|membership| self.rules.excess(*membership, node, own) > 0)
     }
 
     /// The pods that would have to go for the rules to let this one onto the node. Where there is
@@ -104,19 +107,19 @@ impl Packing {
     pub(super) fn conflicts(&self, index: PodIndex, node: NodeIndex) -> Vec<PodIndex> {
         let (pod, id, mut all) = (&self.pods[index], self.nodes[node].id, Vec::new());
         let own = pod.at.map(|at| self.nodes[at].id);
-        for role in &pod.roles {
-            let Ok(excess @ 1..) = usize::try_from(self.rules.excess(*role, id, own)) else {
+        for membership in &pod.memberships {
+            let Ok(excess @ 1..) = usize::try_from(self.rules.excess(*membership, id, own)) else {
                 continue;
             };
-            let limit = &self.rules.limits[role.limit as usize];
+            let limit = &self.rules.limits[membership.limit as usize];
             let near =
                 if limit.topology.is_some() { &limit.members } else { &self.nodes[node].pods };
-            let domain = |node: NodeIndex| self.rules.domain(*role, self.nodes[node].id);
+            let domain = |node: NodeIndex| self.rules.domain(*membership, self.nodes[node].id);
             let mut others = Vec::from_iter(near.iter().copied().filter(|other| {
                 let packed = &self.pods[*other];
                 *other != index
                     && packed.at.is_some_and(|at| domain(at) == domain(node))
-                    && packed.roles.iter().any(|theirs| role.conflicts_with(*theirs))
+                    && packed.memberships.iter().any(|theirs| membership.conflicts_with(*theirs))
             }));
             others.sort_by_key(|it| (!self.pods[*it].is_movable(), self.pods[*it].size.to_bits()));
             all.extend(others.into_iter().take(excess));
@@ -144,15 +147,15 @@ impl Packing {
 
     pub(super) fn add_pod_rules(&mut self, cluster: &Cluster, options: Options) {
         let mut index_of: HashMap<PodId, PodIndex> = HashMap::default();
-        let mut terms: HashMap<(&Name, Cow<AffinityTerm>, Demand), Vec<PodIndex>> =
+        let mut terms: HashMap<(&Name, Cow<AffinityTerm>, TermKind), Vec<PodIndex>> =
             HashMap::default();
         let mut ports: HashMap<_, Vec<PodIndex>> = HashMap::default();
         for index in 0..self.pods.len() {
             let Some(found) = cluster.pod(self.pods[index].id) else { continue };
             let pod = found.pod;
             index_of.insert(found.id, index);
-            for (term, demand) in terms_of(pod, options) {
-                terms.entry((&pod.meta.namespace, term, demand)).or_default().push(index);
+            for (term, kind) in terms_of(pod, options) {
+                terms.entry((&pod.meta.namespace, term, kind)).or_default().push(index);
             }
             for port in &pod.spec.host_ports {
                 ports.entry((port.port, &port.protocol, &port.ip)).or_default().push(index);
@@ -160,25 +163,25 @@ impl Packing {
             volume_keys(cluster, pod).for_each(|key| self.bind(index, &cluster.topology(key)));
         }
         ports.values().for_each(|pods| self.add_limit(None, 0, pods, pods));
-        for ((namespace, term, demand), holders) in &terms {
+        for ((namespace, term, kind), holders) in &terms {
             let selected = cluster.pods_selected_by(term, namespace);
             let selected = Vec::from_iter(selected.filter_map(|it| index_of.get(&it.id).copied()));
             let (topology, is_by_node) =
                 (cluster.topology(&term.topology_key), term.topology_key == HOSTNAME);
-            match *demand {
+            match *kind {
                 _ if selected.is_empty() || (selected.len() == 1 && *holders == selected) => {}
-                Demand::Apart { .. } if is_by_node => self.add_limit(None, 0, holders, &selected),
-                Demand::Apart { is_required: true } => {
+                TermKind::Apart { .. } if is_by_node => self.add_limit(None, 0, holders, &selected),
+                TermKind::Apart { is_required: true } => {
                     self.add_limit(Some(topology), 0, holders, &selected)
                 }
-                Demand::Spread { max_skew, counts_marked_nodes } if is_by_node => {
+                TermKind::Spread { max_skew, counts_marked_nodes } if is_by_node => {
                     let fewest = selected.len() / self.open.len().max(1);
                     let fewest = if counts_marked_nodes { 0 } else { fewest as i64 };
                     self.add_limit(None, fewest + i64::from(max_skew) - 1, holders, &selected)
                 }
-                Demand::Together => self.keep_together(&topology, holders, &selected),
+                TermKind::Together => self.keep_together(&topology, holders, &selected),
                 // A move within a domain changes no count.
-                Demand::Apart { .. } | Demand::Spread { .. } => {
+                TermKind::Apart { .. } | TermKind::Spread { .. } => {
                     holders.iter().chain(&selected).for_each(|pod| self.bind(*pod, &topology))
                 }
             }
@@ -224,14 +227,15 @@ impl Packing {
         for index in all {
             let (has_rule, is_selected) =
                 (with_rule.contains(&index), are_selected.contains(&index));
-            let (role, pod) = (Role { limit, has_rule, is_selected }, &mut self.pods[index]);
-            pod.roles.push(role);
-            pod.at.into_iter().for_each(|at| self.rules.count(role, self.nodes[at].id, 1));
+            let (membership, pod) =
+                (Membership { limit, has_rule, is_selected }, &mut self.pods[index]);
+            pod.memberships.push(membership);
+            pod.at.into_iter().for_each(|at| self.rules.count(membership, self.nodes[at].id, 1));
         }
     }
 }
 
-fn terms_of<'a>(pod: &'a Pod, options: Options) -> Vec<(Cow<'a, AffinityTerm>, Demand)> {
+fn terms_of<'a>(pod: &'a Pod, options: Options) -> Vec<(Cow<'a, AffinityTerm>, TermKind)> {
     let mut terms = Vec::new();
     if let Some(own) = &pod.spec.pod_affinity {
         for (rules, is_anti) in [(&own.affinity, false), (&own.anti_affinity, true)] {
@@ -239,9 +243,9 @@ fn terms_of<'a>(pod: &'a Pod, options: Options) -> Vec<(Cow<'a, AffinityTerm>, D
             let required = rules.required.iter().map(|term| (term, true));
             terms.extend(required.chain(preferred.map(|it| (&it.term, false))).map(
                 |(term, is_required)| {
-                    let demand =
-                        if is_anti { Demand::Apart { is_required } } else { Demand::Together };
-                    (Cow::Borrowed(term), demand)
+                    let kind =
+                        if is_anti { TermKind::Apart { is_required } } else { TermKind::Together };
+                    (Cow::Borrowed(term), kind)
                 },
             ));
         }
@@ -254,8 +258,8 @@ fn terms_of<'a>(pod: &'a Pod, options: Options) -> Vec<(Cow<'a, AffinityTerm>, D
                 ..AffinityTerm::default()
             };
             let counts_marked_nodes = options.empties_nodes && !spread.honors_taints();
-            let demand = Demand::Spread { max_skew: spread.max_skew, counts_marked_nodes };
-            terms.push((Cow::Owned(term), demand));
+            let kind = TermKind::Spread { max_skew: spread.max_skew, counts_marked_nodes };
+            terms.push((Cow::Owned(term), kind));
         }
     }
     terms

@@ -48,11 +48,11 @@ impl Packing {
                 room(node) + self.nodes[*node].capacity[at] - self.nodes[*node].free[at]
             }));
             sizes.sort_unstable();
-            let spared = sizes.iter().take_while(|size| {
+            let can_go = sizes.iter().take_while(|size| {
                 spare -= **size;
                 spare >= 0
             });
-            all.len() - spared.count()
+            all.len() - can_go.count()
         });
         bounds.chain([goals.min_nodes.min(all.len())]).max().unwrap_or_default()
     }
@@ -90,9 +90,9 @@ impl Packing {
     /// Empties as many more nodes as it can, and returns them in that order.
     pub fn repack(&mut self, cluster: &Cluster, goals: &Goals) -> Vec<NodeIndex> {
         let (mut emptied, mut allowed) = (Vec::new(), self.moved + EXTRA_MOVES);
-        let mut try_to_empty = |packing: &mut Self, node: NodeIndex, worth: usize, tries| {
+        let mut try_to_empty = |packing: &mut Self, node: NodeIndex, most_moves: usize, tries| {
             let more = MOVES_FOR_EACH_POD * packing.movable_pods(node).count();
-            let most_moves = worth.min((allowed + more).saturating_sub(packing.moved));
+            let most_moves = most_moves.min((allowed + more).saturating_sub(packing.moved));
             if packing.empty(cluster, node, most_moves, tries) {
                 emptied.push(node);
                 allowed += more;
@@ -114,11 +114,11 @@ impl Packing {
                 continue;
             }
             // Other nodes must get a try too.
-            let saved = self.work * 2 / 3;
-            self.work -= saved;
+            let held_back = self.work * 2 / 3;
+            self.work -= held_back;
             let tries = 2 * self.open.len().pow(2).max(10 * QUICK_TRIES);
             try_to_empty(self, node, most_moves, tries);
-            self.work += saved;
+            self.work += held_back;
         }
         self.send_home(cluster);
         emptied

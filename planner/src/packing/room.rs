@@ -28,7 +28,7 @@ pub(crate) enum Shortfall {
 }
 
 impl Packing {
-    /// Puts the Pending pod on a node, which is then closed. `only` is the node that is held for it.
+    /// Puts the Pending pod on a node, which is then closed. `only` is the node that is reserved for it.
     pub fn make_room(
         &mut self,
         cluster: &Cluster,
@@ -55,13 +55,13 @@ impl Packing {
             self.roll_back(start);
         }
         let fewer_than = best.map_or(usize::MAX, |((moves, _), _)| moves);
-        let saved = (self.work - WORK_FOR_SERIES).max(0);
-        self.work -= saved;
+        let held_back = (self.work - WORK_FOR_SERIES).max(0);
+        self.work -= held_back;
         let found = (1..fewer_than.min(LONGEST_SERIES + 1)).find_map(|moves| {
             let mut nodes = possible.iter().filter(|(fewest, _)| *fewest <= moves).map(|it| it.1);
             nodes.find(|node| self.series(cluster, &mut vec![(pod, *node)], moves, start))
         });
-        self.work += saved;
+        self.work += held_back;
         let node = found.or_else(|| {
             let (_, node) = best?;
             self.clear_directly(cluster, pod, node).map(|_| node)

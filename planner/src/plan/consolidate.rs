@@ -11,8 +11,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     executor::Executor,
-    group::{PlannedGroup, PlannedMove, TrialResult, is_freed, write_marks},
-    mobility::{MobilityCheck, goes_with_node, is_leaving},
+    group::{PlannedGroup, PlannedMove, TrialResult, write_marks},
+    group_marks::is_empty,
+    mobility::{MobilityCheck, goes_with_node, is_evicted_already},
     report::{Consolidation, KeptNode},
     skip_reason::SkipReason,
     strategy_run::{Flow, StrategyRun},
@@ -72,7 +73,10 @@ impl<'a> Pool<'a> {
     fn new(run: &mut StrategyRun, args: &'a ConsolidateArgs) -> Self {
         let (setup, scene) = (run.simulation.setup(), run.state.scene(run.simulation.cluster()));
         let is_in_pool = |node: &NodeRef| {
-            args.node_selector.as_ref().is_none_or(|it| it.matches(&node.meta.labels))
+            // Its idle capacity would pass for headroom, and it would count towards `minNodes`.
+            let is_reserved = node.taints.iter().any(|it| it.key == CONTROL_PLANE && it.is_hard());
+            !is_reserved
+                && args.node_selector.as_ref().is_none_or(|it| it.matches(&node.meta.labels))
                 && match NodeMark::of(node) {
                     Some(mark) => mark.purpose == MarkPurpose::Consolidate,
                     None => NodeState::of(node, &setup.guard) == NodeState::Staying,
@@ -109,9 +113,7 @@ impl<'a> Pool<'a> {
         }
         Self {
             args,
-            is_under_way: marked
-                .iter()
-                .any(|it| !is_freed(scene.cluster, it.id, &MarkPurpose::Consolidate)),
+            is_under_way: marked.iter().any(|it| !is_empty(scene.cluster, it.id)),
             nodes: nodes.iter().map(|node| node.id).collect(),
             marked: marked.iter().map(|node| node.id).collect(),
             kept,
@@ -133,11 +135,11 @@ impl<'a> Pool<'a> {
             let size =
                 cluster.node(node.id).filter(|_| !is_pinned)?.allocatable.get(Resources::CPU);
             let moves = pods.filter(|pod| pod.is_movable()).count();
-            let worth = match self.args.min_saving_per_move {
+            let most_moves = match self.args.min_saving_per_move {
                 0.0 => usize::MAX,
                 least => (price / least + 1e-9) as usize,
             };
-            Some(((Reverse(price.abs().to_bits()), moves > 0, size, moves), (index, worth)))
+            Some(((Reverse(price.abs().to_bits()), moves > 0, size, moves), (index, most_moves)))
         }));
         candidates.sort_unstable();
         let candidates = candidates.into_iter().map(|(_, candidate)| candidate).collect();
@@ -177,7 +179,7 @@ impl<'a> Search<'a> {
                 let is_in_group = pod.node.is_some_and(|node| pool.marked.contains(&node))
                     || stored.get(&pod.meta).is_some();
                 // A new group does not count on the room of a pod that may be stuck.
-                let is_gone = pool.is_under_way && is_leaving(&pod);
+                let is_gone = pool.is_under_way && is_evicted_already(&pod);
                 (!is_gone).then(|| check.mobility(pod, pool.is_under_way && is_in_group))
             },
         );
@@ -201,10 +203,12 @@ impl<'a> Search<'a> {
     }
 
     fn find_group(&mut self, run: &mut StrategyRun, may_begin: bool) -> PlannedGroup {
-        let most_moves = match may_begin {
-            true => MAX_MOVES.min(MAX_MOVES_TIMES_NODES / self.packing.nodes.len()),
-            false => usize::MAX,
-        };
+        // Under a limit, few nodes are marked at a time, so that none waits long for its turn.
+        let limits = run.input.policy.limits;
+        let limit = [limits.total, limits.per_hour].into_iter().flatten().map(|it| it as usize);
+        let by_cost = MAX_MOVES_TIMES_NODES / self.packing.nodes.len();
+        let most_moves = limit.fold(MAX_MOVES.min(by_cost), usize::min).max(1);
+        let most_moves = if may_begin { most_moves } else { usize::MAX };
         for trial in 0..TRIALS {
             let (cluster, packing) = (run.simulation.cluster(), &mut self.packing);
             packing.resume(cluster, &self.closed, &self.destinations, self.goals.min_nodes);
@@ -236,7 +240,7 @@ impl<'a> Search<'a> {
             if results.iter().all(|result| matches!(result, Some(Ok(_)))) {
                 return group;
             }
-            self.learn(results, trial);
+            self.rule_out_failures(results, trial);
         }
         self.closed.retain(|node| self.packing.movable_pods(*node).next().is_none());
         self.later.clear();
@@ -244,14 +248,14 @@ impl<'a> Search<'a> {
     }
 
     /// At first a steered pod gets another node. Any other pod stays, and its node with it.
-    fn learn(&mut self, results: Vec<TrialResult>, trial: usize) {
-        let mut crowded = Vec::new();
+    fn rule_out_failures(&mut self, results: Vec<TrialResult>, trial: usize) {
+        let mut without_room = Vec::new();
         for ((pod, node), result) in self.destinations.iter().copied().zip(results) {
             let Some(Err(why)) = result else { continue };
             match self.packing.pods[pod].mobility {
                 _ if !why.is_about_landing() => self.packing.pods[pod].mobility = Mobility::Fixed,
                 Mobility::Steered if trial < TRIALS / 2 => self.packing.forbid(pod, node),
-                _ => crowded.push(pod),
+                _ => without_room.push(pod),
             }
             self.failures.insert(pod, why);
         }
@@ -259,9 +263,9 @@ impl<'a> Search<'a> {
         let rank = |pod: &PodIndex| {
             self.closed.iter().position(|it| Some(*it) == self.packing.pods[*pod].home)
         };
-        crowded.sort_by_cached_key(|pod| Reverse(rank(pod).unwrap_or(usize::MAX)));
-        let share = (crowded.len() * (trial + 1)).div_ceil(TRIALS - 3);
-        for pod in crowded.into_iter().take(share) {
+        without_room.sort_by_cached_key(|pod| Reverse(rank(pod).unwrap_or(usize::MAX)));
+        let share = (without_room.len() * (trial + 1)).div_ceil(TRIALS - 3);
+        for pod in without_room.into_iter().take(share) {
             self.packing.pods[pod].mobility = Mobility::Fixed;
         }
     }
@@ -282,7 +286,7 @@ impl<'a> Search<'a> {
                 ..planned
             }
         });
-        let busy = nodes.iter().filter(|it| !is_freed(cluster, **it, &MarkPurpose::Consolidate));
+        let busy = nodes.iter().filter(|it| !is_empty(cluster, **it));
         let mut names = Vec::from_iter(busy.filter_map(|id| Some(cluster.node(*id)?.name())));
         names.sort_unstable();
         PlannedGroup {
@@ -349,7 +353,7 @@ impl<'a> Search<'a> {
         });
         let fixed = pods.iter().copied().find(|pod| packing.pods[*pod].mobility == Mobility::Fixed);
         let failed = fixed.or(pods.iter().copied().find(|pod| self.failures.contains_key(pod)));
-        let worth = self.goals.candidates.iter().find(|(it, _)| *it == node).map(|it| it.1);
+        let most_moves = self.goals.candidates.iter().find(|(it, _)| *it == node).map(|it| it.1);
         if let Some(why) = pool.kept.get(&packing.nodes[node].id) {
             (None, why.clone())
         } else if !has_searched && !pool.marked.contains(&packing.nodes[node].id) {
@@ -360,7 +364,7 @@ impl<'a> Search<'a> {
             (failed, why.map_or("it is nominated to the node".to_owned(), |why| why.to_string()))
         } else if nodes_after <= self.goals.min_nodes {
             (None, format!("minNodes is {}", self.goals.min_nodes))
-        } else if worth.is_some_and(|worth| worth < pods.len()) {
+        } else if most_moves.is_some_and(|most_moves| most_moves < pods.len()) {
             (None, "it saves less than minSavingPerMove for each of its pods".to_owned())
         } else if let Some(pod) =
             pods.iter().copied().find(|pod| packing.has_no_other_node(cluster, *pod))

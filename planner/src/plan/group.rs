@@ -3,10 +3,8 @@
 //! A group is tried as a whole in the simulation. Each cycle then makes the moves that are possible
 //! now, and leaves the rest to the next, which finds the marks and tries the group again.
 
-use std::time::Duration;
-
-use evictwise_model::{Cluster, NodeId, Pod, PodId, Timestamp};
-use evictwise_rules::marks::{Destinations, MarkChange, MarkPurpose, NodeMark};
+use evictwise_model::{NodeId, Pod, PodId};
+use evictwise_rules::marks::{MarkChange, MarkPurpose};
 use evictwise_simulation::{Simulation, likeliest_node};
 use foldhash::HashMap;
 
@@ -14,7 +12,8 @@ use super::{
     approval::Approval,
     decision::Decision,
     executor::Executor,
-    mobility::{goes_with_node, is_leaving},
+    group_marks::GroupMarks,
+    mobility::is_evicted_already,
     report::{Group, Move},
     skip_reason::{RejectionCounts, SkipReason},
     start::NoStart,
@@ -22,11 +21,10 @@ use super::{
 };
 use crate::packing::{Mobility, NodeIndex, Packing, PodIndex};
 
-/// How long a mark lasts on a node that is empty, and on one whose group makes no more moves.
-const KEPT_EMPTY_FOR: Duration = Duration::from_hours(1);
-const WAITS_FOR: Duration = Duration::from_mins(15);
 /// The guard holds no more intents than 300, and some remain from the last cycle.
 const MAX_MOVES_IN_CYCLE: usize = 200;
+/// How often a cycle tries the rest of a group again because the live cluster has changed.
+const MAX_RETRIALS: usize = 3;
 
 pub(super) struct PlannedGroup {
     /// Such as `free nodes a, b`.
@@ -86,7 +84,7 @@ impl PlannedMove {
                 run.state.recent_moves = Default::default();
                 node
             }
-            Err(why) if why.may_pass() => self.relocate(run.simulation)?,
+            Err(why) if why.is_temporary() => self.relocate(run.simulation)?,
             Err(why) => return Err(why),
         };
         run.note_change();
@@ -111,7 +109,7 @@ impl PlannedMove {
 }
 
 /// How many of these moves leave each node.
-fn departures<'a>(moves: impl Iterator<Item = &'a PlannedMove>) -> HashMap<NodeId, usize> {
+fn outbound<'a>(moves: impl Iterator<Item = &'a PlannedMove>) -> HashMap<NodeId, usize> {
     let mut counts = HashMap::default();
     moves.filter_map(|each| each.from).for_each(|node| *counts.entry(node).or_default() += 1);
     counts
@@ -134,8 +132,10 @@ impl PlannedGroup {
         look: impl FnOnce(&Simulation) -> T,
     ) -> (Vec<TrialResult>, T) {
         let (checkpoint, before) = (run.simulation.checkpoint(), run.state.clone());
-        self.mark_changes(run, |_| true).iter().for_each(|it| run.simulation.change_mark(it));
-        let leaving = run.simulation.cluster().pods().filter(|pod| is_leaving(pod));
+        for change in [self.marks(run).on_freed_nodes(), self.marks_for_moves(run)].concat() {
+            run.simulation.change_mark(&change);
+        }
+        let leaving = run.simulation.cluster().pods().filter(|pod| is_evicted_already(pod));
         Vec::from_iter(leaving.map(|pod| pod.id))
             .into_iter()
             .for_each(|pod| run.simulation.remove_pod(pod));
@@ -143,19 +143,16 @@ impl PlannedGroup {
         run.note_change();
 
         let mut results = vec![None; moves.len()];
-        let (mut departures, mut has_moved) = (departures(moves.iter().copied()), true);
+        let (mut outbound, mut has_moved) = (outbound(moves.iter().copied()), true);
         while std::mem::take(&mut has_moved) {
             for (each, result) in moves.iter().zip(&mut results) {
-                let waits =
-                    each.goes_last && departures.get(&each.to).is_some_and(|left| *left > 0);
+                let waits = each.goes_last && outbound.get(&each.to).is_some_and(|left| *left > 0);
                 if !waits
                     && !matches!(result, Some(Ok(_)))
                     && result.insert(each.try_out(run)).is_ok()
                 {
                     has_moved = true;
-                    each.from
-                        .into_iter()
-                        .for_each(|from| *departures.entry(from).or_insert(1) -= 1);
+                    each.from.into_iter().for_each(|from| *outbound.entry(from).or_insert(1) -= 1);
                 }
             }
         }
@@ -170,28 +167,32 @@ impl PlannedGroup {
 
     /// Marks the nodes that are empty, and makes the moves that are possible now.
     pub fn make(&self, run: &mut StrategyRun, executor: &mut dyn Executor) -> Flow {
-        let on_empty_nodes = self.mark_changes(run, |is_empty| is_empty);
-        // The other nodes are marked with the first move, so a group that cannot begin holds none.
-        let mut unwritten = self.mark_changes(run, |is_empty| !is_empty);
-        if !write_marks(run, on_empty_nodes, executor) {
+        if !write_marks(run, self.marks(run).on_freed_nodes(), executor) {
             return Flow::Continue(());
         }
-        let checkpoint = run.simulation.checkpoint();
-        unwritten.iter().for_each(|change| run.simulation.change_mark(change));
+        // The other nodes are marked with the first move, so a group that cannot begin holds none.
+        let (changes, checkpoint) = (self.marks_for_moves(run), run.simulation.checkpoint());
+        changes.iter().for_each(|change| run.simulation.change_mark(change));
         run.note_change();
+        let (renewals, mut unwritten) = (self.marks(run).renewals(), changes.clone());
 
-        let mut moves = Vec::new();
+        let (mut moves, stays) = (Vec::new(), run.plan.stays.len());
         let flow = self.make_moves(run, &mut unwritten, &mut moves, executor);
+        let is_limited =
+            run.plan.stays[stays..].iter().any(|it| matches!(it.why, SkipReason::Limit(_)));
         if !unwritten.is_empty() {
             run.simulation.roll_back(&checkpoint);
             run.note_change();
+        } else if !moves.is_empty() || (is_limited && run.input.policy.limits.allow_any()) {
+            write_marks(run, renewals, executor);
+        } else {
+            let added = changes.iter().filter(|change| change.old.is_none());
+            let nodes =
+                added.filter_map(|change| run.simulation.cluster().node_named(&change.node));
+            let removals = nodes.map(|node| MarkChange::removal(&node, "no pod could be evicted"));
+            write_marks(run, removals.collect(), executor);
         }
-        let cluster = run.simulation.cluster();
-        run.plan.has_group_under_way |= !moves.is_empty()
-            || self
-                .marks
-                .iter()
-                .any(|(node, why)| is_marked(cluster, *node) && !is_freed(cluster, *node, why));
+        run.plan.has_group_under_way |= !moves.is_empty() || self.marks(run).is_any_waiting();
         if !moves.is_empty() {
             let (purpose, remaining) = (Some(self.purpose.clone()), self.moves.len() - moves.len());
             run.plan.groups.push(Group { purpose, moves, remaining });
@@ -206,10 +207,11 @@ impl PlannedGroup {
         made: &mut Vec<Move>,
         executor: &mut dyn Executor,
     ) -> Flow {
-        let (departures, mut rest) = (departures(self.moves.iter()), Vec::from_iter(&self.moves));
+        let (outbound, mut rest) = (outbound(self.moves.iter()), Vec::from_iter(&self.moves));
+        let mut retrials = 0;
         for each in &self.moves {
             // The simulation has the room of an evicted pod at once, and the cluster does not.
-            let waits = (each.goes_last && departures.contains_key(&each.to))
+            let waits = (each.goes_last && outbound.contains_key(&each.to))
                 || run.state.evictions.has_any_from(each.to)
                 || !run.state.may_steer_more(run.input);
             if made.len() == MAX_MOVES_IN_CYCLE {
@@ -245,8 +247,9 @@ impl PlannedGroup {
                 return Flow::Break(STOPPED);
             };
             if run.update_model(live) {
-                let cluster = run.simulation.cluster();
-                let is_possible = self.marks.iter().all(|(node, _)| is_marked(cluster, *node))
+                retrials += 1;
+                let is_possible = retrials <= MAX_RETRIALS
+                    && self.marks(run).are_all_set()
                     && self
                         .try_moves(run, &rest, |_| ())
                         .0
@@ -265,70 +268,21 @@ impl PlannedGroup {
         Flow::Continue(())
     }
 
-    /// What it takes for the marks to be current, on nodes that are empty or not as `is_wanted` says.
-    fn mark_changes(&self, run: &StrategyRun, is_wanted: impl Fn(bool) -> bool) -> Vec<MarkChange> {
+    fn marks<'g>(&'g self, run: &'g StrategyRun) -> GroupMarks<'g> {
         let (cluster, now) = (run.simulation.cluster(), run.simulation.setup().now);
-        let mut destinations = self.destinations(cluster);
-        let nodes = || self.marks.iter().filter_map(|(id, why)| Some((cluster.node(*id)?, why)));
-        let stored = Destinations::stored_on(nodes().map(|(node, _)| node.node));
-        let is_stored = |each: &PlannedMove| {
-            let known =
-                cluster.pod(each.pod).and_then(|pod| cluster.node_named(stored.get(&pod.meta)?));
-            !each.is_steered || known.is_some_and(|node| node.id == each.to)
-        };
-        let are_stored = destinations.is_empty() || self.moves.iter().all(is_stored);
-
-        let (mut changes, mut is_any_stale) = (Vec::new(), !are_stored);
-        for (node, purpose) in nodes() {
-            let (is_empty, old) = (is_freed(cluster, node.id, purpose), NodeMark::of(&node));
-            let lifetime = if is_empty { KEPT_EMPTY_FOR } else { WAITS_FOR };
-            let after = |time: Duration| {
-                let time = time.saturating_add(run.input.interval.saturating_mul(2));
-                let second = now.checked_add(time).unwrap_or(now).as_second();
-                Timestamp::from_second(second).unwrap_or(now)
-            };
-            let is_stale = old.as_ref().is_none_or(|old| old.expires < after(lifetime / 2));
-            is_any_stale |= is_stale && !is_empty;
-            let change = MarkChange {
-                node: node.name().clone(),
-                old,
-                new: Some(NodeMark { purpose: purpose.clone(), expires: after(lifetime) }),
-                destinations: destinations.remove(&node.id).unwrap_or_default(),
-                nominee: None,
-                why: self.purpose.clone(),
-            };
-            changes.extend(
-                (is_wanted(is_empty) && (is_stale || !is_empty)).then_some((is_empty, change)),
-            );
+        GroupMarks {
+            cluster,
+            now,
+            interval: run.input.interval,
+            why: &self.purpose,
+            nodes: &self.marks,
         }
-        // The nodes share the destinations out among them, so they are written all or none.
-        changes.retain(|(is_empty, _)| *is_empty || is_any_stale);
-        changes.into_iter().map(|(_, change)| change).collect()
     }
 
-    /// Each node that is being freed keeps those of its own pods, and a share of the others.
-    fn destinations(&self, cluster: &Cluster) -> HashMap<NodeId, Destinations> {
-        let departures = departures(self.moves.iter());
-        let freed = self.marks.iter().filter(|(_, purpose)| *purpose == MarkPurpose::Consolidate);
-        let nodes = Vec::from_iter(freed.map(|it| it.0).filter(|it| departures.contains_key(it)));
-        let mut all = HashMap::from_iter(nodes.iter().map(|node| (*node, Destinations::default())));
-        for (each, turn) in self.moves.iter().zip(nodes.iter().cycle()) {
-            let keeper = each.from.filter(|from| all.contains_key(from)).unwrap_or(*turn);
-            if let Some((pod, to)) = cluster.pod(each.pod).zip(cluster.node(each.to)) {
-                all.entry(keeper).or_default().insert(&pod.meta, to.name().clone());
-            }
-        }
-        all
+    fn marks_for_moves(&self, run: &StrategyRun) -> Vec<MarkChange> {
+        let moves = self.moves.iter().map(|each| (each.pod, each.to, each.is_steered));
+        self.marks(run).before_moves(&Vec::from_iter(moves))
     }
-}
-
-fn is_marked(cluster: &Cluster, node: NodeId) -> bool {
-    cluster.node(node).is_some_and(|node| NodeMark::of(&node).is_some())
-}
-
-pub(super) fn is_freed(cluster: &Cluster, node: NodeId, purpose: &MarkPurpose) -> bool {
-    *purpose == MarkPurpose::Consolidate
-        && cluster.pods_on(node).all(|pod| pod.is_finished() || goes_with_node(&pod))
 }
 
 /// False once one cannot be written.

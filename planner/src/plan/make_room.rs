@@ -7,12 +7,13 @@ use evictwise_placement::{Check, Checks, Landing};
 use evictwise_rules::NodeState;
 use evictwise_rules::marks::{MAKE_ROOM, MarkChange, MarkPurpose, NodeMark, tolerating};
 use evictwise_simulation::Simulation;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{
     executor::Executor,
     group::{PlannedGroup, PlannedMove, write_marks},
-    mobility::{MobilityCheck, is_leaving},
+    group_marks::is_empty,
+    mobility::{MobilityCheck, is_evicted_already},
     report::PendingPod,
     skip_reason::{RejectionCounts, SkipReason},
     strategy_run::{Flow, StrategyRun},
@@ -21,23 +22,25 @@ use super::{
 use crate::packing::{Mobility, NodeIndex, NodeUse, Options, Packing, PodIndex, Shortfall};
 use crate::policy::{MakeRoomArgs, Thresholds};
 
-/// How many Pending pods a cycle looks at, and for how many it holds a node at once.
+/// How many Pending pods a cycle looks at, and for how many it reserves a node at once.
 const MAX_PENDING: usize = 64;
-const MAX_HELD_NODES: usize = 8;
+const MAX_RESERVED_NODES: usize = 8;
 /// How often the moves are tried in the simulation and mended.
 const TRIALS: usize = 12;
 
 /// A Pending pod for which room is sought.
+#[derive(Clone)]
 struct Applicant {
     id: PodId,
     name: String,
     /// The node that an earlier cycle has marked for it.
-    held: Option<NodeId>,
+    reserved: Option<NodeId>,
     /// What keeps it off the nodes now.
     obstacles: RejectionCounts,
     room: Result<Room, String>,
 }
 
+#[derive(Clone)]
 struct Room {
     node: NodeIndex,
     moves: usize,
@@ -46,27 +49,27 @@ struct Room {
 pub(super) fn run(run: &mut StrategyRun, args: &MakeRoomArgs, executor: &mut dyn Executor) -> Flow {
     let (mut applicants, mut left_alone) = (Vec::new(), Vec::new());
     let may_begin = run.may_start_or_skip(executor);
-    for (pod, held) in pending_pods(run, args).into_iter().filter(|it| may_begin || it.1.is_some())
+    for (pod, reserved) in
+        pending_pods(run, args).into_iter().filter(|it| may_begin || it.1.is_some())
     {
-        match obstacles(run, pod, held) {
+        match obstacles(run, pod, reserved) {
             Ok(obstacles) => {
                 let (name, room) = (pod.meta.to_string(), Err(String::new()));
-                applicants.push(Applicant { id: pod.id, name, held, obstacles, room })
+                applicants.push(Applicant { id: pod.id, name, reserved, obstacles, room })
             }
-            Err(why) => left_alone.push((pod.id, held, Err(why.to_owned()))),
+            Err(why) => left_alone.push((pod.id, reserved, Err(why.to_owned()))),
         }
     }
-    let mut search = (!applicants.is_empty()).then(|| Search::new(run, applicants));
-    let group = search.as_mut().map(|search| search.find_group(run));
+    let (search, group) = (!applicants.is_empty()).then(|| best_search(run, applicants)).unzip();
 
     let served = search.iter().flat_map(|Search { packing, applicants, .. }| {
-        applicants.iter().map(|Applicant { id, held, room, .. }| {
+        applicants.iter().map(|Applicant { id, reserved, room, .. }| {
             let room = room.as_ref().map(|room| (packing.nodes[room.node].id, room.moves));
-            (*id, *held, room.map_err(String::clone))
+            (*id, *reserved, room.map_err(String::clone))
         })
     });
     let (cluster, mut dropped) = (run.simulation.cluster(), Vec::new());
-    for (id, held, room) in served.chain(left_alone) {
+    for (id, reserved, room) in served.chain(left_alone) {
         let Some(PodRef { pod, .. }) = cluster.pod(id) else { continue };
         let (node, moves) = room.as_ref().ok().copied().unzip();
         let report = PendingPod {
@@ -77,10 +80,13 @@ pub(super) fn run(run: &mut StrategyRun, args: &MakeRoomArgs, executor: &mut dyn
             moves: moves.unwrap_or_default(),
             why: room.err(),
         };
-        let in_vain = held.filter(|_| node.is_none()).and_then(|id| cluster.node(id));
+        let in_vain = reserved.filter(|_| node.is_none()).and_then(|id| cluster.node(id));
         dropped.extend(in_vain.map(|node| MarkChange::removal(&node, report.to_string())));
         run.plan.pending.push(report);
     }
+    let destinations = HashSet::from_iter(group.iter().flat_map(|it| &it.moves).map(|it| it.to));
+    let needed = freed_nodes(cluster).filter(|node| destinations.contains(&node.id));
+    dropped.extend(needed.map(|node| MarkChange::removal(&node, "displaced pods need the node")));
     // Another node may do, which the next cycle finds out.
     run.plan.has_group_under_way |= !dropped.is_empty();
     match group.filter(|_| write_marks(run, dropped, executor)) {
@@ -89,33 +95,63 @@ pub(super) fn run(run: &mut StrategyRun, args: &MakeRoomArgs, executor: &mut dyn
     }
 }
 
-/// Those that have a node held for them come first, then the most important and the oldest.
+/// The nodes that Consolidate keeps empty are used only if that serves more pods.
+fn best_search(run: &mut StrategyRun, applicants: Vec<Applicant>) -> (Search, PlannedGroup) {
+    let search_for = |run: &mut StrategyRun| {
+        let mut search = Search::new(run, applicants.clone());
+        let group = search.find_group(run);
+        (search, group)
+    };
+    let served = |search: &Search| search.applicants.iter().filter(|it| it.room.is_ok()).count();
+    let first = search_for(run);
+    let freed = freed_nodes(run.simulation.cluster()).map(|node| MarkChange::removal(&node, ""));
+    let removals = Vec::from_iter(freed);
+    if removals.is_empty() || served(&first.0) == applicants.len().min(MAX_RESERVED_NODES) {
+        return first;
+    }
+    let checkpoint = run.simulation.checkpoint();
+    removals.iter().for_each(|change| run.simulation.change_mark(change));
+    run.note_change();
+    let second = search_for(run);
+    run.simulation.roll_back(&checkpoint);
+    run.note_change();
+    if served(&second.0) > served(&first.0) { second } else { first }
+}
+
+fn freed_nodes(cluster: &Cluster) -> impl Iterator<Item = NodeRef<'_>> {
+    cluster.nodes().filter(|node| {
+        NodeMark::of(node).is_some_and(|mark| mark.purpose == MarkPurpose::Consolidate)
+            && is_empty(cluster, node.id)
+    })
+}
+
+/// Those that have a node reserved for them come first, then the most important and the oldest.
 fn pending_pods<'a>(
     run: &'a StrategyRun,
     args: &MakeRoomArgs,
 ) -> Vec<(PodRef<'a>, Option<NodeId>)> {
     let (cluster, now) = (run.simulation.cluster(), run.simulation.setup().now);
-    let holds = cluster.nodes().filter_map(|node| match NodeMark::of(&node)?.purpose {
+    let reservations = cluster.nodes().filter_map(|node| match NodeMark::of(&node)?.purpose {
         MarkPurpose::MakeRoom(pod) => Some((pod, node.id)),
         MarkPurpose::Consolidate => None,
     });
-    let holds = HashMap::from_iter(holds);
+    let reservations = HashMap::from_iter(reservations);
     let has_waited = |pod: &PodRef| {
         let due = pod.unschedulable_since().and_then(|it| it.checked_add(args.pending_for.0).ok());
         due.is_some_and(|due| due <= now || args.pending_for.0.is_zero())
     };
     let pods = cluster.unscheduled_pods().filter(has_waited);
-    let mut pods = Vec::from_iter(pods.map(|pod| (pod, holds.get(&pod.meta.uid).copied())));
-    pods.sort_by_key(|(PodRef { pod, .. }, held)| {
+    let mut pods = Vec::from_iter(pods.map(|pod| (pod, reservations.get(&pod.meta.uid).copied())));
+    pods.sort_by_key(|(PodRef { pod, .. }, reserved)| {
         let priority = Reverse(pod.spec.priority.unwrap_or_default());
-        (held.is_none(), priority, pod.meta.created, &pod.meta.namespace, &pod.meta.name)
+        (reserved.is_none(), priority, pod.meta.created, &pod.meta.namespace, &pod.meta.name)
     });
     // One large workload that fits nowhere must not hide the pods behind it.
     let mut replicas: HashMap<_, usize> = HashMap::default();
     pods.retain(|(pod, _)| {
         let count = replicas.entry(std::sync::Arc::as_ptr(&pod.spec)).or_default();
         *count += 1;
-        *count <= MAX_HELD_NODES
+        *count <= MAX_RESERVED_NODES
     });
     pods.truncate(MAX_PENDING);
     pods
@@ -125,12 +161,12 @@ fn pending_pods<'a>(
 fn obstacles(
     run: &StrategyRun,
     pod: PodRef,
-    held: Option<NodeId>,
+    reserved: Option<NodeId>,
 ) -> Result<RejectionCounts, &'static str> {
     let prediction = run.simulation.predictor().schedule(&pod);
     match prediction.estimate() {
         _ if pod.status.detail.nominated_node.is_some() => Err("it is nominated to a node already"),
-        _ if held.is_some() => Ok(RejectionCounts::of(&prediction.result)),
+        _ if reserved.is_some() => Ok(RejectionCounts::of(&prediction.result)),
         _ if run.state.usage.scale_ups.contains(&pod.meta.uid) || awaits_new_node(run, pod) => {
             Err("an autoscaler is adding a node for it")
         }
@@ -171,8 +207,9 @@ impl Search {
             (run.scene(), run.simulation.setup(), MobilityCheck::new(run));
         let cluster = scene.cluster;
         let pending = Vec::from_iter(applicants.iter().filter_map(|it| cluster.pod(it.id)));
-        let is_held =
-            |node: Option<NodeId>| node.is_some() && applicants.iter().any(|it| it.held == node);
+        let is_reserved = |node: Option<NodeId>| {
+            node.is_some() && applicants.iter().any(|it| it.reserved == node)
+        };
         let options = Options {
             thresholds: &Thresholds::new(),
             keeps_preferences: false,
@@ -182,10 +219,10 @@ impl Search {
         let is_open = |node: NodeRef| {
             let is_staying = NodeMark::of(&node).is_none()
                 && NodeState::of(&node, &setup.guard) == NodeState::Staying;
-            scene.selected_nodes.includes(node.id) && (is_staying || is_held(Some(node.id)))
+            scene.selected_nodes.includes(node.id) && (is_staying || is_reserved(Some(node.id)))
         };
         let mut packing = Packing::new(cluster, options, is_open, |pod| {
-            (!is_leaving(&pod)).then(|| check.mobility(pod, is_held(pod.node)))
+            (!is_evicted_already(&pod)).then(|| check.mobility(pod, is_reserved(pod.node)))
         });
 
         // What no move of other pods can change is left to the scheduler's own filters.
@@ -239,12 +276,13 @@ impl Search {
     fn search(&mut self, run: &StrategyRun) -> (PlannedGroup, Vec<(PodIndex, NodeIndex)>) {
         let cluster = run.simulation.cluster();
         self.packing.reset();
-        let held = Vec::from_iter(self.applicants.iter().map(|it| self.packing.index_of(it.held?)));
-        held.iter().flatten().for_each(|node| self.packing.set_state(*node, NodeUse::Closed));
+        let reserved =
+            Vec::from_iter(self.applicants.iter().map(|it| self.packing.index_of(it.reserved?)));
+        reserved.iter().flatten().for_each(|node| self.packing.set_state(*node, NodeUse::Closed));
         let (mut served_by, mut rooms) = (HashMap::default(), Vec::new());
-        for (at, held) in held.into_iter().enumerate() {
-            let found = match rooms.len() < MAX_HELD_NODES {
-                true => self.packing.make_room(cluster, self.index_of(at), held),
+        for (at, reserved) in reserved.into_iter().enumerate() {
+            let found = match rooms.len() < MAX_RESERVED_NODES {
+                true => self.packing.make_room(cluster, self.index_of(at), reserved),
                 false => {
                     self.applicants[at].room = Err("more important pods get room first".to_owned());
                     continue;
@@ -262,7 +300,7 @@ impl Search {
 
         let moves = self.packing.moves();
         // A node is marked only once no pod has to be steered to it.
-        rooms.retain(|(at, _, moves)| *moves > 0 || self.applicants[*at].held.is_some());
+        rooms.retain(|(at, _, moves)| *moves > 0 || self.applicants[*at].reserved.is_some());
         let ready = rooms.iter().filter(|(_, node, _)| moves.iter().all(|(_, to)| to != node));
         let marks = ready.filter_map(|(at, node, _)| {
             let uid = cluster.pod(self.applicants[*at].id)?.meta.uid.clone();
@@ -274,7 +312,7 @@ impl Search {
         });
         let names = Vec::from_iter(rooms.iter().map(|(at, ..)| &self.applicants[*at].name));
         let purpose = format!("make room for {}", some_of(&names));
-        let is_under_way = self.applicants.iter().any(|it| it.held.is_some());
+        let is_under_way = self.applicants.iter().any(|it| it.reserved.is_some());
         (
             PlannedGroup {
                 purpose,

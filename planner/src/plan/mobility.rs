@@ -21,8 +21,7 @@ pub(super) fn goes_with_node(pod: &Pod) -> bool {
     pod.is_daemon() || pod.is_mirror() || pod.is_static()
 }
 
-/// It is on its way out already.
-pub(super) fn is_leaving(pod: &Pod) -> bool {
+pub(super) fn is_evicted_already(pod: &Pod) -> bool {
     pod.meta.terminating || has_surge_marker(pod)
 }
 
@@ -33,7 +32,7 @@ pub(super) struct MobilityCheck<'a> {
     scene: Scene<'a>,
     ignored_pods: &'a HashSet<PodId>,
     /// For replicas with the same readiness and annotations.
-    spared: HashMap<(Workload, bool, Labels), Result<(), SkipReason>>,
+    by_workload: HashMap<(Workload, bool, Labels), Result<(), SkipReason>>,
 }
 
 impl<'a> MobilityCheck<'a> {
@@ -44,7 +43,7 @@ impl<'a> MobilityCheck<'a> {
             strategy: run.strategy,
             scene: run.scene(),
             ignored_pods: &run.state.ignored_pods,
-            spared: HashMap::default(),
+            by_workload: HashMap::default(),
         }
     }
 
@@ -52,7 +51,7 @@ impl<'a> MobilityCheck<'a> {
     pub fn mobility(&mut self, pod: PodRef, may_wait: bool) -> Mobility {
         if goes_with_node(&pod) {
             Mobility::GoesWithNode
-        } else if self.can_leave(pod).is_err_and(|why| !(may_wait && why.may_pass())) {
+        } else if self.can_leave(pod).is_err_and(|why| !(may_wait && why.is_temporary())) {
             Mobility::Fixed
         } else if self.input.can_steer(self.simulation.setup(), &pod) {
             Mobility::Steered
@@ -74,17 +73,17 @@ impl<'a> MobilityCheck<'a> {
                 StartBlocker::away_from(cluster, &pod, pod.node?).map(SkipReason::StartBlocked)
             })
             .or_else(|| {
-                (is_leaving(&pod) || self.ignored_pods.contains(&pod.id))
+                (is_evicted_already(&pod) || self.ignored_pods.contains(&pod.id))
                     .then_some(SkipReason::Deferred)
             });
         obstacle.map_or(Ok(()), Err)?;
         replacement_of(cluster, &pod)?;
         let workload = cluster.workload_of(&pod).ok_or(SkipReason::NotReplaced)?;
         let key = (workload, pod.is_ready(), pod.meta.annotations.clone());
-        if !self.spared.contains_key(&key) {
-            self.spared.insert(key.clone(), self.can_be_spared(&pod));
+        if !self.by_workload.contains_key(&key) {
+            self.by_workload.insert(key.clone(), self.can_be_spared(&pod));
         }
-        self.spared.get(&key).cloned().unwrap_or(Ok(()))?;
+        self.by_workload.get(&key).cloned().unwrap_or(Ok(()))?;
         StartBlocker::by_order(cluster, &pod).map(SkipReason::StartBlocked).map_or(Ok(()), Err)
     }
 

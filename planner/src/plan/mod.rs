@@ -16,6 +16,7 @@ mod enabled_strategy;
 mod evictor;
 mod executor;
 mod group;
+mod group_marks;
 mod input;
 mod landing;
 mod limits;

@@ -118,7 +118,7 @@ impl SkipReason {
     }
 
     /// Whether a group's own earlier moves can be the cause, so that it ends with them.
-    pub(super) fn may_pass(&self) -> bool {
+    pub(super) fn is_temporary(&self) -> bool {
         use SkipReason::*;
         matches!(
             self,

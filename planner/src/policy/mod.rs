@@ -53,6 +53,10 @@ pub struct EvictionLimits {
 }
 
 impl EvictionLimits {
+    pub(crate) fn allow_any(self) -> bool {
+        ![self.per_node, self.per_namespace, self.total, self.per_hour].contains(&Some(0))
+    }
+
     pub fn are_none_for_a_cycle(self) -> bool {
         self.per_node.or(self.per_namespace).or(self.total).is_none()
     }

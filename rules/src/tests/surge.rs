@@ -114,6 +114,8 @@ fn a_deployment_that_may_not_run_a_second_copy_is_not_surged() {
     let edited = |path: &'static str, value: u32| {
         lone(one()).edit("Deployment", "web", move |it| it.set(path, value))
     };
+    let starting = one().cpu("3").running_on(&["a", "b"]).pop().unwrap();
+    let surplus = lone(one()).with(Object::from(starting).running(false));
     check([
         ("Recreate", lone(one().set("/spec/strategy/type", "Recreate")), "Recreate"),
         ("maxSurge 0", max_surge(json!(0)), "NoMaxSurge"),
@@ -122,6 +124,7 @@ fn a_deployment_that_may_not_run_a_second_copy_is_not_surged() {
         ("paused", lone(one().set("/spec/paused", true)), "Paused"),
         ("just edited", edited("/metadata/generation", 9), "RollingOut"),
         ("rolling", edited("/status/replicas", 2), "RollingOut"),
+        ("one pod too many", surplus, "RollingOut"),
         ("ReadWriteOnce", mounting("ReadWriteOnce"), "ExclusiveClaim"),
         ("ReadWriteOncePod", mounting("ReadWriteOncePod"), "ExclusiveClaim"),
         ("ReadWriteMany", mounting("ReadWriteMany"), STARTS),

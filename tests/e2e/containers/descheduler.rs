@@ -102,7 +102,9 @@ fn it_frees_a_node_while_no_request_fails_and_uninstalling_opens_it_again() {
         bed.add_nodes(&["a"]);
         let preset = format!("{CHART}/presets/consolidate.yaml");
         let mut values: Value = evictwise_config::load(preset.as_ref()).unwrap();
-        let args = &mut values["deschedulerPolicy"]["profiles"][0]["pluginConfig"][0]["args"];
+        let config = &mut values["deschedulerPolicy"]["profiles"][0]["pluginConfig"];
+        config[0]["args"]["minPodAge"] = json!("0s");
+        let args = &mut config[1]["args"];
         (args["minNodes"], args["minNodeAge"]) = (json!(1), json!("0s"));
         args["nodeSelector"] = json!("pool=apps");
         values["deschedulingInterval"] = json!("5s");

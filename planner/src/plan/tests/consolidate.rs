@@ -1,6 +1,7 @@
 //! Consolidate.
 
 use evictwise_rules::marks::{self, MarkChange, NodeMark};
+use evictwise_rules::steering::Intent;
 
 use super::*;
 
@@ -69,6 +70,7 @@ struct Recording {
     /// What it finds in the live cluster once a move is made.
     later: Option<evictwise_model::Node>,
     may_not_mark: bool,
+    is_refused: bool,
 }
 
 impl Executor for Recording {
@@ -80,7 +82,11 @@ impl Executor for Recording {
 
     fn evict(&mut self, planned: &Move, context: MoveContext) -> Answer {
         self.steps.push(format!("{}>", planned.pod.name));
-        DryRun.evict(planned, context)
+        if self.is_refused {
+            Answer::Refused("no".to_owned())
+        } else {
+            DryRun.evict(planned, context)
+        }
     }
 
     fn change_mark(&mut self, change: &MarkChange) -> bool {
@@ -289,4 +295,70 @@ fn nodes_that_were_95_percent_full_are_found_again() {
     }));
     assert!(left.iter().all(|left| *left <= size + 1), "{left:?}");
     assert!(2 * left.iter().filter(|left| **left <= size).count() >= seeds, "{left:?}");
+}
+
+#[test]
+fn a_refused_eviction_neither_keeps_a_new_mark_nor_renews_an_old_one() {
+    let world = world(nodes("a b")).strategy(CONSOLIDATE, "").fill("b", "1").run(app("x"), "a");
+    let steps = |world: &World, is_refused| {
+        let mut executor = Recording { is_refused, ..Recording::default() };
+        world.with_input(|simulation, input| plan(simulation, &input, &mut executor));
+        executor.steps.join(" ")
+    };
+    assert_eq!(steps(&world, true), "+a x-0> -a");
+    let ending = world.marked("a", in_minutes(1));
+    assert_eq!([steps(&ending, true), steps(&ending, false)], ["x-0>", "x-0> +a"]);
+}
+
+#[test]
+fn under_a_limit_only_the_nodes_that_it_allows_for_are_marked() {
+    let limited = sparse("a b c d", "1").top_level("maxNoOfPodsToEvictPerHour: 2");
+    assert_eq!(limited.marks(), "+a +b");
+    assert_eq!(limited.plan().consolidations[0].freed_later, ["c"]);
+}
+
+#[test]
+fn nodes_that_only_the_control_plane_may_use_are_not_of_the_pool() {
+    let role = "node-role.kubernetes.io/control-plane";
+    let master = node("master").label(role, "").taint(&format!("{role}:NoSchedule"));
+    let world = sparse("a b c", "1").with(master).strategy(CONSOLIDATE, "minNodes: 2");
+    assert_eq!(world.ending().open, "b c master");
+}
+
+#[test]
+fn the_room_of_a_replacement_that_is_still_to_come_is_not_given_away() {
+    let world = (world(nodes("a b c")).strategy(CONSOLIDATE, "").steered())
+        .run(app("web").cpu("2"), "a")
+        .fill("b", "1")
+        .fill("c", "2")
+        .run(statefulset("db", 1).cpu("2"), "c")
+        .edit("Pod", "db", |pod| pod.set("/metadata/deletionTimestamp", now().to_string()));
+    assert_eq!(world.moves(), ["web-0>b"]);
+    let moves = world.with_input(|simulation, input| {
+        let mut setup = simulation.setup().clone();
+        let (cluster, db) =
+            (simulation.cluster(), simulation.cluster().pod_named("default", "db-0"));
+        let intent = Intent::new(cluster, &db.unwrap(), "b".into(), now()).unwrap();
+        setup.intents.add(intent, now()).unwrap();
+        moves_of(&plan(&mut Simulation::new(simulation.what_if(), &setup), &input, &mut DryRun))
+    });
+    assert_eq!(moves, NOTHING);
+}
+
+#[test]
+fn version_1_of_a_mark_and_its_destinations_is_read_and_written() {
+    const DESTINATIONS: &str = r#"{"version":1,"nodes":{"UID":"c"}}"#;
+    let world = world(nodes("a b c")).strategy(CONSOLIDATE, "").steered();
+    let world = world.run(app("web"), "a").fill("b", "2").fill("c", "1");
+    assert_eq!(world.moves(), ["web-0>b"]);
+    let text = DESTINATIONS.replace("UID", pod("web-0").stored().json().uid());
+    let taint = "status-taint.cluster-autoscaler.kubernetes.io/evictwise-consolidate=v1.1735863000:NoSchedule";
+    let world = world
+        .edit("Node", "a", |it| it.taint(taint).annotation("evictwise.io/destinations", &text));
+    assert_eq!(world.moves(), ["web-0>c"]);
+
+    let cluster = world.cluster();
+    let node = cluster.node_named("a").unwrap().node;
+    assert_eq!(NodeMark::of(node).unwrap().taint().to_string(), taint);
+    assert_eq!(marks::Destinations::stored_on([node]).annotation(), Some(text));
 }

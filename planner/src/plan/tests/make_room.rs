@@ -216,3 +216,14 @@ fn it_finds_room_whenever_an_exhaustive_search_of_three_moves_does() {
         assert_eq!((moves, nominated.len()), (fewest, 1), "{wanted:?} among {pods:?}");
     }
 }
+
+#[test]
+fn a_freed_node_is_opened_for_displaced_pods_only_if_nothing_else_will_do() {
+    let gpu_node = node("a").allocatable(GPU, "1");
+    let world = making_room([gpu_node, node("b"), node("c")])
+        .marked("b", super::consolidate::in_minutes(50))
+        .run(app("web").cpu("3"), "a")
+        .with(pending(pod("train").cpu("3").request(GPU, "1")));
+    assert_eq!(world.moves(), ["web-0>c"]);
+    assert_eq!(world.fill("c", "2").moves(), ["web-0>b"]);
+}
