@@ -103,7 +103,7 @@ impl Runner {
             return Ok(());
         };
         self.report_denied(loaded.denied);
-        self.check_start(&loaded.cluster)?;
+        self.check_priority_classes(&loaded.cluster)?;
         self.stop.run_until_cancelled(self.outcomes.sync()).await;
         // The process ends next, which frees it much faster than a drop.
         self.cycle(async { Box::leak(Box::new(loaded.cluster)) }, None).await
@@ -179,7 +179,7 @@ impl Runner {
             progress: CycleProgress::default(),
         };
         // Early cycles would multiply the limits of a cycle.
-        let (interval, may_hurry) = (self.interval, policy.limits.are_none_for_a_cycle());
+        let (interval, may_hurry) = (self.interval, policy.limits.has_no_per_cycle_limit());
         let (plan, executor) = spawn_blocking(move || {
             let mut cluster = cluster.what_if();
             let under_way = &executor.departures.show_as_terminating(&mut cluster);
@@ -225,7 +225,7 @@ impl Runner {
     }
 
     /// A threshold that cannot be resolved would make every cycle skip its profile.
-    pub fn check_start(&self, cluster: &Cluster) -> Result<(), Error> {
+    pub fn check_priority_classes(&self, cluster: &Cluster) -> Result<(), Error> {
         let policy = self.files.policy();
         let evictors = policy.profiles.iter().map(|profile| &profile.evictor);
         let mut classes = evictors.filter_map(|evictor| evictor.priority_threshold.class());

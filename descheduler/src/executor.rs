@@ -115,20 +115,20 @@ impl ApiExecutor {
             Intent::new(context.cluster, context.pod, node.clone(), Timestamp::now())
         });
         let Some((intent, store)) = intent.zip(self.intents.clone()) else {
-            return self.ask(planned, context);
+            return self.evict_or_surge(planned, context);
         };
         if let Err(why) = self.runtime.block_on(store.add(&intent)) {
             self.reporter.failed(planned, &why);
             return Answer::Refused(format!("its destination could not be stored: {why}"));
         }
-        let answer = self.ask(planned, context);
+        let answer = self.evict_or_surge(planned, context);
         if matches!(answer, Answer::Refused(_) | Answer::NotSurged(_) | Answer::Gone) {
             self.runtime.block_on(store.remove(&intent.uid));
         }
         answer
     }
 
-    fn ask(&mut self, planned: &Move, context: MoveContext) -> Answer {
+    fn evict_or_surge(&mut self, planned: &Move, context: MoveContext) -> Answer {
         if planned.is_surge {
             return self.surge(planned, context);
         }
@@ -140,7 +140,7 @@ impl ApiExecutor {
         let result = self.runtime.block_on(self.server.evict(&self.eviction(planned, context.pod)));
         let answer = self.answer(planned, context.pod, result);
         if matches!(answer, Answer::Evicted | Answer::Surging) {
-            self.follow(planned, context, asked);
+            self.track_outcome(planned, context, asked);
         }
         answer
     }
@@ -173,7 +173,7 @@ impl ApiExecutor {
                 return answer;
             }
             self.departures.note_surge(&context.pod.meta);
-            self.follow(planned, context, asked);
+            self.track_outcome(planned, context, asked);
         }
         self.reporter.surging(planned);
         Answer::Surging
@@ -233,7 +233,7 @@ impl ApiExecutor {
         !self.stop.is_cancelled() && self.leadership.as_ref().is_none_or(Leadership::is_current)
     }
 
-    fn follow(
+    fn track_outcome(
         &self,
         planned: &Move,
         MoveContext { cluster, pod, prediction }: MoveContext,

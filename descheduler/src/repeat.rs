@@ -27,7 +27,7 @@ impl Runner {
             return Ok(());
         };
         self.files.reload();
-        self.check_start(&*mirror.read().await)?;
+        self.check_priority_classes(&*mirror.read().await)?;
 
         stop.run_until_cancelled(self.outcomes.sync()).await;
 

@@ -37,8 +37,8 @@ pub enum CallerKind {
     ArgoRollouts,
     /// Drains only nodes that are about to be shut down, whether or not it has marked them.
     TerminationHandler,
-    /// A rebalancer's strategy that wants a restart.
-    RestartingRebalancer,
+    /// A rebalancer whose move is a restart, is steered, or has fit checks off.
+    SameNodeExemptRebalancer,
     /// Wants the pod elsewhere, has no deadline and will ask for ever.
     Rebalancer,
     /// A drain, an autoscaler, an operator or a person.
@@ -46,8 +46,8 @@ pub enum CallerKind {
 }
 
 impl CallerKind {
-    pub fn wants_restart(self) -> bool {
-        matches!(self, Self::Restarter | Self::ArgoRollouts | Self::RestartingRebalancer)
+    pub fn accepts_same_node(self) -> bool {
+        matches!(self, Self::Restarter | Self::ArgoRollouts | Self::SameNodeExemptRebalancer)
     }
 
     /// For an eviction whose replacement is steered, so that the scheduler's own choice of a node
@@ -55,7 +55,7 @@ impl CallerKind {
     #[must_use]
     pub fn steering(self) -> Self {
         match self {
-            Self::Rebalancer => Self::RestartingRebalancer,
+            Self::Rebalancer => Self::SameNodeExemptRebalancer,
             Self::Other => Self::Restarter,
             other => other,
         }
@@ -63,7 +63,7 @@ impl CallerKind {
 
     /// Nothing is stuck while a rebalancer is refused, so persistence earns it nothing.
     pub fn is_rebalancer(self) -> bool {
-        matches!(self, Self::Rebalancer | Self::RestartingRebalancer)
+        matches!(self, Self::Rebalancer | Self::SameNodeExemptRebalancer)
     }
 }
 
@@ -90,7 +90,7 @@ impl Caller<'_> {
             (false, _) if built_in(TERMINATION_HANDLERS, self.user) => {
                 CallerKind::TerminationHandler
             }
-            (true, true) => CallerKind::RestartingRebalancer,
+            (true, true) => CallerKind::SameNodeExemptRebalancer,
             (true, false) => CallerKind::Rebalancer,
             (false, true) => CallerKind::Restarter,
             (false, false) => CallerKind::Other,

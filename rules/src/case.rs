@@ -63,7 +63,7 @@ impl<'a> Case<'a> {
             pod,
             owner: workload.as_ref().and_then(|workload| cluster.workload(workload)),
             settings: Settings::resolve(cluster, config, pod, workload.as_ref(), defaults),
-            node_state: NodeState::under(pod, cluster, config),
+            node_state: NodeState::of_node_of(pod, cluster, config),
             workload,
             surge_context: None,
         }
@@ -112,7 +112,7 @@ impl<'a> Case<'a> {
         {
             return self.verdict(Outcome::in_mode(self.settings.mode, refusal));
         }
-        let mut verdict = self.exempt(exemption);
+        let mut verdict = self.allowed_verdict(exemption);
         if exemption.is_some() {
             return verdict;
         }
@@ -180,7 +180,7 @@ impl<'a> Case<'a> {
         // A doomed pod gains nothing by waiting for another: the sooner it is replaced, the better.
         let is_doomed = |sibling: &Pod| {
             self.node_state != NodeState::Doomed
-                && NodeState::under(sibling, self.cluster, self.config) == NodeState::Doomed
+                && NodeState::of_node_of(sibling, self.cluster, self.config) == NodeState::Doomed
         };
         self.workload.as_ref().map_or_else(Availability::default, |workload| {
             Availability::count(self.cluster, workload, self.owner, self.pod, cleared, is_doomed)
@@ -207,7 +207,7 @@ impl<'a> Case<'a> {
     pub fn wants_move(&self, caller: CallerKind) -> bool {
         self.settings.same_node == SameNodeAction::Deny
             && self.node_state == NodeState::Staying
-            && !caller.wants_restart()
+            && !caller.accepts_same_node()
     }
 
     /// The verdict of a guard that cannot find out what it needs.
@@ -222,7 +222,7 @@ impl<'a> Case<'a> {
         self.verdict(Outcome::in_mode(mode, refusal))
     }
 
-    pub fn exempt(&self, exemption: Option<Exemption>) -> Verdict {
+    pub fn allowed_verdict(&self, exemption: Option<Exemption>) -> Verdict {
         Verdict { exemption, ..self.verdict(Outcome::Allowed) }
     }
 

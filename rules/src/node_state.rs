@@ -67,7 +67,7 @@ impl NodeState {
         }
     }
 
-    pub(crate) fn under(pod: &Pod, cluster: &Cluster, config: &GuardConfig) -> Self {
+    pub(crate) fn of_node_of(pod: &Pod, cluster: &Cluster, config: &GuardConfig) -> Self {
         match cluster.node_of(pod) {
             Some(node) => Self::of(node.node, config),
             None if pod.node_name.is_some() && cluster.is_readable(Kind::Node) => Self::Doomed,

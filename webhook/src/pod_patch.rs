@@ -11,11 +11,11 @@ pub async fn to_version_read(
     mut change: Value,
 ) -> Result<Written, Error> {
     change["resourceVersion"] = json!(pod.resource_version);
-    to_any_version(server, pod, change).await
+    ignoring_resource_version(server, pod, change).await
 }
 
 /// Spares a later pod of the same name.
-pub async fn to_any_version(
+pub async fn ignoring_resource_version(
     server: &ApiServer,
     pod: &Meta,
     mut change: Value,

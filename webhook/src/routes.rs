@@ -38,13 +38,13 @@ pub fn router(context: Arc<Context>, readiness: Arc<Readiness>) -> Router {
         .route("/validate", post(validate))
         .route("/mutate", post(steering::mutate).with_state(Arc::clone(&context)))
         .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
-        .layer(map_response_with_state(readiness, close_when_unfit))
+        .layer(map_response_with_state(readiness, close_if_shedding_connections))
         .with_state(Reviewer::new(context))
 }
 
 /// Only a new connection can reach another replica. A drain's retries would keep this one open for
 /// ever, and on shutdown a review that crossed its close would fail.
-async fn close_when_unfit(
+async fn close_if_shedding_connections(
     State(readiness): State<Arc<Readiness>>,
     mut response: Response,
 ) -> Response {

@@ -25,8 +25,8 @@ use crate::policy::EvictionLimits;
 use crate::strategy::{Goal, Proposal, Scene};
 
 pub(super) enum Decision {
-    /// The strategy has nothing against the pod.
-    WellPlaced,
+    /// The strategy has nothing against the pod, or it is on its way out already.
+    NotProposed,
     Move(Box<Approval>),
     /// `reason` is what the strategy has against it.
     Stay {
@@ -55,7 +55,7 @@ impl<'a> Evaluator<'a> {
         let pod = scene.cluster.pod(id).filter(|pod| !pod.meta.terminating && strategy.covers(pod));
         let Some((pod, proposal)) = pod.and_then(|pod| Some((pod, self.proposal(scene, pod)?)))
         else {
-            return Decision::WellPlaced;
+            return Decision::NotProposed;
         };
         let fit = strategy.fit_for(&pod);
         let scheduler = &simulation.setup().scheduler;
@@ -143,7 +143,7 @@ impl<'a> Evaluator<'a> {
             return Err(SkipReason::NotReplaced);
         }
         let mut request = Request::first(match check.lifts_same_node(proposal.goal) {
-            true => CallerKind::RestartingRebalancer,
+            true => CallerKind::SameNodeExemptRebalancer,
             false => CallerKind::Rebalancer,
         });
         if self.input.can_steer(setup, &pod) && self.state.may_steer_more(self.input) {
@@ -156,7 +156,7 @@ impl<'a> Evaluator<'a> {
         }
         let surge = needs_surge.then(|| simulation.review(pod, request));
         let method = match surge.filter(|review| review.verdict.is_refused()) {
-            Some(review) => Self::surge(simulation, scene, pod, proposal, check, review)?,
+            Some(review) => Self::approve_surge(simulation, scene, pod, proposal, check, review)?,
             None => {
                 self.exhausted
                     .check(&case, availability.max_unavailable)
@@ -170,7 +170,7 @@ impl<'a> Evaluator<'a> {
                 if is_barred_daemon {
                     return Ok(Method::Removal);
                 }
-                self.eviction(simulation, pod, proposal, check, &case, request)?
+                self.approve_eviction(simulation, pod, proposal, check, &case, request)?
             }
         };
 
@@ -192,7 +192,7 @@ impl<'a> Evaluator<'a> {
             .or_else(|| self.state.strategy_evictions.exceeded(own, pod))
     }
 
-    fn surge(
+    fn approve_surge(
         simulation: &Simulation,
         scene: Scene,
         pod: PodRef,
@@ -219,7 +219,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Checks that are switched off matter only where the move would not be made with them on.
-    fn eviction(
+    fn approve_eviction(
         &self,
         simulation: &Simulation,
         pod: PodRef,

@@ -70,7 +70,7 @@ pub enum Answer {
     Refused(String),
     /// The pod stays since no guard would surge it, with the guard's refusal if there was one.
     NotSurged(Option<String>),
-    /// Nothing was evicted, and the cycle ends.
+    /// The cycle ends, and the move does not count as made.
     Stop,
 }
 

@@ -64,7 +64,7 @@ impl PlannedMove {
 
     fn evaluate(&self, run: &mut StrategyRun) -> Result<Approval, SkipReason> {
         match run.evaluate(self.pod, self.is_steered.then_some(self.to)) {
-            Decision::WellPlaced => Err(SkipReason::Deferred),
+            Decision::NotProposed => Err(SkipReason::Deferred),
             Decision::Stay { why, .. } => Err(why),
             Decision::Move(mut approval) => {
                 approval.planned.reason.clone_from(&self.reason);

@@ -65,7 +65,7 @@ impl StrategyRun<'_, '_, '_> {
     pub fn evaluate(&mut self, id: PodId, only_to: Option<NodeId>) -> Decision {
         let pod = self.simulation.cluster().pod(id);
         if pod.is_none_or(|pod| has_surge_marker(&pod)) || self.state.ignored_pods.contains(&id) {
-            return Decision::WellPlaced;
+            return Decision::NotProposed;
         }
         let mut evaluator = Evaluator {
             input: self.input,
@@ -82,7 +82,7 @@ impl StrategyRun<'_, '_, '_> {
     /// None if the pod need not or may not move. In the second case, the plan gets the reason.
     pub fn decide(&mut self, id: PodId) -> Flow<Option<Approval>> {
         match self.evaluate(id, None) {
-            Decision::WellPlaced => Flow::Continue(None),
+            Decision::NotProposed => Flow::Continue(None),
             Decision::Move(approval) => Flow::Continue(Some(*approval)),
             Decision::Stay { reason, why } => self.stay(id, reason, why).map_continue(|()| None),
         }

@@ -57,7 +57,7 @@ impl EvictionLimits {
         ![self.per_node, self.per_namespace, self.total, self.per_hour].contains(&Some(0))
     }
 
-    pub fn are_none_for_a_cycle(self) -> bool {
+    pub fn has_no_per_cycle_limit(self) -> bool {
         self.per_node.or(self.per_namespace).or(self.total).is_none()
     }
 }

@@ -72,7 +72,11 @@ fn same_node_spares_leaving_nodes_and_restarts() {
                 RETURNS,
             ),
             ("a restart", pinned().caller(CallerKind::Restarter), ALLOWED),
-            ("a descheduler's restart", pinned().caller(CallerKind::RestartingRebalancer), ALLOWED),
+            (
+                "a descheduler's restart",
+                pinned().caller(CallerKind::SameNodeExemptRebalancer),
+                ALLOWED,
+            ),
             ("asked for 599 s", pinned().held(Rule::SameNode, 599), RETURNS),
             ("asked for 600 s", pinned().held(Rule::SameNode, 600), "allowed SameNode"),
             (

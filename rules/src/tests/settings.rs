@@ -182,11 +182,11 @@ fn callers_are_told_apart() {
             "",
             CallerKind::Rebalancer,
         ),
-        (upstream("triggered by team/a/PodLifeTime: "), "", CallerKind::RestartingRebalancer),
+        (upstream("triggered by team/a/PodLifeTime: "), "", CallerKind::SameNodeExemptRebalancer),
         (
             upstream("triggered by p/Recycle:"),
             "callers: {restartStrategies: [Recycle]}",
-            CallerKind::RestartingRebalancer,
+            CallerKind::SameNodeExemptRebalancer,
         ),
     ] {
         assert_eq!(caller.kind(&config(text).unwrap()), expected, "{caller:?} under {text:?}");

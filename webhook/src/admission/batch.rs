@@ -111,7 +111,7 @@ async fn try_to_decide(
         (Vec::from_iter(batch.iter_mut().map(|queued| decider.decide(queued))), decider.writes)
     };
     batch.iter_mut().for_each(|queued| queued.review.deciding += started.elapsed());
-    if writes.record && commit(context, &mut stored).await? == Written::Conflict {
+    if writes.has_record_changed && commit(context, &mut stored).await? == Written::Conflict {
         return Ok(None);
     }
     if !writes.lowest_deletion_cost.is_empty() {
@@ -153,7 +153,7 @@ async fn commit(context: &Context, stored: &mut Stored<LedgerRecord>) -> Result<
 async fn set_lowest_deletion_cost(server: &ApiServer, pods: &[Meta]) {
     for pod in pods {
         let change = json!({"annotations": {DELETION_COST: i32::MIN.to_string()}});
-        if let Err(error) = pod_patch::to_any_version(server, pod, change).await {
+        if let Err(error) = pod_patch::ignoring_resource_version(server, pod, change).await {
             tracing::debug!(%pod, %error, "cannot set a deletion cost");
         }
     }
@@ -162,7 +162,7 @@ async fn set_lowest_deletion_cost(server: &ApiServer, pods: &[Meta]) {
 /// What has to be stored before the verdicts are given.
 #[derive(Default)]
 struct Writes {
-    record: bool,
+    has_record_changed: bool,
     lowest_deletion_cost: Vec<Meta>,
 }
 
@@ -190,14 +190,14 @@ impl Decider<'_> {
         let config = Arc::clone(&review.config);
         let mut case = Case::new(self.cluster, &config, &pod);
         if !case.is_guarded() {
-            return Ok(case.exempt(case.exemption(review.caller)));
+            return Ok(case.allowed_verdict(case.exemption(review.caller)));
         }
         if case.workload.as_ref() != Some(self.workload) {
             return Err(Undecided("the pod has just changed its owner".to_owned()));
         }
         match self.owner {
             Owner::Found(owner) => case.owner = Some(owner),
-            Owner::Deleted => return Ok(case.exempt(Some(Exemption::Unwanted))),
+            Owner::Deleted => return Ok(case.allowed_verdict(Some(Exemption::Unwanted))),
             Owner::CustomResource => {}
         }
 
@@ -220,10 +220,11 @@ impl Decider<'_> {
         verdict: &Verdict,
     ) -> Result<(), Undecided> {
         if verdict.is_refused() {
-            self.writes.record |= review.record_holds(case, verdict, self.record, self.now);
+            self.writes.has_record_changed |=
+                review.record_holds(case, verdict, self.record, self.now);
         } else if BudgetBlock::of(self.cluster, case.pod).is_none() {
             self.record.record_allowed(&case.pod.meta.uid, self.now)?;
-            self.writes.record = true;
+            self.writes.has_record_changed = true;
             // The right to patch pods comes with surge.
             if self.context.surges.may_start
                 && !review.request.pins_version

@@ -129,7 +129,7 @@ impl Reviewer {
         let case = Case::new(&cluster, &review.config, &pod);
         let first_look = match case.workload.clone().filter(|_| case.is_guarded()) {
             Some(workload) => FirstLook::Queue(workload),
-            None => FirstLook::Answer(case.exempt(case.exemption(review.caller)).into()),
+            None => FirstLook::Answer(case.allowed_verdict(case.exemption(review.caller)).into()),
         };
         review.pod = Some(pod);
         review.deciding += started.elapsed();

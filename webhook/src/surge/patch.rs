@@ -6,7 +6,7 @@ use evictwise_model::{Controller, Kind, Pod, Uid};
 use evictwise_rules::surge::{MARKED, MARKER, STATE, Start, State};
 use serde_json::{Value, json};
 
-use crate::pod_patch::{to_any_version, to_version_read};
+use crate::pod_patch::{ignoring_resource_version, to_version_read};
 
 const REMOVE_FINALIZERS: &str = "$deleteFromPrimitiveList/finalizers";
 
@@ -69,7 +69,7 @@ pub async fn remove_finalizer(server: &ApiServer, pod: &Pod) -> Result<Written, 
     let change = json!({REMOVE_FINALIZERS: [SURGE_FINALIZER]});
     // A pod that was read as running may have been deleted since, and must be looked at again.
     if pod.meta.terminating {
-        to_any_version(server, &pod.meta, change).await
+        ignoring_resource_version(server, &pod.meta, change).await
     } else {
         to_version_read(server, &pod.meta, change).await
     }
