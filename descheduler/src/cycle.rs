@@ -179,7 +179,8 @@ impl Runner {
             progress: CycleProgress::default(),
         };
         // Early cycles would multiply the limits of a cycle.
-        let (interval, may_hurry) = (self.interval, policy.limits.has_no_per_cycle_limit());
+        let (interval, may_follow_up_early) =
+            (self.interval, policy.limits.has_no_per_cycle_limit());
         let (plan, executor) = spawn_blocking(move || {
             let mut cluster = cluster.what_if();
             let under_way = &executor.departures.show_as_terminating(&mut cluster);
@@ -199,8 +200,9 @@ impl Runner {
         })
         .await?;
         self.departures = executor.departures;
-        self.unfinished = (plan.has_group_under_way && may_hurry && !self.reporter.dry_run)
-            .then(|| UnfinishedGroup { has_moved: plan.moves().next().is_some() });
+        self.unfinished =
+            (plan.has_group_under_way && may_follow_up_early && !self.reporter.dry_run)
+                .then(|| UnfinishedGroup { has_moved: plan.moves().next().is_some() });
         self.reporter.cycle_finished(&plan, start.elapsed());
         executor.progress.failure.map_or(Ok(()), |failure| Err(failure.into()))
     }

@@ -18,7 +18,7 @@ const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 #[derive(Clone)]
 pub(crate) struct Departures {
     tracks_migrations: bool,
-    asked: HashMap<Uid, Departure>,
+    unconfirmed: HashMap<Uid, Departure>,
 }
 
 #[derive(Clone)]
@@ -39,7 +39,7 @@ enum DepartureKind {
 
 impl Departures {
     pub fn new(tracks_migrations: bool) -> Self {
-        Self { tracks_migrations, asked: HashMap::new() }
+        Self { tracks_migrations, unconfirmed: HashMap::new() }
     }
 
     /// Notes an eviction that succeeded, or may have. The next cycle can start before the watch
@@ -71,7 +71,7 @@ impl Departures {
                 || (self.tracks_migrations && is_migrating(pod))
         };
         under_way.extend(cluster.pods().filter(|pod| is_leaving(pod)).map(|pod| pod.id));
-        self.asked.retain(|uid, departure| {
+        self.unconfirmed.retain(|uid, departure| {
             let pod = cluster.pod_named(&departure.namespace, &departure.name);
             let Some(pod) = pod.filter(|pod| pod.meta.uid == *uid && !pod.meta.terminating) else {
                 return false;
@@ -103,7 +103,7 @@ impl Departures {
 
     fn note(&mut self, pod: &Meta, kind: DepartureKind) {
         let (namespace, name) = (pod.namespace.clone(), pod.name.clone());
-        self.asked
+        self.unconfirmed
             .insert(pod.uid.clone(), Departure { namespace, name, since: Instant::now(), kind });
     }
 }
@@ -146,7 +146,7 @@ mod tests {
         departures.note_eviction(&pod("old", &[]).meta);
         assert_eq!(seen_as(&mut departures, pod("old", &[])), (true, 0));
         assert_eq!(seen_as(&mut departures, pod("new", &[])), (false, 0));
-        assert!(departures.asked.is_empty());
+        assert!(departures.unconfirmed.is_empty());
     }
 
     #[test]

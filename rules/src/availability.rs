@@ -31,8 +31,8 @@ impl Availability {
         is_doomed: impl Fn(&Pod) -> bool,
     ) -> Self {
         let mut groups = cluster.alike_pods_of(workload);
-        let serving = argo_rollouts::serving_replica_set(cluster, workload, pod);
-        if serving.is_some() {
+        let argo_replica_set = argo_rollouts::serving_replica_set(cluster, workload, pod);
+        if argo_replica_set.is_some() {
             groups.retain(|group| group.example.meta.controller() == pod.meta.controller());
         }
         let is_scaled_away = |each: &Pod| owner.is_some_and(|owner| owner.is_scaled_away(each));
@@ -59,7 +59,7 @@ impl Availability {
         };
         let surplus = (cluster.replica_sets_of(workload).map(beyond_replicas).sum::<u32>())
             .max(owner.map_or(0, |owner| owner_surplus(cluster, workload, owner, managed)));
-        let lasting = managed.saturating_sub(surplus) + released;
+        let ready_not_retiring = managed.saturating_sub(surplus) + released;
 
         // The surplus and the evictions may hit different pods, so both are taken off in full.
         let cleared = siblings.count(|each| is_wanted(each) && is_cleared(each));
@@ -70,15 +70,16 @@ impl Availability {
                 && is_doomed(each)
         });
         let (doomed, ready) = (doomed.count() as u32, all.count(Pod::is_ready));
-        let desired = owner.or(serving).map(|owner| owner.replicas);
+        let desired = owner.or(argo_replica_set).map(|owner| owner.replicas);
         let desired = desired.or_else(|| cluster.desired_replicas(workload));
         Self {
             desired: desired.unwrap_or(all.count(Pod::is_active)),
             ready,
             cleared,
             doomed,
-            retiring: ready - lasting,
-            remaining: lasting.saturating_sub(cleared + doomed + u32::from(is_wanted(pod))),
+            retiring: ready - ready_not_retiring,
+            remaining: ready_not_retiring
+                .saturating_sub(cleared + doomed + u32::from(is_wanted(pod))),
         }
     }
 }

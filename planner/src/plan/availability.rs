@@ -30,13 +30,13 @@ pub(super) fn case<'a>(
 
 /// Whether the guard would surge the pod, and one more pod is enough for the policy's floor.
 pub(super) fn needs_surge(simulation: &Simulation, input: &Input, case: &Case) -> bool {
-    let is_wanted = match spare_pods(case) {
+    let calls_for_surge = match spare_pods(case) {
         Some(0) => true,
         // With pods to spare, only a running guard's higher floor calls for a surge.
         Some(1..) => !input.guard_may_be_absent,
         _ => false,
     };
-    is_wanted && simulation.needs_surge(case.pod)
+    calls_for_surge && simulation.needs_surge(case.pod)
 }
 
 /// By how many pods a Deployment's size exceeds the floor. None for other kinds of workload.

@@ -174,14 +174,15 @@ impl<'a> Evaluator<'a> {
             }
         };
 
-        let moving = case.workload.as_ref().filter(|_| !is_restart);
-        let must_wait = moving.zip(method.prediction()).is_some_and(|(workload, prediction)| {
-            match setup.descheduler_memory.move_limit(cluster, &pod, prediction) {
-                MoveLimit::None => false,
-                MoveLimit::OneMove => self.state.moved_workloads.contains(workload),
-                MoveLimit::AwaitOutcome => true,
-            }
-        });
+        let workload_to_move = case.workload.as_ref().filter(|_| !is_restart);
+        let must_wait =
+            workload_to_move.zip(method.prediction()).is_some_and(|(workload, prediction)| {
+                match setup.descheduler_memory.move_limit(cluster, &pod, prediction) {
+                    MoveLimit::None => false,
+                    MoveLimit::OneMove => self.state.moved_workloads.contains(workload),
+                    MoveLimit::AwaitOutcome => true,
+                }
+            });
         if must_wait { Err(SkipReason::AwaitsOutcome) } else { Ok(method) }
     }
 

@@ -42,7 +42,8 @@ enum Flaw<'a> {
     SameNode,
     NotBetter,
     Conflict(&'a Name),
-    Check(&'a str, String),
+    /// With its name and finding.
+    CustomCheckFails(&'a str, String),
 }
 
 impl<'a> LandingCheck<'a> {
@@ -166,7 +167,7 @@ impl<'a> LandingCheck<'a> {
             Some(Flaw::Conflict(strategy)) => {
                 SkipReason::Conflict { node, strategy: strategy.clone() }
             }
-            Some(Flaw::Check(check, finding)) => {
+            Some(Flaw::CustomCheckFails(check, finding)) => {
                 SkipReason::Check { node, check: check.into(), finding }
             }
             Some(Flaw::SameNode) | None => SkipReason::SameNode {
@@ -242,7 +243,7 @@ impl<'a> LandingCheck<'a> {
                 .strategy
                 .check(name)
                 .map_or_else(Some, |check| check.reject(scene.cluster, &pod, node))?;
-            Some(Flaw::Check(name, finding))
+            Some(Flaw::CustomCheckFails(name, finding))
         });
         failed.or_else(|| {
             objections

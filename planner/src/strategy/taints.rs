@@ -50,8 +50,8 @@ impl Strategy for NodeTaintsArgs {
     }
 
     fn objection<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<NodeTest<'a>> {
-        let is_content = self.violated(&pod, scene.home(pod)?.node).is_none();
-        is_content
+        let tolerates_own_node = self.violated(&pod, scene.home(pod)?.node).is_none();
+        tolerates_own_node
             .then(|| -> NodeTest { Box::new(move |node| self.violated(&pod, &node).is_some()) })
     }
 }
