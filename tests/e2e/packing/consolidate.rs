@@ -31,16 +31,12 @@ fn repack(size: usize, seed: u64, steers: bool) -> usize {
         consolidate(),
         &format!("{GUARD} {steer} --descheduling-interval=1s"),
     );
-    let mut before = None;
-    // Of two more cycles, the second has seen the cluster at rest.
+    // At least two whole cycles of these three begin with the cluster at rest.
     wait_within(patience, "a quiet cycle", || {
-        let (moves, cycles) = (moves_in(&descheduler.stderr()), descheduler.cycles());
-        before = before.filter(|(earlier, _)| *earlier == moves);
-        match before {
-            None => before = is_at_rest().then_some((moves, cycles)),
-            Some((_, since)) => return (cycles >= since + 3).then_some(()),
-        }
-        None
+        let moves = moves_in(&descheduler.stderr());
+        let was_at_rest = is_at_rest();
+        descheduler.wait_cycles(3);
+        (was_at_rest && moves_in(&descheduler.stderr()) == moves).then_some(())
     });
 
     let (moves, pods) = (moves_in(&descheduler.stderr()), wait_at_rest(&bed, fit.pod_count()));
@@ -63,7 +59,8 @@ fn pods_that_were_cut_from_eight_full_nodes_go_back_to_eight() {
 fn many_tight_clusters() {
     let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
     let (size, seeds, steers) = (number("NODES", 8), number("SEEDS", 10), number("STEER", 1) == 1);
-    let left = Vec::from_iter((0..seeds as u64).map(|seed| repack(size, seed, steers)));
+    let first = number("FIRST_SEED", 0);
+    let left = Vec::from_iter((first..first + seeds).map(|seed| repack(size, seed as u64, steers)));
     let most = if steers { size + 1 } else { size * 3 / 2 };
     assert!(left.iter().all(|left| *left <= most), "{left:?}");
     assert!(!steers || 2 * left.iter().filter(|it| **it <= size).count() >= seeds, "{left:?}");
