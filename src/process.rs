@@ -86,7 +86,7 @@ fn block_on(
 
 /// Looks at the error itself and not at its causes, since a broken connection to the API server
 /// must still be reported.
-fn reader_has_gone(error: &anyhow::Error) -> bool {
+pub(crate) fn reader_has_gone(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 

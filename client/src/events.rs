@@ -90,7 +90,7 @@ pub struct Event {
 }
 
 enum Message {
-    Publish(Box<Event>),
+    Publish(Box<(Event, Option<Subject>)>),
     Flush(oneshot::Sender<()>),
 }
 
@@ -122,7 +122,12 @@ impl Events {
 
     /// Never waits: with the queue full, the event is lost.
     pub fn publish(&self, event: Event) {
-        if self.queue.try_send(Message::Publish(Box::new(event))).is_err() {
+        self.publish_related(event, None);
+    }
+
+    /// With a second object. Events that differ in it are no repeats of each other.
+    pub fn publish_related(&self, event: Event, related: Option<Subject>) {
+        if self.queue.try_send(Message::Publish(Box::new((event, related)))).is_err() {
             self.lost.fetch_add(1, Ordering::Relaxed);
         }
     }
@@ -151,8 +156,8 @@ struct Publisher {
     controller: String,
     instance: String,
     lost: Arc<AtomicU64>,
-    /// By subject, reason and action.
-    recent: HashMap<(Subject, String, String), Series>,
+    /// By subject, related object, reason and action.
+    recent: HashMap<(Subject, Option<Subject>, String, String), Series>,
     /// When the events sent so far would have ended at the steady rate.
     paid_until: Instant,
     last_warning: Option<Instant>,
@@ -169,15 +174,16 @@ impl Publisher {
     async fn run(mut self, mut messages: mpsc::Receiver<Message>) {
         while let Some(message) = messages.recv().await {
             match message {
-                Message::Publish(event) => self.publish(&event).await,
+                Message::Publish(both) => self.publish(&both.0, both.1.as_ref()).await,
                 Message::Flush(done) => done.send(()).unwrap_or_default(),
             }
         }
     }
 
-    async fn publish(&mut self, event: &Event) {
+    async fn publish(&mut self, event: &Event, related: Option<&Subject>) {
         self.recent.retain(|_, series| series.last_sent.elapsed() < SERIES_ENDS_AFTER);
-        let key = (event.subject.clone(), event.reason.clone(), event.action.clone());
+        let key =
+            (event.subject.clone(), related.cloned(), event.reason.clone(), event.action.clone());
         let (name, count) = match self.recent.get(&key) {
             Some(series) if series.last_sent.elapsed() < REPEAT_AFTER => return,
             Some(Series { name: Some(name), count, .. }) => (name.clone(), count + 1),
@@ -187,7 +193,7 @@ impl Publisher {
         if let Some(turn) = self.paid_until.checked_sub(SPACING * BURST) {
             sleep_until(turn).await;
         }
-        let sent = self.send(event, &name, count).await;
+        let sent = self.send(event, related, &name, count).await;
         let name = sent.is_ok().then_some(name);
         self.recent.insert(key, Series { name, count, last_sent: Instant::now() });
         if let Err(error) = sent {
@@ -199,7 +205,13 @@ impl Publisher {
         }
     }
 
-    async fn send(&self, event: &Event, name: &str, count: u32) -> Result<(), Error> {
+    async fn send(
+        &self,
+        event: &Event,
+        related: Option<&Subject>,
+        name: &str,
+        count: u32,
+    ) -> Result<(), Error> {
         let now = format!("{:.6}", Timestamp::now());
         let (verb, body) = if count > 1 {
             (Verb::Patch, json!({"series": {"count": count, "lastObservedTime": now}}))
@@ -214,6 +226,7 @@ impl Publisher {
                 "action": cut(&event.action, WORD_LIMIT),
                 "note": cut(&event.note, NOTE_LIMIT),
                 "regarding": event.subject.reference(),
+                "related": related.map(Subject::reference),
                 "reportingController": self.controller,
                 "reportingInstance": self.instance,
             });

@@ -2,7 +2,7 @@
 
 use evictwise_config::Source;
 use evictwise_model::Timestamp;
-use evictwise_rules::GuardConfig;
+use evictwise_rules::{GuardConfig, Probed};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,9 @@ pub struct GuardRecord {
     /// The text of the configuration file that is in force. Empty for the defaults.
     pub config: String,
     pub no_surge: bool,
+    /// The latest result. None from a guard that does not probe, or of the first release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Probed>,
 }
 
 impl GuardRecord {
@@ -40,6 +43,8 @@ pub struct RunningGuard {
     pub namespace: String,
     pub config: GuardConfig,
     pub surges: bool,
+    pub renewed: Timestamp,
+    pub probe: Option<Probed>,
 }
 
 #[derive(Debug, Default)]
@@ -107,5 +112,11 @@ async fn read(server: &ApiServer, namespace: &str) -> Result<Option<RunningGuard
         lease: format!("{namespace}/{}", GuardRecord::LEASE),
         problem: error.to_string(),
     })?;
-    Ok(Some(RunningGuard { namespace: namespace.to_owned(), config, surges: !record.no_surge }))
+    Ok(Some(RunningGuard {
+        namespace: namespace.to_owned(),
+        config,
+        surges: !record.no_surge,
+        renewed: record.renewed,
+        probe: record.probe,
+    }))
 }

@@ -17,6 +17,7 @@ pub mod lookup;
 pub mod plan;
 mod screen;
 pub mod snapshot;
+pub mod status;
 #[cfg(test)]
 mod tests;
 

@@ -3,6 +3,8 @@
 use std::{borrow::Cow, fmt::Display};
 
 use anstyle::{AnsiColor, Style};
+use evictwise_config::GoDuration;
+use evictwise_model::Timestamp;
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -232,4 +234,9 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
 /// `1 pod`, `2 pods`.
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The time from one moment to a later one, in whole seconds.
+pub(crate) fn span(from: Timestamp, to: Timestamp) -> GoDuration {
+    GoDuration::from_secs(to.duration_since(from).as_secs().max(0).unsigned_abs())
 }

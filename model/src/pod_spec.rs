@@ -42,6 +42,8 @@ pub struct PodSpec {
     pub tolerations: Arc<[Toleration]>,
     pub host_ports: Vec<HostPort>,
     pub volumes: Vec<Volume>,
+    /// One of its [`Volume::Local`] is an `emptyDir`.
+    pub has_empty_dir: bool,
     /// Init containers first, in order.
     pub containers: Arc<[Container]>,
     /// `spec.resources.requests` with its defaults, sorted, with explicit zeros.

@@ -3,7 +3,7 @@
 use evictwise_model::{Name, Timestamp, Uid};
 use serde::{Deserialize, Serialize};
 
-use crate::{Decision, Rule, Verdict};
+use crate::{Decision, Exemption, Rule, Verdict};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "record", rename = "verdict", rename_all = "camelCase")]
@@ -24,6 +24,9 @@ pub struct AuditRecord {
     pub landing: Option<String>,
     pub dry_run: bool,
     pub reason: Option<String>,
+    /// What let the workload's last Ready pod go, if this is that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outage: Option<String>,
 }
 
 impl AuditRecord {
@@ -42,7 +45,19 @@ impl AuditRecord {
             landing: verdict.landing.clone(),
             dry_run: false,
             reason: verdict.reason(),
+            outage: verdict.outage.clone(),
         }
+    }
+
+    /// Adds the Eviction's own `reason` annotation. Anyone can write that, so it is marked as theirs.
+    pub fn add_reason_of_caller(&mut self, given: &str) {
+        let own = self.reason.take().map(|own| own + ". ").unwrap_or_default();
+        self.reason = Some(format!("{own}The caller says: {given:.300}"));
+    }
+
+    /// Whether this is why no rule applied.
+    pub fn has_exemption(&self, exemption: Exemption) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.starts_with(&exemption.to_string()))
     }
 
     /// The part of it that goes to the API server's audit log.
@@ -52,6 +67,7 @@ impl AuditRecord {
             ("rule", self.rule.map(|rule| rule.to_string())),
             ("workload", self.workload.clone()),
             ("landing", self.landing.clone()),
+            ("outage", self.outage.clone()),
         ];
         annotations.into_iter().filter_map(|(key, value)| Some((key, value?)))
     }

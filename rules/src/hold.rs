@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::surge::{Obstacle, Surge};
 use crate::{
-    CallerKind, Case, Cause, History, Mode, NodeState, Outcome, Rule, Verdict, Waiver, WayOut,
-    argo_rollouts, autoscalers, pod_start,
+    BudgetBlock, CallerKind, Case, Cause, History, Mode, NodeState, Outcome, Refusal, Rule,
+    Verdict, Waiver, WayOut, argo_rollouts, autoscalers, pod_start,
 };
 
 /// A drain may pause for this many times `holds.forgetAfter`. cluster-autoscaler comes back to a
@@ -28,7 +28,24 @@ impl Case<'_> {
         let is_timed_drain =
             self.settings.max_hold.is_some() && self.node_state != NodeState::Staying;
         let refusal = verdict.refusal().filter(|_| is_timed_drain)?;
-        let is_transient = match (&refusal.cause, &refusal.obstacle) {
+        let left = refusal.lapses_in.filter(|_| !self.is_transient(refusal))?;
+        Some(left.saturating_add(self.config.holds.forget_after.0.saturating_mul(DRAIN_PAUSES)))
+    }
+
+    /// Whether the refusal's cause goes on until somebody acts. A way out may end the hold sooner.
+    pub fn has_lasting_cause(&self, refusal: &Refusal) -> bool {
+        match &refusal.cause {
+            Cause::StartsSurge(_)
+            | Cause::Unavailable { .. }
+            | Cause::DisruptionBudget(BudgetBlock::Unobserved { .. }) => false,
+            Cause::DisruptionBudget(BudgetBlock::Exhausted { .. }) => self.is_settled(),
+            Cause::Surging(waiting) => waiting.replacement.is_failing(),
+            _ => !self.is_transient(refusal),
+        }
+    }
+
+    fn is_transient(&self, refusal: &Refusal) -> bool {
+        match (&refusal.cause, &refusal.obstacle) {
             (Cause::Starting, _) => true,
             (_, Some(Obstacle::RollingOut)) => !self.is_settled(),
             (_, Some(obstacle)) => obstacle.is_transient(),
@@ -36,9 +53,7 @@ impl Case<'_> {
                 availability.cleared > 0 || !self.is_settled()
             }
             _ => false,
-        };
-        let left = refusal.lapses_in.filter(|_| !is_transient)?;
-        Some(left.saturating_add(self.config.holds.forget_after.0.saturating_mul(DRAIN_PAUSES)))
+        }
     }
 
     /// Whether a drain that began now would be held until somebody acts. With `maxHold` that is

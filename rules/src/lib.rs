@@ -22,13 +22,17 @@ mod controller_races;
 mod forecast;
 mod hold;
 pub mod learning;
+pub mod ledger;
 pub mod marks;
 mod message;
 mod node_state;
+mod outage;
 mod pause;
 mod pod_start;
+mod probe;
 mod refusal;
 mod settings;
+mod shell;
 pub mod steering;
 pub mod surge;
 mod verdict;
@@ -44,10 +48,13 @@ pub use config::{
 };
 pub use controller_races::DELETION_COST;
 pub use forecast::Forecast;
+pub use message::delete_command;
 pub use node_state::NodeState;
 pub use pause::Pause;
+pub use probe::Probed;
 pub use refusal::{Cause, Floor, OverrideOn, Refusal, Rule};
 pub use settings::Settings;
+pub use shell::shell_word;
 pub use verdict::{Decision, Exemption, Outcome, Verdict, Waiver, WayOut};
 
 #[cfg(test)]

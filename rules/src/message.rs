@@ -6,7 +6,7 @@ use evictwise_config::GoDuration;
 
 use crate::annotations::{MIN_READY_PERCENT, MIN_REPLICAS, MODE, SAME_NODE};
 use crate::surge::Obstacle;
-use crate::{Availability, BudgetBlock, Cause, Floor, OverrideOn, Refusal};
+use crate::{Availability, BudgetBlock, Cause, Floor, OverrideOn, Refusal, shell_word};
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -74,7 +74,7 @@ impl Refusal {
     /// The second sentence.
     pub fn advice(&self) -> String {
         let left = self.lapses_in.map(|left| GoDuration::from_secs(left.as_secs().max(1)));
-        let (remedy, annotation) = match &self.cause {
+        let remedy = match &self.cause {
             Cause::MinReplicas { availability, floor } => {
                 let is_too_small = availability.desired <= floor.must_remain(availability.desired);
                 let remedy = match (is_too_small, &self.no_node) {
@@ -82,24 +82,14 @@ impl Refusal {
                     (true, Some(_)) => Some("first make room for it"),
                     (true, None) => self.can_add_replica.then_some("add a replica"),
                 };
-                let annotation = match floor {
-                    Floor::MinReplicas(_) => format!("{MIN_REPLICAS}=1"),
-                    Floor::MinReadyPercent(_) => format!("{MIN_READY_PERCENT}=0"),
-                };
-                (remedy.map(str::to_owned), annotation)
+                remedy.map(str::to_owned)
             }
-            Cause::SameNode { .. } => (
-                Some("cordon the node if you are emptying it, list the caller under callers.restarters if it wants a restart".to_owned()),
-                format!("{SAME_NODE}=allow"),
-            ),
-            Cause::NoNode { .. } => (Some("make room for it".to_owned()), format!("{MODE}=warn")),
-            Cause::Surging(waiting) => {
-                let remedy = format!(
-                    "leave it to the guard, which evicts the pod once that is so and gives the surge up at {:.0}",
-                    waiting.deadline
-                );
-                (Some(remedy), format!("{MODE}=off"))
-            }
+            Cause::SameNode { .. } => Some("cordon the node if you are emptying it, list the caller under callers.restarters if it wants a restart".to_owned()),
+            Cause::NoNode { .. } => Some("make room for it".to_owned()),
+            Cause::Surging(waiting) => Some(format!(
+                "leave it to the guard, which evicts the pod once that is so and gives the surge up at {:.0}",
+                waiting.deadline
+            )),
             Cause::StartsSurge(_) => {
                 return "Retry, or leave it to the guard, which then evicts the pod itself."
                     .to_owned();
@@ -117,39 +107,83 @@ impl Refusal {
             self.obstacle.as_ref().and_then(Obstacle::remedy),
             left.map(|left| format!("keep asking for {left}")),
         ];
-        let remedies = Vec::from_iter(remedies.into_iter().flatten()).join(", ");
-        let commands = self.override_commands(&annotation);
-        let mut letters = remedies.chars();
-        match letters.next() {
-            Some(first) => {
-                format!(
-                    "{}{}, or override with {commands}.",
-                    first.to_uppercase(),
-                    letters.as_str()
-                )
+        let on_pod = self.release_command().unwrap_or_default();
+        let last = match self.override_on_workload() {
+            Some(on_workload) => {
+                format!("override with `{on_pod}`, or for later pods too with `{on_workload}`")
             }
-            None => format!("Override with {commands}."),
-        }
+            None => format!("override with `{on_pod}`"),
+        };
+        alternatives(remedies, last)
     }
 
-    fn override_commands(&self, annotation: &str) -> String {
-        let annotate = |kind: &str, name: &str| {
-            let namespace = &self.namespace;
-            format!("`kubectl -n {namespace} annotate --overwrite {kind} {name} {annotation}`")
-        };
-        let on_pod = annotate("pod", &self.pod);
-        // Switching the guard off is a way out of one surge, and no lasting cure.
-        let lasts = !matches!(self.cause, Cause::Surging(_));
-        match (&self.override_on, &self.workload) {
-            (OverrideOn::Node(node), _) => {
-                format!("`kubectl annotate --overwrite node {node} {MODE}=off`")
-            }
-            (OverrideOn::PodOrWorkload, Some(workload)) if lasts => {
-                let on_workload = annotate(&workload.kind.to_ascii_lowercase(), &workload.name);
-                format!("{on_pod}, or for later pods too with {on_workload}")
-            }
-            _ => on_pod,
+    /// The command that lets this one pod go. None for a refusal that ends by itself.
+    pub fn release_command(&self) -> Option<String> {
+        if let Cause::DisruptionBudget(_) = self.cause {
+            return Some(delete_command(&self.namespace, &self.pod));
         }
+        let annotation = self.override_annotation()?;
+        Some(match &self.override_on {
+            OverrideOn::Node(node) => {
+                format!("kubectl annotate --overwrite node {} {MODE}=off", shell_word(node))
+            }
+            OverrideOn::Pod | OverrideOn::PodOrWorkload => {
+                self.annotate_command("pod", &self.pod, &annotation)
+            }
+        })
+    }
+
+    /// What would keep the workload from holding any later drain in this way, as a sentence.
+    pub fn lasting_cure(&self) -> Option<String> {
+        let remedies = match &self.cause {
+            Cause::MinReplicas { availability, floor }
+                if availability.desired > floor.must_remain(availability.desired) =>
+            {
+                [Some("see that its other replicas and their replacements turn Ready".into()), None]
+            }
+            Cause::MinReplicas { .. } => {
+                let condition =
+                    if self.can_add_replica { "" } else { " if the application supports that" };
+                let obstacle = self.obstacle.as_ref();
+                [
+                    Some(format!("add a replica{condition}")),
+                    obstacle.filter(|it| !it.is_transient()).and_then(Obstacle::remedy),
+                ]
+            }
+            Cause::NoNode { .. } => [Some("keep room for one more of its pods".into()), None],
+            Cause::DisruptionBudget(block) => return Some(block.lasting_cure()),
+            _ => return None,
+        };
+        let last = match self.override_on_workload() {
+            Some(command) => format!("accept a short outage with `{command}`"),
+            None => "accept a short outage with an override in the guard's configuration".into(),
+        };
+        Some(alternatives(remedies, last))
+    }
+
+    fn override_annotation(&self) -> Option<String> {
+        Some(match &self.cause {
+            Cause::MinReplicas { floor: Floor::MinReplicas(_), .. } => format!("{MIN_REPLICAS}=1"),
+            Cause::MinReplicas { .. } => format!("{MIN_READY_PERCENT}=0"),
+            Cause::SameNode { .. } => format!("{SAME_NODE}=allow"),
+            Cause::NoNode { .. } => format!("{MODE}=warn"),
+            Cause::Surging(_) => format!("{MODE}=off"),
+            _ => return None,
+        })
+    }
+
+    fn override_on_workload(&self) -> Option<String> {
+        // Switching the guard off is a way out of one surge, and no lasting cure.
+        let lasts = self.override_on == OverrideOn::PodOrWorkload
+            && !matches!(self.cause, Cause::Surging(_));
+        let workload = self.workload.as_ref().filter(|_| lasts)?;
+        let kind = workload.kind.to_ascii_lowercase();
+        Some(self.annotate_command(&kind, &workload.name, &self.override_annotation()?))
+    }
+
+    fn annotate_command(&self, kind: &str, name: &str, annotation: &str) -> String {
+        let [namespace, kind, name] = [&self.namespace, kind, name].map(shell_word);
+        format!("kubectl -n {namespace} annotate --overwrite {kind} {name} {annotation}")
     }
 
     fn budget_advice(&self, block: &BudgetBlock) -> String {
@@ -158,8 +192,22 @@ impl Refusal {
         } else {
             "let pods that are not Ready go, with `unhealthyPodEvictionPolicy: AlwaysAllow` in the budget"
         };
-        format!("Retry, or {change}: `kubectl -n {} get pdb`.", self.namespace)
+        format!("Retry, or {change}: `kubectl -n {} get pdb`.", shell_word(&self.namespace))
     }
+}
+
+/// Deleting a pod asks neither the guard nor a budget.
+pub fn delete_command(namespace: &str, pod: &str) -> String {
+    format!("kubectl -n {} delete pod {}", shell_word(namespace), shell_word(pod))
+}
+
+/// `One, two, or last.`
+fn alternatives(first: impl IntoIterator<Item = Option<String>>, last: String) -> String {
+    let first = Vec::from_iter(first.into_iter().flatten()).join(", ");
+    let text = if first.is_empty() { last } else { format!("{first}, or {last}") };
+    let mut letters = text.chars();
+    let capital = String::from_iter(letters.next().into_iter().flat_map(char::to_uppercase));
+    format!("{capital}{}.", letters.as_str())
 }
 
 fn counts(availability: &Availability) -> String {
@@ -175,6 +223,22 @@ fn counts(availability: &Availability) -> String {
         text += &format!(", {retiring} about to go in a rollout or scale-down");
     }
     text
+}
+
+impl BudgetBlock {
+    fn lasting_cure(&self) -> String {
+        match self {
+            Self::Exhausted { budget, needed, .. } => format!(
+                "Keep more than {needed} of its pods Ready, or change budget {budget} so that it allows one disruption."
+            ),
+            Self::Unobserved { budget } | Self::Failed { budget } => {
+                format!("See in the status and Events of budget {budget} why it is not counted.")
+            }
+            Self::Several { budgets } => {
+                format!("Leave only one of the budgets {} on its pods.", budgets.join(", "))
+            }
+        }
+    }
 }
 
 impl fmt::Display for BudgetBlock {

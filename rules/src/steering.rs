@@ -39,7 +39,7 @@ pub struct Intent {
     /// The replacement has the same name, as in a StatefulSet.
     keeps_name: bool,
     pub node: Name,
-    expires: Timestamp,
+    pub expires: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     replacement: Option<Uid>,
 }
@@ -137,6 +137,14 @@ impl Intents {
             Some(Pod { meta, node_name, spec: old.spec.clone(), ..Pod::default() })
         };
         self.open(now).filter_map(stand_in).collect()
+    }
+
+    /// The node of the move in which this is the old pod or the replacement.
+    pub fn node_for(&self, pod: &Uid, now: Timestamp) -> Option<&Name> {
+        let is_of_pod = |it: &&Intent| {
+            (it.uid == *pod && it.expires > now) || it.replacement.as_ref() == Some(pod)
+        };
+        self.intents.iter().find(is_of_pod).map(|intent| &intent.node)
     }
 
     /// Whether the pod may be a replacement, and so has to be gated.

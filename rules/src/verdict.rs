@@ -19,6 +19,10 @@ pub struct Verdict {
     /// Where the replacement will land. Absent where the verdict was clear without it.
     pub landing: Option<String>,
     pub bad_annotations: Vec<BadAnnotation>,
+    /// [`Case::outage`](crate::Case::outage). Only the guard fills in this and the next.
+    pub outage: Option<String>,
+    /// The node, if it is leaving and the refusal will not end by waiting.
+    pub held_node_uid: Option<Uid>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

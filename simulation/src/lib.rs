@@ -13,6 +13,7 @@
 //! the caller [waits](Simulation::wait).
 
 mod destination;
+mod new_node;
 mod replacements;
 mod review;
 mod setup;

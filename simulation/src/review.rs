@@ -138,8 +138,12 @@ fn verdict(
     mut forecast: impl FnMut() -> Forecast,
 ) -> Verdict {
     let case = Case::new(cluster, &setup.guard, pod);
-    let outwaited = Rule::VARIANTS.iter().filter(|_| request.has_outwaited_holds);
-    let held = Vec::from_iter(outwaited.map(|rule| (*rule, Duration::MAX)));
+    let held = if request.has_outwaited_holds {
+        Vec::from_iter(Rule::VARIANTS.iter().map(|rule| (*rule, Duration::MAX)))
+    } else {
+        let record = case.workload.as_ref().and_then(|workload| setup.ledger.get(workload));
+        record.map(|record| record.held(&pod.meta.uid, setup.now)).unwrap_or_default()
+    };
     let mut decide_at = |now| {
         let case = case.clone().with_surge(SurgeContext {
             slots,

@@ -1,8 +1,10 @@
 //! All that a simulation depends on, besides the cluster.
 
-use evictwise_model::Timestamp;
+use std::collections::BTreeMap;
+
+use evictwise_model::{Timestamp, Workload};
 use evictwise_placement::SchedulerConfig;
-use evictwise_rules::{GuardConfig, learning::Memory, steering::Intents};
+use evictwise_rules::{GuardConfig, learning::Memory, ledger::LedgerRecord, steering::Intents};
 
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -21,6 +23,8 @@ pub struct Setup {
     pub descheduler_namespaces: Vec<String>,
     /// The steered moves that are under way.
     pub intents: Intents,
+    /// The holds that the guard has stored. Their ages count towards its time limits.
+    pub ledger: BTreeMap<Workload, LedgerRecord>,
     pub scheduler: SchedulerConfig,
     pub now: Timestamp,
 }
@@ -37,6 +41,7 @@ impl Setup {
             descheduler_memory: Memory::default(),
             descheduler_namespaces: Vec::new(),
             intents: Intents::default(),
+            ledger: BTreeMap::new(),
             scheduler: SchedulerConfig::default(),
             now,
         }

@@ -1,13 +1,16 @@
 //! A cluster in which evictions and changes of nodes are tried out.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
-use evictwise_model::{Cluster, Kind, Node, NodeId, Pod, PodId, PodRef, Taint, UndoPoint, WhatIf};
+use evictwise_model::{
+    Cluster, Kind, Name, Node, NodeId, Pod, PodId, PodRef, Taint, UndoPoint, WhatIf,
+};
 use evictwise_placement::{Prediction, Predictor, ScheduleResult};
 use evictwise_rules::surge::{Obstacle, SurgeContext};
 use evictwise_rules::{CallerKind, Case, Mode, Refusal, learning::BackOff, marks::MarkChange};
 
 use crate::destination::{first_best_node, likeliest_node};
+use crate::new_node;
 use crate::replacements::{self, Replacement, ReplacementId, Replacements};
 use crate::review::{Request, Review};
 use crate::setup::Setup;
@@ -177,6 +180,13 @@ impl Simulation<'_> {
         }
     }
 
+    /// Adds the node that this one's group would start next, under a name that no node has.
+    pub fn add_node_like(&mut self, model: NodeId, name: &Name) {
+        if let Some(node) = new_node::add(&mut self.cluster, self.setup, model, name) {
+            self.replacements.note_room(node);
+        }
+    }
+
     pub fn cordon(&mut self, node: NodeId) {
         self.cluster.edit_node(node, |node| node.unschedulable = true);
     }
@@ -200,19 +210,30 @@ impl Simulation<'_> {
 
     /// Its pods go with it, whatever the guard and their budgets say, and are replaced elsewhere.
     pub fn remove_node(&mut self, node: NodeId) {
-        let mut pods = Vec::from_iter(self.cluster.pods_on(node));
-        pods.sort_by_key(|pod| (&pod.pod.meta.namespace, &pod.pod.meta.name));
-        let pods = Vec::from_iter(pods.iter().map(|pod| pod.id));
-        self.cluster.remove_node(node);
-        for id in pods {
-            match self.cluster.pod(id).filter(|pod| !pod.is_daemon()) {
-                Some(pod) => {
-                    let review = Review::of_deletion(&self.cluster, self.setup, pod);
-                    self.apply(&review, None);
-                }
+        for id in self.remove_nodes_only(&[node]) {
+            match self.cluster.pod(id).and_then(|pod| self.review_deletion(pod)) {
+                Some(review) => drop(self.apply(&review, None)),
                 None => self.remove_pod(id),
             }
         }
+    }
+
+    /// Leaves their pods, and returns those in the order in which the scheduler takes replacements.
+    pub fn remove_nodes_only(&mut self, nodes: &[NodeId]) -> Vec<PodId> {
+        let mut pods = Vec::from_iter(nodes.iter().flat_map(|node| self.cluster.pods_on(*node)));
+        pods.sort_by_key(|each| {
+            let pod = each.pod;
+            (Reverse(pod.spec.priority.unwrap_or_default()), &pod.meta.namespace, &pod.meta.name)
+        });
+        let pods = Vec::from_iter(pods.iter().map(|pod| pod.id));
+        nodes.iter().for_each(|node| self.cluster.remove_node(*node));
+        pods
+    }
+
+    /// What comes of deleting a pod whose node has gone. None for a pod that belongs to that node.
+    pub fn review_deletion(&self, pod: PodRef) -> Option<Review> {
+        (!pod.is_daemon() && !pod.is_mirror())
+            .then(|| Review::of_deletion(&self.cluster, self.setup, pod))
     }
 }
 

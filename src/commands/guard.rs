@@ -115,7 +115,7 @@ impl Args {
             tokio::time::sleep(self.shutdown_delay.0).await;
         };
         tokio::select! {
-            never = publisher.run() => match never {},
+            never = publisher.run(guard.probe.clone()) => match never {},
             () = webhook.serve(guard.admission_routes.clone(), shutdown) => {}
             _ = axum::serve(admin, guard.admin_routes.clone()).into_future() => {
                 anyhow::bail!("stopped serving probes and metrics");

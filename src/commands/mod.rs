@@ -16,6 +16,8 @@ use crate::process::Threads;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Show what is going on now: holds, surges, steered moves, and whether the guard is called
+    Status(Box<ask::status::Args>),
     /// Show whether a pod may be evicted, and where its replacement would land
     Explain(Box<ask::explain::Args>),
     /// Show what the descheduler would move under a policy, and what it would leave alone
@@ -50,6 +52,7 @@ impl Command {
 
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Status(args) => args.run().await,
             Self::Explain(args) => args.run().await,
             Self::Plan(args) => args.run().await,
             Self::CheckDrain(args) => args.run().await,

@@ -57,7 +57,7 @@ async fn measure_holds(context: &Context) {
     let (mut rules, mut longest_drain) = (Vec::new(), Duration::ZERO);
     let cluster = context.mirror.read().await;
     for record in context.ledger.all_last_seen() {
-        let Some(workload) = record.workload() else { continue };
+        let Some(workload) = &record.workload else { continue };
         for hold in
             record.holds().iter().filter(|hold| !hold.is_idle(now, config.holds.forget_after.0))
         {

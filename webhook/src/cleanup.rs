@@ -67,7 +67,7 @@ pub async fn undo_surges(
                 }
                 Ok(Reconciled::GivenBack(event)) => {
                     undone.done += 1;
-                    report(&pod.meta, &event.message);
+                    report(&pod.meta, &event.record.message);
                     events.publish(event.to_event());
                     None
                 }

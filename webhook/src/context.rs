@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use evictwise_client::ledger::{Ledger, MAX_STALENESS};
+use evictwise_client::ledger::Ledger;
 use evictwise_client::{ApiServer, Mirror, Outcomes};
 use evictwise_model::{Cluster, Kind};
 use evictwise_placement::SchedulerConfig;
 use evictwise_rules::GuardConfig;
+use evictwise_rules::ledger::MAX_STALENESS;
 use evictwise_rules::surge::Obstacle;
 use parking_lot::RwLock;
 

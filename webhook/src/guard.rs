@@ -11,9 +11,10 @@ use evictwise_client::{ApiServer, Mirror, Outcomes, OutcomesUser, Reading};
 use evictwise_config::Reloader;
 use evictwise_model::Kind;
 use evictwise_placement::SchedulerConfig;
-use evictwise_rules::GuardConfig;
+use evictwise_rules::{GuardConfig, Probed};
 use parking_lot::RwLock;
 use prometheus_client::registry::Registry;
+use tokio::sync::watch;
 
 use crate::context::Context;
 use crate::readiness::Readiness;
@@ -61,6 +62,8 @@ pub struct Guard {
     pub admission_routes: Router,
     /// `/healthz`, `/readyz` and `/metrics`.
     pub admin_routes: Router,
+    /// The latest result of the probe.
+    pub probe: watch::Receiver<Option<Probed>>,
     context: Arc<Context>,
     readiness: Arc<Readiness>,
 }
@@ -103,8 +106,9 @@ impl Guard {
                 && !options.excluded_namespaces.iter().any(|it| it == namespace)
         };
         run_for_ever(pod_scan::run(shared(), annotates));
+        let (probed, probe) = watch::channel(None);
         if let Some(namespace) = options.probe_namespace {
-            run_for_ever(probe::run(shared(), Arc::clone(&readiness), namespace));
+            run_for_ever(probe::run(shared(), Arc::clone(&readiness), namespace, probed));
         }
         if let Some(file) = config {
             run_for_ever(upkeep::follow_config(shared(), file));
@@ -116,7 +120,7 @@ impl Guard {
             admission_routes = secret_path::protect(admission_routes, accepts, &mut registry);
         }
         let admin_routes = admin::router(shared(), Arc::clone(&readiness), registry);
-        Self { admission_routes, admin_routes, context, readiness }
+        Self { admission_routes, admin_routes, probe, context, readiness }
     }
 
     /// Fails readiness from now on. Reviews are still answered.

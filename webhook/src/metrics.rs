@@ -2,7 +2,8 @@
 
 use std::sync::atomic::AtomicU64;
 
-use evictwise_rules::{AuditRecord, Decision, Rule};
+use evictwise_rules::surge::SurgeEventKind;
+use evictwise_rules::{AuditRecord, Decision, Probed, Rule};
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -11,22 +12,11 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 use strum::VariantArray;
 
-use crate::surge::SurgeEventKind;
-
 const SECONDS: [f64; 12] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
 
 /// The rules that can hold a pod.
 pub const HOLDING_RULES: [Rule; 3] = [Rule::MinReplicas, Rule::SameNode, Rule::NoNode];
-
-/// The result of a check that the API server calls the guard.
-#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr, strum::VariantArray)]
-#[strum(serialize_all = "lowercase")]
-pub enum Probed {
-    Reached,
-    Bypassed,
-    Error,
-}
 
 /// What became of a gated pod.
 #[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr, strum::VariantArray)]

@@ -9,10 +9,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evictwise_client::{Evicted, Eviction};
+use evictwise_rules::Probed;
+use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::context::Context;
-use crate::metrics::Probed;
 use crate::readiness::Readiness;
 use crate::review::EvictionRequest;
 
@@ -31,6 +32,7 @@ pub async fn run(
     context: Arc<Context>,
     readiness: Arc<Readiness>,
     namespace: String,
+    latest: watch::Sender<Option<Probed>>,
 ) -> Infallible {
     let eviction = Eviction {
         namespace: namespace.into(),
@@ -38,7 +40,6 @@ pub async fn run(
         dry_run: true,
         ..Eviction::default()
     };
-    let mut previous = None;
     loop {
         // Also gives the Service a moment to list a replica that has just become ready.
         sleep(RETRY).await;
@@ -54,7 +55,7 @@ pub async fn run(
             Err(failure) => (Probed::Error, failure.to_string()),
         };
         context.reporter.metrics.count_probe(result);
-        if previous.replace(result) != Some(result) {
+        if latest.send_if_modified(|latest| latest.replace(result) != Some(result)) {
             log(result, &detail);
         }
         if result == Probed::Reached {

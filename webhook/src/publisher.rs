@@ -1,10 +1,11 @@
-//! Publishes the configuration in force, for the descheduler and the command line.
+//! Publishes the configuration in force and the probe's result, for the descheduler and the command line.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
 use evictwise_client::{ApiServer, Error, GuardRecord, Store};
 use evictwise_model::Timestamp;
+use evictwise_rules::Probed;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -18,6 +19,7 @@ pub struct ConfigPublisher {
     no_surge: bool,
     /// The text that this replica last wrote.
     written: Option<String>,
+    written_probe: Option<Probed>,
 }
 
 impl ConfigPublisher {
@@ -29,22 +31,24 @@ impl ConfigPublisher {
         no_surge: bool,
     ) -> Self {
         let store = Store::new(server, namespace);
-        let mut publisher = Self { store, config, no_surge, written: None };
+        let mut publisher = Self { store, config, no_surge, written: None, written_probe: None };
         // `run` tries again at once, and logs a failure.
-        drop(timeout(FIRST_TRY_LIMIT, publisher.publish()).await);
+        drop(timeout(FIRST_TRY_LIMIT, publisher.publish(None)).await);
         publisher
     }
 
-    pub async fn run(mut self) -> Infallible {
+    pub async fn run(mut self, mut probe: watch::Receiver<Option<Probed>>) -> Infallible {
         let mut is_failing = false;
         loop {
-            let result = self.publish().await;
+            let latest = *probe.borrow_and_update();
+            let result = self.publish(latest).await;
             if let (Err(error), false) = (&result, is_failing) {
                 tracing::warn!(%error, "cannot publish the configuration");
             }
             is_failing = result.is_err();
             tokio::select! {
                 Ok(()) = self.config.changed() => {}
+                Ok(()) = probe.changed() => {}
                 () = sleep(CHECK_EVERY) => {}
             }
         }
@@ -52,17 +56,19 @@ impl ConfigPublisher {
 
     /// Unless its own configuration is new, a replica leaves a recent record alone. So while
     /// replicas differ, as in a rollout, the latest change stands.
-    async fn publish(&mut self) -> Result<(), Error> {
+    async fn publish(&mut self, probe: Option<Probed>) -> Result<(), Error> {
         let (config, now) = (self.config.borrow_and_update().clone(), Timestamp::now());
         let is_new = self.written.as_ref() != Some(&config);
-        let own = GuardRecord { renewed: now, config, no_surge: self.no_surge };
+        let own = GuardRecord { renewed: now, config, no_surge: self.no_surge, probe };
         let update = self.store.update(GuardRecord::LEASE, |stored| {
             if is_new || now.duration_since(stored.renewed).abs() >= GuardRecord::RENEW_AFTER {
                 stored.clone_from(&own);
+            } else if probe != self.written_probe {
+                stored.probe = probe;
             }
         });
         update.await?;
-        self.written = Some(own.config);
+        (self.written, self.written_probe) = (Some(own.config), probe);
         Ok(())
     }
 }

@@ -39,23 +39,27 @@ impl Reporter {
 
     pub fn verdict(&self, request: &EvictionRequest, verdict: &Verdict) -> AuditRecord {
         let EvictionRequest { user, namespace, pod, dry_run, .. } = request;
-        let record = AuditRecord {
+        let mut record = AuditRecord {
             dry_run: *dry_run,
             ..AuditRecord::new(Timestamp::now(), user, namespace, pod, verdict)
         };
+        request.reason.iter().for_each(|given| record.add_reason_of_caller(given));
         self.audit(&record);
         self.metrics.count_verdict(&record);
         self.metrics.bad_annotations.inc_by(verdict.bad_annotations.len() as u64);
         self.log_if_unavailable(verdict);
         if !dry_run {
             events(request, verdict).into_iter().for_each(|event| self.events.publish(event));
+            if let Some(event) = drain_held(request, verdict) {
+                self.events.publish_related(event, pod_subject(request, verdict));
+            }
         }
         record
     }
 
     pub fn surge(&self, event: &SurgeEvent) {
-        self.audit(event);
-        self.metrics.count_surge(event.kind);
+        self.audit(&event.record);
+        self.metrics.count_surge(event.record.kind);
         self.events.publish(event.to_event());
     }
 
@@ -78,11 +82,29 @@ impl Reporter {
     }
 }
 
+/// None for a pod that the guard has not found.
+fn pod_subject(request: &EvictionRequest, verdict: &Verdict) -> Option<Subject> {
+    let (namespace, name) = (request.namespace.as_str().into(), request.pod.as_str().into());
+    let uid = verdict.pod_uid.clone()?;
+    Some(Subject::new(Kind::Pod, &Meta { namespace, name, uid, ..Meta::default() }))
+}
+
+/// On the node, where whoever waits for a drain looks first.
+fn drain_held(request: &EvictionRequest, verdict: &Verdict) -> Option<Event> {
+    let (uid, name) = (verdict.held_node_uid.clone()?, verdict.node.clone()?);
+    let EvictionRequest { user, namespace, pod, .. } = request;
+    Some(Event {
+        subject: Subject::new(Kind::Node, &Meta { name, uid, ..Meta::default() }),
+        warning: true,
+        reason: "DrainHeld".to_owned(),
+        action: "RefuseEviction".to_owned(),
+        note: format!("Pod {namespace}/{pod} holds the drain by {user}: {}", verdict.refusal()?),
+    })
+}
+
 /// Some callers, Karpenter among them, never show a refusal's message.
 fn events(request: &EvictionRequest, verdict: &Verdict) -> Vec<Event> {
-    let Some(uid) = verdict.pod_uid.clone() else { return Vec::new() };
-    let (namespace, name) = (request.namespace.as_str().into(), request.pod.as_str().into());
-    let subject = Subject::new(Kind::Pod, &Meta { namespace, name, uid, ..Meta::default() });
+    let Some(subject) = pod_subject(request, verdict) else { return Vec::new() };
     let event = |reason: &str, action: &str, note: String| Event {
         subject: subject.clone(),
         warning: true,

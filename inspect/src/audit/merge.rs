@@ -20,7 +20,9 @@ pub(super) fn merge(
     for logged in &mut from_api_server {
         if let Some(same) = nearest(&unpaired, logged).map(|(_, same)| same.clone()) {
             unpaired.remove(&same);
-            logged.node = same.node;
+            (logged.node, logged.reason) = (same.node, same.reason);
+            logged.landing = same.landing.or(logged.landing.take());
+            logged.outage = same.outage.or(logged.outage.take());
             (logged.pod_uid, logged.was_terminating) = (same.pod_uid, same.was_terminating);
             logged.workload = same.workload.or(logged.workload.take());
             logged.dry_run |= same.dry_run;

@@ -3,7 +3,9 @@
 mod loops;
 mod merge;
 mod read;
+mod surges;
 mod text;
+mod timeline;
 
 use std::{
     cmp::Reverse,
@@ -16,6 +18,18 @@ pub use loops::Loop;
 pub use read::Logs;
 use read::{LoggedRequest, RequestResult};
 use serde::Serialize;
+use strum::VariantArray;
+pub use surges::SurgeEnd;
+pub use timeline::{Entry, GroupBy, Timeline};
+
+/// What to report on. The default is everything, with no timeline.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Question<'a> {
+    pub namespace: Option<&'a str>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub timeline: Option<GroupBy>,
+}
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,12 +39,18 @@ pub struct Audit {
     pub requests: Requests,
     /// Counted nowhere else.
     pub dry_runs: usize,
+    /// Has every end. Each surge is also one of the requests.
+    pub surge_counts: BTreeMap<SurgeEnd, usize>,
+    /// Of the evictions.
+    pub steered_count: usize,
+    pub outages: Vec<Entry>,
     pub callers: Vec<Caller>,
     pub refusals: Vec<RuleFindings>,
     /// Evictions that were allowed with a warning.
     pub warned: Vec<RuleFindings>,
     pub loops: Vec<Loop>,
     pub predictions: Predictions,
+    pub timelines: Option<Vec<Timeline>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -74,24 +94,42 @@ pub struct Predictions {
 }
 
 impl Logs {
-    /// Sums up one namespace, or all. A request that several logs hold counts once.
-    pub fn audit(self, namespace: Option<&str>) -> Audit {
-        let is_wanted = |own: &Name| namespace.is_none_or(|wanted| own == wanted);
+    /// A request that several logs hold counts once, and so does a surge.
+    pub fn audit(self, question: Question) -> Audit {
+        let is_wanted = |namespace: &Name, time: Timestamp| {
+            question.namespace.is_none_or(|wanted| namespace == wanted)
+                && question.since.is_none_or(|since| since <= time)
+                && question.until.is_none_or(|until| time < until)
+        };
         let mut logged_requests = merge::merge(self.from_guard, self.from_api_server);
-        logged_requests.retain(|logged| is_wanted(&logged.namespace));
-        let dry_runs = logged_requests.extract_if(.., |logged| logged.dry_run).count();
+        let dry_runs = logged_requests.extract_if(.., |logged| logged.dry_run);
+        let dry_runs = dry_runs.filter(|logged| is_wanted(&logged.namespace, logged.time)).count();
+        // What a request amounts to can depend on others outside the period.
         keep_one_eviction_per_pod(&mut logged_requests);
         keep_one_eviction_per_generated_name(&mut logged_requests);
+        let mut logged_requests = surges::fold(logged_requests, self.surges);
+        logged_requests.retain(|logged| is_wanted(&logged.namespace, logged.time));
+        logged_requests.sort_by_key(|logged| logged.time);
         let mut outcomes = self.outcomes;
-        outcomes.retain(|outcome| is_wanted(&outcome.namespace));
         outcomes.sort_by(|one, other| (one.time, &one.pod).cmp(&(other.time, &other.pod)));
         outcomes.dedup();
+        let timelines = (question.timeline)
+            .map(|by| timeline::group(timeline::entries(&logged_requests, &outcomes), by));
+        let outages =
+            timeline::entries(logged_requests.iter().filter(|it| it.is_outage()), &outcomes);
+        outcomes.retain(|outcome| is_wanted(&outcome.namespace, outcome.time));
+        let surges = || logged_requests.iter().flat_map(|logged| &logged.surge);
+        let count = |end: &SurgeEnd| (*end, surges().filter(|surge| surge.end == *end).count());
 
         Audit {
             from: logged_requests.iter().map(|logged| logged.time).min(),
             until: logged_requests.iter().map(|logged| logged.time).max(),
             requests: Requests::among(&logged_requests),
             dry_runs,
+            surge_counts: SurgeEnd::VARIANTS.iter().map(count).collect(),
+            steered_count: logged_requests.iter().flat_map(LoggedRequest::steered_to).count(),
+            outages,
+            timelines,
             callers: callers(&logged_requests),
             refusals: objections(&logged_requests, |result| match result {
                 RequestResult::Refused { rule } => Some(rule),

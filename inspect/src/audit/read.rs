@@ -6,9 +6,13 @@ use std::{
 };
 
 use evictwise_model::{Name, Timestamp, Uid};
-use evictwise_rules::{AuditRecord, Decision, Exemption, Rule, learning::OutcomeRecord};
+use evictwise_rules::{
+    AuditRecord, Decision, Exemption, Rule, learning::OutcomeRecord, surge::SurgeRecord,
+};
 use serde::Deserialize;
 use serde_json::Value;
+
+use super::surges::LoggedSurge;
 
 /// The API server's own limit on a request is 3 MiB, and an event holds a request and a reply.
 const LONGEST_LINE: u64 = 16 << 20;
@@ -27,6 +31,13 @@ pub(super) struct LoggedRequest {
     pub pod_uid: Option<Uid>,
     pub was_terminating: bool,
     pub dry_run: bool,
+    pub reason: Option<String>,
+    /// As predicted.
+    pub landing: Option<Name>,
+    /// What let the workload's last Ready pod go.
+    pub outage: Option<Name>,
+    /// If it stands for a whole surge, and so for all the requests that were part of that.
+    pub surge: Option<LoggedSurge>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +58,7 @@ pub struct Logs {
     pub(super) from_guard: Vec<LoggedRequest>,
     pub(super) from_api_server: Vec<LoggedRequest>,
     pub(super) outcomes: Vec<OutcomeRecord>,
+    pub(super) surges: Vec<SurgeRecord>,
     /// Events of an API server's audit log that are about something else.
     pub(super) other_events: usize,
     pub(super) broken_lines: usize,
@@ -81,7 +93,11 @@ impl Logs {
     }
 
     fn records(&self) -> usize {
-        self.from_guard.len() + self.from_api_server.len() + self.outcomes.len() + self.other_events
+        self.from_guard.len()
+            + self.from_api_server.len()
+            + self.outcomes.len()
+            + self.surges.len()
+            + self.other_events
     }
 
     /// What could not be read, if anything.
@@ -105,6 +121,7 @@ impl Logs {
             match record["record"].as_str() {
                 Some("verdict") => self.from_guard.push(AuditRecord::deserialize(record)?.into()),
                 Some("outcome") => self.outcomes.push(OutcomeRecord::deserialize(record)?),
+                Some("surge") => self.surges.push(SurgeRecord::deserialize(record)?),
                 _ => {}
             }
         }
@@ -116,12 +133,13 @@ impl From<AuditRecord> for LoggedRequest {
     fn from(record: AuditRecord) -> Self {
         let rule = record.rule.map(|rule| Name::new_static(rule.into()));
         let result = match record.verdict {
-            _ if record.reason == Some(Exemption::NoSuchPod.to_string()) => RequestResult::Failed,
+            _ if record.has_exemption(Exemption::NoSuchPod) => RequestResult::Failed,
             Decision::Allowed => RequestResult::Evicted { warning: None },
             Decision::Warned => RequestResult::Evicted { warning: rule },
             Decision::Refused => RequestResult::Refused { rule: rule.unwrap_or_default() },
         };
         LoggedRequest {
+            was_terminating: record.has_exemption(Exemption::Terminating),
             namespace: record.namespace,
             pod: record.pod,
             user: record.user.into(),
@@ -130,8 +148,11 @@ impl From<AuditRecord> for LoggedRequest {
             workload: record.workload.map(Name::from),
             node: record.node,
             pod_uid: record.pod_uid.filter(|uid| !uid.is_empty()),
-            was_terminating: record.reason == Some(Exemption::Terminating.to_string()),
             dry_run: record.dry_run,
+            reason: record.reason,
+            landing: record.landing.map(Name::from),
+            outage: record.outage.map(Name::from),
+            surge: None,
         }
     }
 }
@@ -212,6 +233,8 @@ impl From<Event> for LoggedRequest {
             || !event.request_object["deleteOptions"]["dryRun"][0].is_null();
         LoggedRequest {
             workload: noted("workload"),
+            landing: noted("landing"),
+            outage: noted("outage"),
             namespace: event.object_ref.namespace,
             pod: event.object_ref.name,
             user: event.impersonated_user.unwrap_or(event.user).username,
@@ -221,6 +244,8 @@ impl From<Event> for LoggedRequest {
             pod_uid: None,
             was_terminating: false,
             dry_run,
+            reason: None,
+            surge: None,
         }
     }
 }

@@ -1,10 +1,10 @@
 use evictwise_config::GoDuration;
 use evictwise_model::Timestamp;
 
-use super::{Audit, Predictions, RuleFindings};
+use super::{Audit, Entry, Predictions, RuleFindings, SurgeEnd, Timeline};
 use crate::{
     Report, Screen,
-    screen::{BAD, Cell, DIM, PLAIN, WARY, count},
+    screen::{BAD, Cell, DIM, NOTABLE, PLAIN, WARY, count, span},
 };
 
 impl Report for Audit {
@@ -20,7 +20,12 @@ impl Report for Audit {
         screen.heading(format!("{total} from {} to {} UTC", minute(from), minute(until)));
         let (evicted, refused, failed) = (requests.evicted, requests.refused, requests.failed);
         screen.line(1, PLAIN, format!("{evicted} evicted, {refused} refused, {failed} failed."));
+        self.show_surges_and_steering(screen);
         self.show_dry_runs(screen);
+        self.show_outages(screen);
+        if let Some(timelines) = &self.timelines {
+            return screen.list(timelines, |screen, timeline| timeline.show(screen));
+        }
         self.show_callers(screen);
         show_objections(screen, "Refused", &self.refusals);
         show_objections(screen, "Allowed with a warning", &self.warned);
@@ -34,6 +39,37 @@ impl Audit {
         if self.dry_runs > 0 {
             screen.line(1, DIM, format!("Not counted: {}.", count(self.dry_runs, "dry run")));
         }
+    }
+
+    fn show_surges_and_steering(&self, screen: &mut Screen) {
+        let ends = self.surge_counts.iter().filter(|(_, number)| **number > 0);
+        let ends = Vec::from_iter(ends.map(|(end, number)| format!("{number} {end}")));
+        if !ends.is_empty() {
+            let surges = count(self.surge_counts.values().sum(), "surge");
+            screen.line(1, PLAIN, format!("Among them {surges}: {}.", ends.join(", ")));
+        }
+        if self.steered_count > 0 {
+            screen.line(
+                1,
+                PLAIN,
+                format!("Among them {}.", count(self.steered_count, "steered move")),
+            );
+        }
+    }
+
+    fn show_outages(&self, screen: &mut Screen) {
+        if !self.outages.is_empty() {
+            screen.heading("Workloads whose last Ready pod went");
+        }
+        let rows = self.outages.iter().map(|entry| {
+            vec![
+                Cell::plain(second(entry.until)),
+                Cell::new(BAD, &entry.workload),
+                Cell::plain(short(&entry.user)),
+                entry.outage.as_ref().map_or_else(Cell::default, Cell::plain),
+            ]
+        });
+        screen.table(&["TIME", "WORKLOAD", "BY", "BECAUSE"], rows);
     }
 
     fn show_callers(&self, screen: &mut Screen) {
@@ -69,6 +105,53 @@ impl Audit {
         });
         let rows = Vec::from_iter(rows);
         screen.table(&["WORKLOAD", "EVICTIONS", "CAME BACK", "EVERY", "BY"], rows.into_iter());
+    }
+}
+
+impl Timeline {
+    fn show(&self, screen: &mut Screen) {
+        screen.heading(self.name.as_deref().unwrap_or("On nodes that the logs do not name"));
+        let is_wide = screen.is_wide();
+        let rows = self.entries.iter().map(|entry| {
+            let reason = entry.reason.as_ref().filter(|_| is_wide);
+            let reason = reason.map(|reason| format!(". {reason}")).unwrap_or_default();
+            let style = match (&entry.outage, entry.surge_end, entry.result) {
+                (Some(_), ..) | (_, Some(SurgeEnd::Failed), _) => BAD,
+                (_, Some(_), _) => NOTABLE,
+                (_, _, "evicted") => PLAIN,
+                _ => WARY,
+            };
+            vec![
+                Cell::plain(second(entry.from)),
+                Cell::plain(format!("{}/{}", entry.namespace, entry.name)),
+                entry.node.as_ref().map_or(Cell::new(DIM, "-"), Cell::plain),
+                Cell::plain(short(&entry.user)),
+                Cell::new(style, entry.describe() + &reason),
+            ]
+        });
+        screen.table(&["TIME", "POD", "NODE", "BY", "WHAT"], rows);
+    }
+}
+
+impl Entry {
+    fn describe(&self) -> String {
+        let took = span(self.from, self.until);
+        let what = match (self.surge_end, self.request_count) {
+            (Some(SurgeEnd::Completed), _) => format!("surged in {took}"),
+            (Some(SurgeEnd::Unfinished), _) => "surge unfinished".to_owned(),
+            (Some(end), _) => format!("surge {end} after {took}"),
+            (None, 1) => self.result.to_owned(),
+            (None, times) => format!("{} {times} times in {took}", self.result),
+        };
+        let rule = self.rule.as_ref().filter(|_| self.surge_end.is_none());
+        let how = if self.steered { "steered to" } else { "to" };
+        let parts = [
+            Some(what),
+            rule.map(|rule| format!(" ({rule})")),
+            self.to.as_ref().map(|node| format!(", {how} {node}")),
+            self.outage.as_ref().map(|cause| format!(", with an outage: {cause}")),
+        ];
+        parts.into_iter().flatten().collect()
     }
 }
 
@@ -115,9 +198,16 @@ impl Predictions {
 
 /// The list of callers above has their full names.
 fn callers(screen: &Screen, users: &[evictwise_model::Name]) -> String {
-    let short =
-        Vec::from_iter(users.iter().map(|user| user.trim_start_matches("system:serviceaccount:")));
-    screen.names(&short, short.len())
+    let names = Vec::from_iter(users.iter().map(|user| short(user)));
+    screen.names(&names, names.len())
+}
+
+fn short(user: &str) -> &str {
+    user.trim_start_matches("system:serviceaccount:")
+}
+
+fn second(time: Timestamp) -> impl std::fmt::Display {
+    time.strftime("%m-%d %H:%M:%S")
 }
 
 fn minute(time: Timestamp) -> impl std::fmt::Display {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use evictwise_model::{Cluster, Name, NodeId, Pod};
+use evictwise_model::{Cluster, Name, Pod};
 use evictwise_placement::{Landing, Prediction};
 use evictwise_rules::{Cause, Forecast, Refusal};
 use evictwise_simulation::{
@@ -22,6 +22,7 @@ pub(super) struct Answered {
     no_room: Option<String>,
     /// Its node, if it will stay terminating there.
     lingers_on: Option<Name>,
+    how_it_goes: &'static str,
 }
 
 /// For a pod that no rule and no budget has a say in.
@@ -39,7 +40,7 @@ impl Answered {
         simulation: &Simulation,
         pod: &Pod,
         review: &Review,
-        drained: &BTreeSet<NodeId>,
+        drained: &BTreeSet<Name>,
     ) -> Self {
         let (cluster, Review { verdict, effect, prediction, .. }) = (simulation.cluster(), review);
         let refusal = verdict.refusal().filter(|_| verdict.is_refused());
@@ -52,7 +53,10 @@ impl Answered {
         let mut drain = PodDrain::new(cluster, pod, Fate::Moves);
         drain.rule = refusal.map(Refusal::rule);
         match effect {
-            Effect::Refused => drain.set(Fate::Held, finding(), refusal.map(Refusal::advice)),
+            Effect::Refused => {
+                drain.set(Fate::Held, finding(), refusal.map(Refusal::advice));
+                drain.cure = refusal.and_then(Refusal::lasting_cure);
+            }
             Effect::SurgeFails(Shortage::Room) => drain.set(
                 Fate::Held,
                 no_room.as_ref().map_or_else(finding, |why| format!("{}, but {why}", finding())),
@@ -63,7 +67,10 @@ impl Answered {
                 format!("{}, but {shortage}", finding()),
                 Some("Raise the quota by one such pod.".to_owned()),
             ),
-            Effect::Surged => drain.fate = Fate::Surged,
+            Effect::Surged => {
+                drain.fate = Fate::Surged;
+                drain.splits_empty_dir = pod.spec.has_empty_dir;
+            }
             Effect::Removed if pod.meta.controller().is_none() => {
                 drain.set(Fate::Lost, "It has no controller, so nothing replaces it", None);
             }
@@ -73,10 +80,8 @@ impl Answered {
                 "Its Job has no retries left for an eviction, and fails",
                 Some("Let the Job finish first, or give such Jobs a podFailurePolicy that ignores DisruptionTarget.".to_owned()),
             ),
-            Effect::Moved | Effect::Stranded(_) if is_last_ready(simulation, pod) => {
-                let cause = waiver.map_or_else(String::new, |waiver| format!(" ({waiver})"));
-                let reason = format!("Its workload has no Ready pod until a replacement starts{cause}");
-                drain.set(Fate::Outage, reason, None);
+            Effect::Moved | Effect::Stranded(_) if simulation.case(pod).is_last_ready(&[]) => {
+                drain.set_outage(waiver.map_or_else(String::new, |waiver| format!(" ({waiver})")));
             }
             Effect::Moved | Effect::Stranded(_) => drain.reason = waiver.map(ToString::to_string),
         }
@@ -84,27 +89,35 @@ impl Answered {
             && *prediction.estimate() != Landing::NotReplaced
             && !matches!(drain.fate, Fate::Held | Fate::Lost)
         {
-            let may_return = prediction.estimate().nodes().iter().any(|it| drained.contains(it));
+            let may_return = prediction
+                .estimate()
+                .nodes()
+                .iter()
+                .any(|it| cluster.node(*it).is_some_and(|node| drained.contains(node.name())));
             drain.land(Destination::new(cluster, prediction), may_return);
         }
         let lingers_on = unreachable::node_of(cluster, pod);
-        Answered { pod: drain, replacement: None, no_room, lingers_on }
+        let how_it_goes =
+            if cluster.node_of(pod).is_some() { "It is evicted" } else { "It goes with its node" };
+        Answered { pod: drain, replacement: None, no_room, lingers_on, how_it_goes }
     }
 
-    /// Keeps the rule that made the pod wait.
+    /// Keeps the rule that made the pod wait, and its cure if the wait has ended in an outage.
     pub fn after(mut self, refused: Option<Answered>) -> Self {
-        self.pod.rule = self.pod.rule.or(refused.and_then(|refused| refused.pod.rule));
+        self.pod.rule = self.pod.rule.or(refused.as_ref().and_then(|refused| refused.pod.rule));
+        if self.pod.fate == Fate::Outage {
+            self.pod.cure = refused.and_then(|refused| refused.pod.cure);
+        }
         self
     }
 
     /// Call it once the simulation has settled.
-    pub fn finish(self, simulation: &Simulation, drained: &BTreeSet<NodeId>) -> PodDrain {
+    pub fn finish(self, simulation: &Simulation, drained: &BTreeSet<Name>) -> PodDrain {
         let mut drain = self.pod;
         if let Some(replacement) = self.replacement.and_then(|id| simulation.replacement(id)) {
             if let Some(destination) = &replacement.rescheduled {
-                let mut nodes =
-                    destination.nodes.iter().filter_map(|it| simulation.cluster().node_named(it));
-                drain.land(destination.clone(), nodes.any(|node| drained.contains(&node.id)));
+                let may_return = destination.nodes.iter().any(|node| drained.contains(node));
+                drain.land(destination.clone(), may_return);
             }
             let trouble = match &replacement.stage {
                 Stage::Unschedulable { .. } => Some((
@@ -116,7 +129,7 @@ impl Answered {
                 Stage::Scheduled | Stage::Starting | Stage::Ready | Stage::Evicted => None,
             };
             if let Some((fate, why)) = trouble {
-                drain.set(fate, format!("It is evicted, but {why}"), None);
+                drain.set(fate, format!("{}, but {why}", self.how_it_goes), None);
             }
         }
         unreachable::held_on(self.lingers_on, drain)
@@ -124,8 +137,14 @@ impl Answered {
 }
 
 impl PodDrain {
+    pub(super) fn set_outage(&mut self, cause: String) {
+        let reason = format!("Its workload has no Ready pod until a replacement starts{cause}");
+        self.set(Fate::Outage, reason, None);
+    }
+
     fn set(&mut self, fate: Fate, reason: impl Into<String>, advice: Option<String>) {
         (self.fate, self.reason, self.advice) = (fate, Some(reason.into()), advice);
+        self.cure = None;
     }
 
     fn land(&mut self, landing: Destination, may_be_drained_node: bool) {
@@ -137,14 +156,6 @@ impl PodDrain {
         }
         self.landing = Some(landing);
     }
-}
-
-/// Whether the pod is the last Ready one of a guarded kind of workload. A sibling on a doomed node
-/// still serves, and so counts.
-fn is_last_ready(simulation: &Simulation, pod: &Pod) -> bool {
-    let case = simulation.case(pod);
-    let pods = case.availability(&[]);
-    pod.is_ready() && case.settings.covered && pods.ready <= pods.retiring + 1
 }
 
 fn describe_no_room(cluster: &Cluster, pod: &Pod, prediction: &Prediction) -> String {

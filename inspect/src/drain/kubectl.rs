@@ -6,35 +6,19 @@
 
 use std::collections::BTreeSet;
 
-use evictwise_model::{Name, NodeId, Pod, PodId, Volume};
+use evictwise_model::{Name, NodeId, Pod, PodId};
 use evictwise_rules::CallerKind;
 use evictwise_simulation::{Effect, Request, Simulation};
 
 use super::fate::{Answered, fate_without_eviction};
 use super::report::{NodeDrain, PodDrain};
 
-/// Cordons all the nodes, then drains one after another. Calls `done` after each.
-pub(super) fn drain(
-    mut simulation: Simulation,
-    nodes: &[NodeId],
-    mut done: impl FnMut(),
-) -> Vec<NodeDrain> {
-    nodes.iter().for_each(|node| simulation.cordon(*node));
-    let mut drain = Drain { simulation, drained: BTreeSet::new() };
-    let nodes = Vec::from_iter(nodes.iter().filter_map(|it| drain.node(*it)).inspect(|_| done()));
-    drain.simulation.settle();
-    let report = |DrainedNode { name, kubectl_flags, untouched, answered }| {
-        let answered =
-            answered.into_iter().map(|pod| pod.finish(&drain.simulation, &drain.drained));
-        NodeDrain::new(name, kubectl_flags, untouched.into_iter().chain(answered).collect())
-    };
-    nodes.into_iter().map(report).collect()
-}
-
-struct Drain<'a> {
-    simulation: Simulation<'a>,
-    /// The nodes whose turn has come.
-    drained: BTreeSet<NodeId>,
+/// Any number of runs of `kubectl drain`, one node after another.
+pub(super) struct Drain<'a> {
+    pub simulation: Simulation<'a>,
+    /// The nodes whose turn has come. By name, since a removed node's id is used again.
+    drained: BTreeSet<Name>,
+    results: Vec<DrainedNode>,
 }
 
 struct DrainedNode {
@@ -51,11 +35,27 @@ struct Waiting {
     last_answer: Option<Answered>,
 }
 
-impl Drain<'_> {
-    fn node(&mut self, node: NodeId) -> Option<DrainedNode> {
+impl<'a> Drain<'a> {
+    pub fn new(simulation: Simulation<'a>) -> Self {
+        Drain { simulation, drained: BTreeSet::new(), results: Vec::new() }
+    }
+
+    /// Waits for the replacements, on which the pods' fates depend.
+    pub fn finish(mut self) -> Vec<NodeDrain> {
+        self.simulation.settle();
+        let report = |DrainedNode { name, kubectl_flags, untouched, answered }| {
+            let answered =
+                answered.into_iter().map(|it| it.finish(&self.simulation, &self.drained));
+            NodeDrain::new(name, kubectl_flags, untouched.into_iter().chain(answered).collect())
+        };
+        self.results.into_iter().map(report).collect()
+    }
+
+    /// Drains a cordoned node, and tells whether every pod was let go.
+    pub fn node(&mut self, node: NodeId) -> bool {
         let cluster = self.simulation.cluster();
-        let name = cluster.node(node)?.name().clone();
-        self.drained.insert(node);
+        let Some(name) = cluster.node(node).map(|node| node.name().clone()) else { return true };
+        self.drained.insert(name.clone());
         let mut pods = Vec::from_iter(cluster.pods_on(node));
         pods.sort_by_key(|pod| (&pod.pod.meta.namespace, &pod.pod.meta.name));
         let kubectl_flags = kubectl_flags(pods.iter().map(|pod| pod.pod));
@@ -73,8 +73,10 @@ impl Drain<'_> {
         while self.round(&mut waiting, &mut answered, first)
             || self.round(&mut waiting, &mut answered, patient)
         {}
+        let has_finished = waiting.is_empty();
         answered.extend(waiting.into_iter().filter_map(|pod| pod.last_answer));
-        Some(DrainedNode { name, kubectl_flags, untouched, answered })
+        self.results.push(DrainedNode { name, kubectl_flags, untouched, answered });
+        has_finished
     }
 
     /// Asks for every waiting pod once. False if nothing changed.
@@ -104,16 +106,12 @@ impl Drain<'_> {
     }
 }
 
-/// The model does not tell an emptyDir from a hostPath, for which the flag does no harm.
 fn kubectl_flags<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<&'static str> {
     let running = pods.filter(|pod| !pod.is_finished() && !pod.is_mirror());
     let (daemons, others): (Vec<&Pod>, Vec<&Pod>) = running.partition(|pod| pod.is_daemon());
     let flags = [
         ("--ignore-daemonsets", !daemons.is_empty()),
-        (
-            "--delete-emptydir-data",
-            others.iter().any(|pod| pod.spec.volumes.contains(&Volume::Local)),
-        ),
+        ("--delete-emptydir-data", others.iter().any(|pod| pod.spec.has_empty_dir)),
         ("--force", others.iter().any(|pod| pod.meta.controller().is_none())),
     ];
     flags.into_iter().filter_map(|(flag, is_needed)| is_needed.then_some(flag)).collect()

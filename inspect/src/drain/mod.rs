@@ -1,53 +1,106 @@
-//! What `kubectl drain` would do.
+//! What `kubectl drain` would do, and what the loss of nodes would.
 
 mod fate;
 mod kubectl;
+mod loss;
 mod report;
 mod text;
 mod unreachable;
+mod workloads;
 
-use evictwise_model::{Cluster, NodeId};
+use evictwise_model::{Cluster, Name, NodeId};
 use evictwise_simulation::{Setup, Simulation};
 
-pub use self::report::{DrainCheck, DrainResult, Fate, NodeDrain, PodDrain};
+use self::kubectl::Drain;
+pub use self::{
+    loss::{ReadyPods, lose},
+    report::{DrainCheck, DrainResult, Fate, NodeDrain, PodDrain, Scenario},
+    workloads::{ByWorkload, WorkloadDrain},
+};
 
 /// How many nodes with room a pod is scored on when only the result of a drain is asked for. It is
 /// the least that kube-scheduler itself looks at.
 const ENOUGH_NODES: usize = 100;
 
 /// As `kubectl drain A B`: cordons all the nodes, then drains one after another. Calls `done` after
-/// each.
+/// each. First adds so many nodes, like the drained ones in turn.
 pub fn together(
     cluster: &mut Cluster,
     setup: &Setup,
     nodes: &[NodeId],
-    done: impl FnMut(),
+    added: usize,
+    mut done: impl FnMut(),
 ) -> DrainCheck {
-    DrainCheck::new(
-        setup,
-        false,
-        kubectl::drain(Simulation::new(cluster.what_if(), setup), nodes, done),
-    )
+    let mut drain = Drain::new(Simulation::new(cluster.what_if(), setup));
+    nodes.iter().for_each(|node| drain.simulation.cordon(*node));
+    let models = nodes.iter().cycle().take(added).enumerate();
+    let add = |(index, model): (usize, &NodeId)| {
+        add_like(&mut drain.simulation, *model, index / nodes.len() + 1)
+    };
+    let added = models.filter_map(add).collect();
+    for node in nodes {
+        drain.node(*node);
+        done();
+    }
+    DrainCheck::new(setup, Scenario::Together, added, drain.finish())
 }
 
-/// Drains each node alone, and calls `done` after each.
+/// Drains each node alone, after adding so many like it, and calls `done` after each.
 pub fn each(
+    cluster: &mut Cluster,
+    setup: &Setup,
+    nodes: &[NodeId],
+    added: usize,
+    mut done: impl FnMut(),
+) -> DrainCheck {
+    let mut setup = setup.clone();
+    setup.scheduler.profiles.iter_mut().for_each(|profile| profile.stops_at = Some(ENOUGH_NODES));
+    let (mut drains, mut names) = (Vec::new(), Vec::new());
+    for node in nodes {
+        let check = together(cluster, &setup, &[*node], added, &mut done);
+        names.extend(check.added_nodes);
+        for mut alone in check.nodes {
+            alone.pods.retain(PodDrain::is_notable);
+            alone.pods.shrink_to_fit();
+            drains.push(alone);
+        }
+    }
+    let mut check = DrainCheck::new(&setup, Scenario::Each, names, drains);
+    for node in &mut check.nodes {
+        node.pods.retain(|pod| pod.fate.result() != DrainResult::Clean);
+    }
+    check
+}
+
+/// For each node in turn: adds one like it, drains it and removes it. A node whose drain is held
+/// stays, so that the later nodes' holds are found too.
+pub fn rolling(
     cluster: &mut Cluster,
     setup: &Setup,
     nodes: &[NodeId],
     mut done: impl FnMut(),
 ) -> DrainCheck {
-    let mut setup = setup.clone();
-    setup.scheduler.profiles.iter_mut().for_each(|profile| profile.stops_at = Some(ENOUGH_NODES));
-    let mut drains = Vec::new();
+    let (mut drain, mut added) =
+        (Drain::new(Simulation::new(cluster.what_if(), setup)), Vec::new());
     for node in nodes {
-        for mut alone in
-            kubectl::drain(Simulation::new(cluster.what_if(), &setup), &[*node], &mut done)
-        {
-            alone.pods.retain(|pod| pod.fate.result() != DrainResult::Clean);
-            alone.pods.shrink_to_fit();
-            drains.push(alone);
+        added.extend(add_like(&mut drain.simulation, *node, 1));
+        // A node takes longer to start than a pod.
+        drain.simulation.settle();
+        drain.simulation.cordon(*node);
+        if drain.node(*node) {
+            drain.simulation.remove_node(*node);
         }
+        done();
     }
-    DrainCheck::new(&setup, true, drains)
+    DrainCheck::new(setup, Scenario::Rolling, added, drain.finish())
+}
+
+/// Returns the new node's name: the model's, with a `+` and this number or the next free one.
+fn add_like(simulation: &mut Simulation, model: NodeId, number: usize) -> Option<Name> {
+    let cluster = simulation.cluster();
+    let stem = cluster.node(model)?.name();
+    let mut names = (number..).map(|number| Name::from(format!("{stem}+{number}")));
+    let name = names.find(|name| cluster.node_named(name).is_none())?;
+    simulation.add_node_like(model, &name);
+    Some(name)
 }

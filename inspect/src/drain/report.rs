@@ -8,6 +8,8 @@ use evictwise_simulation::{Destination, Setup};
 use serde::Serialize;
 use strum::VariantArray;
 
+use super::workloads::{self, WorkloadDrain};
+
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DrainCheck {
@@ -17,7 +19,19 @@ pub struct DrainCheck {
     pub guard: bool,
     /// Whether each node was drained alone, from the cluster as it is.
     pub each: bool,
+    pub scenario: Scenario,
+    pub added_nodes: Vec<Name>,
     pub nodes: Vec<NodeDrain>,
+    pub workloads: Vec<WorkloadDrain>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scenario {
+    Together,
+    Each,
+    Rolling,
+    Loss,
 }
 
 /// From best to worst.
@@ -82,6 +96,12 @@ pub struct PodDrain {
     pub rule: Option<Rule>,
     pub reason: Option<String>,
     pub advice: Option<String>,
+    /// Its workload's lasting cure, where that is not the advice.
+    #[serde(skip)]
+    pub(super) cure: Option<String>,
+    /// It is surged, and has an `emptyDir`.
+    #[serde(skip)]
+    pub(super) splits_empty_dir: bool,
 }
 
 impl Fate {
@@ -101,9 +121,16 @@ impl DrainCheck {
         self.nodes.iter().any(|node| node.count(Fate::Surged) > 0)
     }
 
-    pub(super) fn new(setup: &Setup, each: bool, nodes: Vec<NodeDrain>) -> Self {
+    pub(super) fn new(
+        setup: &Setup,
+        scenario: Scenario,
+        added_nodes: Vec<Name>,
+        nodes: Vec<NodeDrain>,
+    ) -> Self {
         let result = nodes.iter().map(|node| node.result).max().unwrap_or_default();
-        DrainCheck { result, guard: setup.has_guard, each, nodes }
+        let (guard, each) = (setup.has_guard, scenario == Scenario::Each);
+        let workloads = workloads::of(&nodes, scenario, guard);
+        DrainCheck { result, guard, each, scenario, added_nodes, nodes, workloads }
     }
 }
 
@@ -138,6 +165,13 @@ impl PodDrain {
             rule: None,
             reason: None,
             advice: None,
+            cure: None,
+            splits_empty_dir: false,
         }
+    }
+
+    /// Whether the view by workload has something to say about it.
+    pub(super) fn is_notable(&self) -> bool {
+        self.fate.result() != DrainResult::Clean || self.splits_empty_dir
     }
 }

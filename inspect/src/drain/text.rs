@@ -1,9 +1,10 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use anstyle::Style;
-use evictwise_rules::Rule;
+use evictwise_rules::{Rule, shell_word};
 
-use super::report::{DrainCheck, DrainResult, Fate, NodeDrain, PodDrain};
+use super::report::{DrainCheck, DrainResult, Fate, NodeDrain, Scenario};
+use super::{ByWorkload, ReadyPods, WorkloadDrain};
 use crate::{
     Report, Screen,
     screen::{BAD, Cell, DIM, GOOD, NOTABLE, PLAIN, WARY, count},
@@ -13,15 +14,61 @@ impl Report for DrainCheck {
     const KIND: &str = "DrainCheck";
 
     fn show(&self, screen: &mut Screen) {
-        if self.each {
-            self.show_overview(screen);
-        } else {
-            screen.list(&self.nodes, |screen, node| node.show(screen));
+        match self.scenario {
+            Scenario::Together => screen.list(&self.nodes, |screen, node| node.show(screen)),
+            Scenario::Each => self.show_overview(screen, "each drained alone"),
+            Scenario::Rolling => self.show_overview(screen, "each replaced in turn"),
+            Scenario::Loss => return ByWorkload(self).show(screen),
         }
         self.show_troubles(screen);
+        self.show_conclusion(screen);
+    }
+}
+
+impl Report for ByWorkload<'_> {
+    const KIND: &'static str = DrainCheck::KIND;
+
+    fn show(&self, screen: &mut Screen) {
+        screen.list(&self.0.workloads, |screen, workload| workload.show(screen));
+        self.0.show_conclusion(screen);
+    }
+}
+
+impl WorkloadDrain {
+    fn show(&self, screen: &mut Screen) {
+        let fate = match self.ready_pods {
+            Some(ReadyPods { at_last: 0, .. }) => "goes to zero, and cannot come back".to_owned(),
+            Some(ReadyPods { surviving: 0, .. }) => "goes to zero".to_owned(),
+            _ => self.fate.in_words(self.rule),
+        };
+        screen.paragraph(self.fate.style(), format!("{}: {fate}", self.workload));
+        let mut fields = vec![("On", Cell::plain(screen.names(&self.nodes, self.nodes.len())))];
+        fields.extend(self.ready_pods.map(|ReadyPods { at_first, surviving, at_last }| {
+            let text =
+                format!("{at_first} now, {surviving} just after the loss, {at_last} in the end");
+            ("Ready", Cell::plain(text))
+        }));
+        fields.extend(self.reason.iter().map(|reason| ("Why", Cell::plain(format!("{reason}.")))));
+        fields.extend(self.cure.iter().map(|cure| ("Cure", Cell::plain(cure))));
+        screen.fields(fields);
+    }
+}
+
+impl DrainCheck {
+    fn show_conclusion(&self, screen: &mut Screen) {
         screen.paragraph(self.result.style().bold(), self.conclusion());
-        if !self.each {
-            screen.line(1, PLAIN, format!("To run it: `{}`", self.command(screen)));
+        let added = &self.added_nodes;
+        match self.scenario {
+            Scenario::Together if !added.is_empty() => {
+                let (nodes, names) =
+                    (count(added.len(), "new node"), screen.names(added, added.len()));
+                screen.line(1, PLAIN, format!("This is with {nodes}: {names}."));
+            }
+            Scenario::Together => {
+                screen.line(1, PLAIN, format!("To run it: `{}`", self.command(screen)));
+            }
+            Scenario::Each | Scenario::Rolling => {}
+            Scenario::Loss => return,
         }
         let assumption = if self.guard {
             "This assumes that the guard is installed; --no-guard shows the drain without it."
@@ -30,10 +77,8 @@ impl Report for DrainCheck {
         };
         screen.line(1, DIM, assumption);
     }
-}
 
-impl DrainCheck {
-    fn show_overview(&self, screen: &mut Screen) {
+    fn show_overview(&self, screen: &mut Screen, how: &str) {
         let mut nodes = Vec::from_iter(&self.nodes);
         nodes.sort_by_key(|node| Reverse(node.result));
         let fates = [
@@ -52,7 +97,7 @@ impl DrainCheck {
             row.extend(fates.map(|fate| Cell::tally(fate.style(), node.count(fate))));
             row
         });
-        screen.heading(format!("{}, each drained alone", count(nodes.len(), "node")));
+        screen.heading(format!("{}, {how}", count(nodes.len(), "node")));
         screen.table(
             &[
                 "NODE", "RESULT", "MOVE", "SURGED", "HELD", "NO ROOM", "STALL", "OUTAGE", "LOST",
@@ -68,8 +113,13 @@ impl DrainCheck {
             Vec::from_iter(pods.filter(|(_, pod)| pod.fate.result() != DrainResult::Clean));
         troubles.sort_by_key(|(_, pod)| pod.fate);
         screen.list(&troubles, |screen, (node, pod)| {
-            let title =
-                format!("{}/{} on {}: {}", pod.namespace, pod.name, node.name, pod.fate_in_words());
+            let title = format!(
+                "{}/{} on {}: {}",
+                pod.namespace,
+                pod.name,
+                node.name,
+                pod.fate.in_words(pod.rule)
+            );
             screen.paragraph(pod.fate.style(), title);
             pod.reason.iter().for_each(|reason| screen.line(1, PLAIN, format!("{reason}.")));
             pod.advice.iter().for_each(|advice| screen.line(1, PLAIN, advice));
@@ -82,7 +132,9 @@ impl DrainCheck {
             count(pods.filter(|pod| pod.fate.result() == result).count(), "pod")
         };
         let nodes = |result| self.nodes.iter().filter(|node| node.result == result).count();
+        let what = if self.scenario == Scenario::Rolling { "The upgrade" } else { "The drain" };
         match self.result {
+            _ if self.scenario == Scenario::Loss => self.conclusion_of_loss(),
             DrainResult::Clean if self.each => "Every node would drain cleanly.".to_owned(),
             _ if self.each => format!(
                 "{} would drain cleanly, {} with disruption, and {} would be held.",
@@ -90,23 +142,34 @@ impl DrainCheck {
                 nodes(DrainResult::Disruptive),
                 nodes(DrainResult::Held)
             ),
-            DrainResult::Clean => "The drain would finish cleanly.".to_owned(),
+            DrainResult::Clean => format!("{what} would finish cleanly."),
             DrainResult::Disruptive => {
-                format!("The drain would finish, but disrupt {}.", pods(DrainResult::Disruptive))
+                format!("{what} would finish, but disrupt {}.", pods(DrainResult::Disruptive))
             }
-            DrainResult::Held => format!("The drain would be held by {}.", pods(DrainResult::Held)),
+            DrainResult::Held => format!("{what} would be held by {}.", pods(DrainResult::Held)),
         }
+    }
+
+    fn conclusion_of_loss(&self) -> String {
+        let at_zero = self.workloads.iter().flat_map(|it| it.ready_pods);
+        let at_zero = count(at_zero.filter(|it| it.surviving == 0).count(), "workload");
+        let stay_down = self
+            .nodes
+            .iter()
+            .flat_map(|node| [Fate::NoRoom, Fate::Stalls, Fate::Lost].map(|fate| node.count(fate)));
+        let (nodes, pods) = (count(self.nodes.len(), "node"), count(stay_down.sum(), "pod"));
+        format!("Without {nodes}, {at_zero} would go to zero, and {pods} would not come back.")
     }
 
     fn command(&self, screen: &Screen) -> String {
         const NAMED_NODES: usize = 8;
         let is_short = screen.is_wide() || self.nodes.len() <= NAMED_NODES;
-        let names = self.nodes.iter().map(|node| node.name.as_str());
-        let names = if is_short { names.collect() } else { vec!["NODE…"] };
+        let names = self.nodes.iter().map(|node| shell_word(&node.name));
+        let names = if is_short { Vec::from_iter(names).join(" ") } else { "NODE…".to_owned() };
         let flags = BTreeSet::from_iter(
             self.nodes.iter().flat_map(|node| node.kubectl_flags.iter().copied()),
         );
-        Vec::from_iter(["kubectl drain"].into_iter().chain(names).chain(flags)).join(" ")
+        Vec::from_iter(["kubectl drain", &names].into_iter().chain(flags)).join(" ")
     }
 }
 
@@ -116,7 +179,7 @@ impl NodeDrain {
         let rows = self.pods.iter().map(|pod| {
             vec![
                 Cell::plain(format!("{}/{}", pod.namespace, pod.name)),
-                Cell::new(pod.fate.style(), pod.fate_in_words()),
+                Cell::new(pod.fate.style(), pod.fate.in_words(pod.rule)),
                 pod.landing.as_ref().map_or_else(Cell::default, Cell::plain),
             ]
         });
@@ -124,9 +187,9 @@ impl NodeDrain {
     }
 }
 
-impl PodDrain {
-    fn fate_in_words(&self) -> String {
-        match (self.fate, self.rule) {
+impl Fate {
+    fn in_words(self, rule: Option<Rule>) -> String {
+        match (self, rule) {
             (Fate::Held, Some(Rule::Surging)) => "held, with no room to surge".into(),
             (Fate::Held, Some(rule)) => format!("held by {rule}"),
             (Fate::Held, None) => "held".into(),
@@ -142,9 +205,7 @@ impl PodDrain {
             (Fate::Stays, _) => "stays".into(),
         }
     }
-}
 
-impl Fate {
     fn style(self) -> Style {
         match self {
             Fate::Surged => NOTABLE,

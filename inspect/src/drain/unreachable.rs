@@ -1,6 +1,7 @@
 //! A node whose kubelet does not answer confirms no deletion, and kubectl waits for each.
 
 use evictwise_model::{Cluster, Name, Pod};
+use evictwise_rules::shell_word;
 
 use super::report::{Fate, PodDrain};
 
@@ -23,8 +24,9 @@ pub(super) fn held_on(node: Option<Name>, pod: PodDrain) -> PodDrain {
         "Its node is unreachable, so no kubelet confirms its deletion and kubectl waits for ever";
     let reason = pod.reason.map_or(cause.to_owned(), |other| format!("{cause}. {other}"));
     let advice = format!(
-        "If the machine is off, run `kubectl taint node {node} {OUT_OF_SERVICE}=nodeshutdown:NoExecute`; or drain with `--skip-wait-for-delete-timeout=60`, which leaves the pod terminating."
+        "If the machine is off, run `kubectl taint node {} {OUT_OF_SERVICE}=nodeshutdown:NoExecute`; or drain with `--skip-wait-for-delete-timeout=60`, which leaves the pod terminating.",
+        shell_word(&node)
     );
     let (reason, advice) = (Some(reason), Some(advice));
-    PodDrain { fate: Fate::Held, rule: None, landing: None, reason, advice, ..pod }
+    PodDrain { fate: Fate::Held, rule: None, landing: None, reason, advice, cure: None, ..pod }
 }

@@ -1,24 +1,31 @@
 //! What would happen if a pod were evicted now.
 
 mod copies;
+mod pending;
 mod text;
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
 pub use copies::Copies;
-use evictwise_model::{Cluster, Name, NodeId, PodId, PodRef};
+use evictwise_model::{Cluster, Name, NodeId, PodId, PodRef, Timestamp};
 use evictwise_placement::{ScheduleResult, first_names};
 use evictwise_rules::{CallerKind, Decision, Refusal, Rule};
 use evictwise_simulation::{Destination, Effect, Request, Review, Setup, Shortage, Simulation};
+pub use pending::{NearNode, Pending};
 use serde::Serialize;
+
+use crate::status::{HeldPod, HoldAge, SurgeProgress};
 
 const SCORED_NODES: usize = 5;
 /// How many nodes each rejection names when there are several pods.
 const NAMED_NODES: usize = 20;
+/// For how many Pending pods the nearest nodes are found.
+const PENDING_PODS: usize = 20;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
+    pub time: Timestamp,
     pub pods: Vec<PodAnswer>,
     /// Absent unless all pods are of one workload.
     pub more_copies: Option<Copies>,
@@ -37,6 +44,12 @@ pub struct PodAnswer {
     pub reason: Option<String>,
     pub advice: Option<String>,
     pub bad_annotations: Vec<String>,
+    pub hold: Option<HoldAge>,
+    pub active_surge: Option<SurgeProgress>,
+    /// The node of a steered move in which this is the old pod or the replacement.
+    pub steered_to: Option<Name>,
+    /// With this, the rejections and scores are those of the pod itself.
+    pub pending: Option<Pending>,
     pub landing: Destination,
     pub rejections: Vec<Rejected>,
     pub feasible_node_count: usize,
@@ -77,7 +90,12 @@ pub fn explain(
     let named_nodes = if pods.len() == 1 { usize::MAX } else { NAMED_NODES };
     let mut simulation = Simulation::new(cluster.what_if(), setup);
     let cluster = simulation.cluster();
-    let answer = |pod| PodAnswer::new(&simulation, caller, pod, named_nodes);
+    let mut pending = 0;
+    let answer = |pod| {
+        let answer = PodAnswer::new(&simulation, caller, pod, named_nodes, pending < PENDING_PODS);
+        pending += usize::from(answer.pending.is_some());
+        answer
+    };
     let answers: Vec<PodAnswer> = cluster.resolve(pods).map(answer).collect();
     let is_one_workload = answers
         .windows(2)
@@ -86,13 +104,20 @@ pub fn explain(
         cluster.resolve(pods).min_by_key(|pod| !pod.is_active()).filter(|_| is_one_workload);
     let example = example.map(|pod| pod.pod.clone());
     Explanation {
+        time: setup.now,
         pods: answers,
         more_copies: example.and_then(|pod| Copies::of(&mut simulation, &pod)),
     }
 }
 
 impl PodAnswer {
-    fn new(simulation: &Simulation, caller: CallerKind, pod: PodRef, named_nodes: usize) -> Self {
+    fn new(
+        simulation: &Simulation,
+        caller: CallerKind,
+        pod: PodRef,
+        named_nodes: usize,
+        with_nearest: bool,
+    ) -> Self {
         let (cluster, case) = (simulation.cluster(), simulation.case(&pod));
         let Review { verdict, effect, prediction, .. } =
             simulation.review(pod, Request::first(caller));
@@ -107,6 +132,18 @@ impl PodAnswer {
         };
         let availability = case.availability(&[]);
         let replicas = Replicas { ready: availability.ready, desired: availability.desired };
+        let is_pending = pod.node_name.is_none() && pod.is_active();
+        let of_pod_itself = is_pending.then(|| simulation.predictor().schedule(&pod));
+        let result = &of_pod_itself.as_ref().unwrap_or(&prediction).result;
+        let active_surge = SurgeProgress::of(simulation, pod);
+        let replacement = active_surge.iter().flat_map(|surge| &surge.replacement);
+        let replacement = replacement.flat_map(|name| cluster.pod_named(&pod.meta.namespace, name));
+        let Setup { intents, now, .. } = simulation.setup();
+        let steered_to = [pod]
+            .into_iter()
+            .chain(replacement)
+            .find_map(|it| intents.node_for(&it.meta.uid, *now))
+            .cloned();
         PodAnswer {
             namespace: pod.meta.namespace.clone(),
             name: pod.meta.name.clone(),
@@ -118,10 +155,16 @@ impl PodAnswer {
             reason,
             advice: verdict.refusal().filter(|_| verdict.is_refused()).map(Refusal::advice),
             bad_annotations: verdict.bad_annotations.iter().map(ToString::to_string).collect(),
+            hold: HeldPod::of(simulation, pod).map(|held| held.age),
+            active_surge,
+            steered_to,
+            pending: of_pod_itself
+                .as_ref()
+                .map(|it| Pending::new(simulation, &pod, it, with_nearest)),
             landing: Destination::new(cluster, &prediction),
-            rejections: rejections(cluster, &prediction.result, named_nodes),
-            feasible_node_count: prediction.result.feasible.len(),
-            scores: scores(cluster, &prediction.result, pod.node_name.as_ref()),
+            rejections: rejections(cluster, result, named_nodes),
+            feasible_node_count: result.feasible.len(),
+            scores: scores(cluster, result, pod.node_name.as_ref()),
         }
     }
 }

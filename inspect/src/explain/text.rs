@@ -1,11 +1,12 @@
 use std::cmp::Reverse;
 
+use evictwise_model::Timestamp;
 use evictwise_rules::Decision;
 
 use super::{Copies, Explanation, NodeScore, PodAnswer};
 use crate::{
     Report, Screen,
-    screen::{BAD, BOLD, Cell, DIM, GOOD, PLAIN, WARY, count},
+    screen::{BAD, BOLD, Cell, DIM, GOOD, PLAIN, WARY, count, span},
 };
 
 /// The scheduler's names are too long for columns.
@@ -38,7 +39,7 @@ impl Report for Explanation {
         }
         let is_one_workload = pods.len() == 1 || self.more_copies.is_some();
         let detailed = if screen.is_wide() { pods.len() } else { is_one_workload.into() };
-        pods.iter().take(detailed).for_each(|pod| pod.show(screen));
+        pods.iter().take(detailed).for_each(|pod| pod.show(screen, self.time));
         self.more_copies.iter().for_each(|copies| copies.show(screen));
     }
 }
@@ -49,21 +50,41 @@ impl PodAnswer {
         vec![pod, self.node_cell(), self.verdict_cell(), Cell::plain(self.destination())]
     }
 
-    fn show(&self, screen: &mut Screen) {
+    fn show(&self, screen: &mut Screen, now: Timestamp) {
         screen.heading(format!("Pod {}/{}", self.namespace, self.name));
         let mut fields = vec![("Node", self.node_cell())];
         if let Some((workload, replicas)) = self.workload.as_ref().zip(self.replicas.as_ref()) {
             let text = format!("{workload}, {} of {} Ready", replicas.ready, replicas.desired);
             fields.push(("Workload", Cell::plain(text)));
         }
+        fields.extend(self.pending.iter().map(|pending| {
+            let age = pending.since.map(|since| format!("for {}; ", span(since, now)));
+            ("Pending", Cell::new(WARY, age.unwrap_or_default() + &pending.reason))
+        }));
         fields.push(("Eviction", self.verdict_cell()));
         fields.extend(self.reason.iter().map(|reason| ("Why", Cell::plain(reason))));
         fields.extend(self.advice.iter().map(|advice| ("What to do", Cell::plain(advice))));
-        fields.push(("Replacement", Cell::plain(self.destination())));
+        fields.extend(self.hold.iter().map(|hold| ("Held", Cell::plain(hold.describe(now)))));
+        match &self.active_surge {
+            Some(surge) => fields.extend(surge.fields(now)),
+            None => fields.push(("Replacement", Cell::plain(self.destination()))),
+        }
+        fields.extend(self.steered_to.iter().map(|node| ("Steered to", Cell::plain(node))));
         fields.extend(self.bad_annotations.iter().map(|bad| ("Ignored", Cell::new(WARY, bad))));
         screen.fields(fields);
+        self.show_nearest(screen);
         self.show_rejections(screen);
         self.show_scores(screen);
+    }
+
+    fn show_nearest(&self, screen: &mut Screen) {
+        let nearest = self.pending.as_ref().map_or(&[][..], |pending| &pending.nearest);
+        if !nearest.is_empty() {
+            screen.heading("The nodes that come nearest to taking it");
+        }
+        let rows = nearest.iter();
+        let rows = rows.map(|it| vec![Cell::plain(&it.node), Cell::plain(it.obstacles.join("; "))]);
+        screen.table(&["NODE", "WITH"], rows);
     }
 
     fn show_rejections(&self, screen: &mut Screen) {
@@ -72,7 +93,8 @@ impl PodAnswer {
             return;
         }
         let nodes = count(refused + self.feasible_node_count, "node");
-        screen.heading(format!("{refused} of {nodes} cannot take the replacement"));
+        let what = if self.pending.is_some() { "it" } else { "the replacement" };
+        screen.heading(format!("{refused} of {nodes} cannot take {what}"));
         let rows = self.rejections.iter().map(|group| {
             let names = screen.names(&group.nodes, group.node_count);
             vec![

@@ -1,7 +1,7 @@
 use evictwise_testbed::*;
 
 use super::text;
-use crate::audit::{Audit, Logs, Predictions, Requests};
+use crate::audit::{Audit, GroupBy, Logs, Predictions, Question, Requests, SurgeEnd};
 
 fn time(minute: u32) -> String {
     format!("2026-01-05T10:{minute:02}:00Z")
@@ -35,8 +35,12 @@ fn logs(bytes: &[u8]) -> Logs {
     logs
 }
 
+fn ask(records: &[Value], question: Question) -> Audit {
+    logs(Vec::from_iter(records.iter().map(Value::to_string)).join("\n").as_bytes()).audit(question)
+}
+
 fn audit(records: &[Value]) -> Audit {
-    logs(Vec::from_iter(records.iter().map(Value::to_string)).join("\n").as_bytes()).audit(None)
+    ask(records, Question::default())
 }
 
 #[test]
@@ -135,7 +139,7 @@ fn records_are_found_among_prefixes_logs_and_cut_lines_in_either_encoding() {
                 .unwrap()
                 .starts_with("left out 1 line that cannot be read; the first is log:3: ")
         );
-        assert_eq!(logs.audit(None).callers[0].user, "zoë");
+        assert_eq!(logs.audit(Question::default()).callers[0].user, "zoë");
     }
 }
 
@@ -144,7 +148,10 @@ fn a_status_code_that_an_exporter_rewrote_is_named_and_not_taken_for_a_failure()
     for code in [json!("201"), json!(201.0)] {
         let logs = logs(event(1, "web-1", json!({"code": code})).to_string().as_bytes());
         assert!(logs.warning().is_some_and(|text| text.contains("expected u16")), "{code}");
-        assert_eq!(logs.audit(None).requests, Requests { evicted: 0, refused: 0, failed: 0 });
+        assert_eq!(
+            logs.audit(Question::default()).requests,
+            Requests { evicted: 0, refused: 0, failed: 0 }
+        );
     }
 }
 
@@ -213,4 +220,96 @@ fn a_request_is_paired_with_the_nearest_record_when_one_log_starts_later() {
         let last_refusal = audit.refusals.iter().map(|refusal| refusal.last).max();
         assert_eq!(json!(last_refusal), at(10));
     }
+}
+
+/// A verdict on the pod `web`, with these fields changed.
+fn on_web(minute: u32, user: &str, answer: &str, fields: Value) -> Value {
+    let (answer, rule) =
+        answer.split_once(' ').map_or((answer, None), |(it, rule)| (it, Some(rule)));
+    let record = Object::from(verdict(minute, user, "a", answer, rule));
+    record.merge(json!({"pod": "web", "podUid": "one"})).merge(fields).json()
+}
+
+/// As the first release writes it, with no user.
+fn surge(minute: u32, event: &str) -> Value {
+    json!({
+        "record": "surge", "time": time(minute), "event": event, "namespace": "shop", "pod": "web",
+        "workload": "Deployment shop/web", "node": "a", "message": "It has changed.",
+    })
+}
+
+fn a_failed_surge_and_a_good_one() -> Vec<Value> {
+    let mut landed = outcome(7, "hit", false);
+    landed["actual"] = "b".into();
+    vec![
+        surge(0, "started"),
+        on_web(1, "alice", "refused Surging", json!({})),
+        surge(2, "failed"),
+        on_web(3, "alice", "refused MinReplicas", json!({})),
+        on_web(4, "alice", "refused MinReplicas", json!({})),
+        surge(5, "started"),
+        on_web(6, "bob", "refused Surging", json!({"landing": "b, steered"})),
+        on_web(7, "alice", "refused Surging", json!({})),
+        landed,
+        on_web(8, "guard", "allowed", json!({})),
+        on_web(
+            9,
+            "guard",
+            "allowed",
+            json!({"reason": "the pod is terminating. The caller says: over"}),
+        ),
+        surge(10, "completed"),
+        on_web(11, "alice", "allowed", json!({"reason": "the pod does not exist", "podUid": ""})),
+    ]
+}
+
+#[test]
+fn a_surge_is_one_request_by_whoever_started_it() {
+    let by_node = Question { timeline: Some(GroupBy::Node), ..Question::default() };
+    let audit = ask(&a_failed_surge_and_a_good_one(), by_node);
+    let callers = Vec::from_iter(audit.callers.iter().map(|it| (it.user.as_str(), it.requests)));
+    let requests = |evicted, refused| Requests { evicted, refused, failed: 0 };
+    assert_eq!(callers, [("alice", requests(0, 3)), ("bob", requests(1, 0))]);
+    let text = text(&audit, None);
+    for expected in [
+        "2 surges: 1 completed, 1 failed",
+        "1 steered move",
+        "alice  surge failed after 2m",
+        "alice  refused 2 times in 1m (MinReplicas)",
+        "bob    surged in 3m, steered to b",
+    ] {
+        assert!(text.contains(expected), "{text}");
+    }
+}
+
+#[test]
+fn a_surge_counts_in_the_period_in_which_it_ended() {
+    let count = |since: u32, until: u32| {
+        let (since, until) = (time(since).parse().ok(), time(until).parse().ok());
+        ask(&a_failed_surge_and_a_good_one(), Question { since, until, ..Question::default() })
+    };
+    assert_eq!(count(8, 9).callers[0].user, "bob");
+    assert_eq!([count(5, 8), count(9, 20)].map(|audit| audit.requests.total()), [0, 0]);
+}
+
+#[test]
+fn a_log_that_has_only_a_part_of_a_surge_blames_nobody_else() {
+    let all = a_failed_surge_and_a_good_one();
+    assert_eq!(audit(&all[..2]).surge_counts[&SurgeEnd::Unfinished], 1);
+    for end in [&all[9..], &all[11..]] {
+        let audit = audit(end);
+        assert_eq!(audit.requests, Requests { evicted: 1, refused: 0, failed: 0 });
+        assert_eq!(audit.callers[0].user, "(unknown)");
+    }
+}
+
+#[test]
+fn an_outage_counts_only_if_the_pod_went() {
+    let waived = on_web(1, "alice", "allowed MinReplicas", json!({"outage": "it was waived"}));
+    let went = audit(std::slice::from_ref(&waived));
+    assert!(text(&went, None).contains("Deployment shop/web  alice  it was waived"));
+    assert!(audit(&[waived.clone(), event(1, "web", json!({"code": 429}))]).outages.is_empty());
+
+    let in_surge = audit(&[on_web(0, "alice", "refused Surging", json!({})), waived]);
+    assert_eq!((in_surge.outages.len(), in_surge.surge_counts[&SurgeEnd::Interrupted]), (1, 1));
 }

@@ -13,7 +13,7 @@ use crate::{
 fn drain(cluster: &mut Cluster, setup: &Setup, nodes: &[&str]) -> DrainCheck {
     let names = Vec::from_iter(nodes.iter().map(ToString::to_string));
     let nodes = lookup::nodes(cluster, &names, None).unwrap();
-    drain::together(cluster, setup, &nodes, || ())
+    drain::together(cluster, setup, &nodes, 0, || ())
 }
 
 fn fates(check: &DrainCheck) -> Vec<(&str, Fate, Option<Rule>)> {
@@ -137,7 +137,7 @@ fn each_node_is_drained_alone_and_finds_the_only_room_among_many_nodes() {
     assert_eq!(drain(&mut cluster, &setup(), &["a", "b"]).result, DrainResult::Disruptive);
 
     let all = lookup::nodes(&cluster, &[], None).unwrap();
-    let check = drain::each(&mut cluster, &setup(), &all, || ());
+    let check = drain::each(&mut cluster, &setup(), &all, 0, || ());
     assert_eq!((check.result, check.nodes.len()), (DrainResult::Clean, 123));
     let counts = json!({
         "held": 0, "noRoom": 0, "stalls": 0, "lost": 0, "outage": 0, "returns": 0, "surged": 0, "moves": 2, "ends": 0, "stays": 0,
@@ -201,7 +201,7 @@ fn a_pod_that_the_cordon_does_not_keep_out_returns() {
     ] {
         let mut cluster = cluster(&nodes, [workload.running_on(homes)]);
         let a = cluster.node_named("a").unwrap().id;
-        let check = drain::each(&mut cluster, &setup(), &[a], || ());
+        let check = drain::each(&mut cluster, &setup(), &[a], 0, || ());
         assert_eq!((fates(&check)[0].1, check.result), (Fate::Returns, DrainResult::Disruptive));
     }
 }

@@ -159,3 +159,32 @@ fn rc_is_short_for_a_replication_controller() {
     let mut cluster = cluster(&[node("a")], [old.running_on(&["a"])]);
     assert_eq!(ask(&mut cluster, "rc/old", CallerKind::Other).pods[0].name, "old-0");
 }
+
+#[test]
+fn a_pending_pod_gets_the_nearest_nodes_with_all_that_each_lacks() {
+    let nodes = [
+        node("both").allocatable("cpu", "1").allocatable("memory", "1Gi").label("disk", "ssd"),
+        node("closed")
+            .cordoned()
+            .taint("node.kubernetes.io/unschedulable:NoSchedule")
+            .label("disk", "ssd"),
+        node("far").taint("gpu:NoSchedule").allocatable("cpu", "1"),
+        node("full").label("disk", "ssd"),
+        node("nearly").allocatable("cpu", "2750m").label("disk", "ssd"),
+    ];
+    let waiting = pod("waiting").cpu("3").memory("2Gi").node_selector("disk", "ssd").stored();
+    let objects = [deployment("web", 1).cpu("3").running_on(&["full"]), vec![waiting.json()]];
+    let explanation = ask(&mut cluster(&nodes, objects), "waiting", CallerKind::Other);
+    let nearest = explanation.pods[0].pending.as_ref().unwrap().nearest.iter();
+    assert_eq!(
+        Vec::from_iter(nearest.map(|it| format!("{}: {}", it.node, it.obstacles.join("; ")))),
+        [
+            "nearly: insufficient cpu (250m short of 3000m)",
+            "full: insufficient cpu (2000m short of 3000m)",
+            "closed: a cordon",
+            "both: insufficient cpu (2000m short of 3000m); insufficient memory (1024Mi short of 2048Mi)",
+            "far: untolerated taint gpu:NoSchedule; no match for the pod's node selector or affinity; insufficient cpu (2000m short of 3000m)",
+        ]
+    );
+    assert!(text(&explanation, None).contains("5 of 5 nodes cannot take it"));
+}

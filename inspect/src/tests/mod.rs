@@ -3,6 +3,8 @@ mod audit;
 mod drain;
 mod explain;
 mod files;
+mod status;
+mod what_if;
 
 use evictwise_config::{Error, Source};
 use evictwise_model::{Cluster, Kind};

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::{Cluster, NodeId, PodId};
-use crate::{Controller, Kind, Name, Node, Object, Pod};
+use crate::{Controller, Kind, Meta, Name, Node, Object, Pod};
 
 /// A cluster with tentative changes. Dropping it undoes them, and restores every id.
 #[derive(Debug)]
@@ -20,7 +20,8 @@ pub struct UndoPoint(usize);
 #[expect(clippy::large_enum_variant, reason = "most entries restore an object")]
 enum Undo {
     RemovePod(PodId),
-    RemoveNode(Name),
+    /// An object that has no namespace.
+    Remove(Kind, Name),
     Restore(Object),
 }
 
@@ -86,7 +87,16 @@ impl WhatIf<'_> {
     pub fn put_node(&mut self, node: Node) {
         let name = node.meta.name.clone();
         let old = self.cluster.put_node(node);
-        self.undo.push(old.map(Object::Node).map_or(Undo::RemoveNode(name), Undo::Restore));
+        self.undo.push(old.map(Object::Node).map_or(Undo::Remove(Kind::Node, name), Undo::Restore));
+    }
+
+    /// Gives a node that has no CSINode the drivers and volume limits of another.
+    pub fn copy_csi_node(&mut self, from: &str, to: &Name) {
+        let known = self.cluster.csi_nodes();
+        if let Some(copy) = known.named(from).filter(|_| known.named(to).is_none()).cloned() {
+            self.undo.push(Undo::Remove(Kind::CsiNode, to.clone()));
+            self.cluster.apply(Object::CsiNode(Meta { name: to.clone(), ..Meta::default() }, copy));
+        }
     }
 
     /// Changes anything of a node but its name.
@@ -119,7 +129,7 @@ impl WhatIf<'_> {
         for step in self.undo.split_off(point.0.min(self.undo.len())).into_iter().rev() {
             match step {
                 Undo::RemovePod(id) => drop(self.cluster.take_pod(id)),
-                Undo::RemoveNode(name) => self.cluster.remove(Kind::Node, "", &name),
+                Undo::Remove(kind, name) => self.cluster.remove(kind, "", &name),
                 Undo::Restore(object) => self.cluster.apply(object),
             }
         }

@@ -99,6 +99,7 @@ impl Spec {
     /// template, whose label keys stay unresolved.
     pub fn convert(self, pod: Option<&Meta>, pools: &mut Pools) -> Arc<PodSpec> {
         let node_features = self.node_features();
+        let has_empty_dir = self.volumes.iter().any(|volume| volume.empty_dir.is_some());
         let image_volumes = (self.volumes.iter())
             .filter_map(|volume| Some(volume.image.as_ref()?.reference.clone()))
             .collect();
@@ -114,6 +115,7 @@ impl Spec {
         let mut spec = PodSpec {
             scheduler_name: non_empty(self.scheduler_name)
                 .unwrap_or(Name::new_static("default-scheduler")),
+            has_empty_dir,
             priority: self.priority,
             priority_class: self.priority_class_name.unwrap_or_default(),
             never_preempts: is(&self.preemption_policy, "Never"),

@@ -102,6 +102,18 @@ impl Memory {
         self.history(cluster, pod)?.back_off(now)
     }
 
+    /// Those of the workloads that still have pods.
+    pub fn back_offs<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        now: Timestamp,
+    ) -> impl Iterator<Item = (&'a Workload, BackOff)> {
+        self.workloads.iter().filter_map(move |history| {
+            let pod = cluster.pods_of(&history.workload).pop()?;
+            Some((&history.workload, self.back_off(cluster, &pod, now)?))
+        })
+    }
+
     /// For the pod's workload, once it has no back-off.
     pub fn move_limit(&self, cluster: &Cluster, pod: &Pod, prediction: &Prediction) -> MoveLimit {
         if self.trusts(pod, prediction) && self.history(cluster, pod).is_none() {

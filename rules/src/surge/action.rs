@@ -170,7 +170,7 @@ impl<'a> Surge<'a> {
         }
     }
 
-    pub(crate) fn waiting(&self) -> Waiting {
+    pub fn waiting(&self) -> Waiting {
         Waiting {
             replacement: Replacement::among(&self.replacements()),
             deadline: self.active.deadline,

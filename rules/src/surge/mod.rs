@@ -13,6 +13,7 @@
 
 mod action;
 mod obstacle;
+mod record;
 mod replacement;
 mod slots;
 mod start;
@@ -20,6 +21,7 @@ mod state;
 
 pub use action::{Action, GiveBackReason, Surge, Wait};
 pub use obstacle::Obstacle;
+pub use record::{SurgeEventKind, SurgeRecord};
 pub use replacement::{Replacement, Waiting};
 pub use slots::{Slot, Slots};
 pub use start::{Start, SurgeContext};

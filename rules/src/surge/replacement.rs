@@ -55,6 +55,20 @@ impl Replacement {
         matches!(self, Self::Unscheduled { is_unschedulable: true, .. })
     }
 
+    /// Whether it shows more than that it needs time.
+    pub fn is_failing(&self) -> bool {
+        self.is_unschedulable() || matches!(self, Self::NotReady { failure: Some(_), .. })
+    }
+
+    pub fn name(&self) -> Option<&Name> {
+        match self {
+            Self::Missing => None,
+            Self::Unscheduled { name, .. } | Self::NotReady { name, .. } | Self::Ready { name } => {
+                Some(name)
+            }
+        }
+    }
+
     /// As a clause, with the verb `is` or `was`.
     pub(super) fn describe(&self, verb: &str) -> String {
         match self {

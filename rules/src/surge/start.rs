@@ -90,6 +90,8 @@ impl Case<'_> {
             replicas: deployment.replicas,
             deadline,
             delete_options: DeleteOptions::default(),
+            started: Some(now),
+            caller: None,
         };
         let state = State { active: Some(active), last_failure };
         Ok(Start { pod: pod.clone(), slot, state, stalled, otherwise: cause.clone() })

@@ -61,6 +61,11 @@ pub struct ActiveSurge {
     pub deadline: Timestamp,
     #[serde(default, skip_serializing_if = "DeleteOptions::is_default")]
     pub delete_options: DeleteOptions,
+    /// The first release stores neither of these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Name>,
 }
 
 /// The part of a caller's delete options that the guard's own eviction of the pod repeats.
@@ -139,6 +144,15 @@ impl State {
     pub fn with_delete_options(mut self, options: &DeleteOptions) -> Self {
         if let Some(active) = &mut self.active {
             active.delete_options = active.delete_options.merged(options);
+        }
+        self
+    }
+
+    /// With the user whose request starts the surge.
+    #[must_use]
+    pub fn with_caller(mut self, user: &str) -> Self {
+        if let Some(active) = &mut self.active {
+            active.caller = Some(format!("{user:.253}").into());
         }
         self
     }

@@ -276,3 +276,12 @@ fn an_audit_record_keeps_its_form() {
     assert_eq!(serde_json::to_string(&record).unwrap(), line);
     assert_eq!(serde_json::from_str::<AuditRecord>(line).unwrap(), record);
 }
+
+#[test]
+fn a_caller_s_reason_is_recorded_and_cannot_pass_for_the_guard_s() {
+    let time = "2025-01-01T00:00:00Z".parse().unwrap();
+    let mut record = AuditRecord::new(time, "alice", "default", "db-0", &Verdict::default());
+    record.add_reason_of_caller("the pod does not exist");
+    assert_eq!(record.reason.as_deref(), Some("The caller says: the pod does not exist"));
+    assert!(!record.has_exemption(Exemption::NoSuchPod));
+}

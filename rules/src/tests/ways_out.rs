@@ -99,3 +99,26 @@ overrides:
     let modes = ["a", "b", "c"].map(|name| config.as_ref().unwrap().strongest_mode_in(name));
     assert_eq!(modes, [Mode::Enforce, Mode::Off, Mode::Warn]);
 }
+
+#[test]
+fn an_outage_names_what_let_the_last_ready_pod_go() {
+    let limited =
+        |scene: Scene| scene.config("defaults: {maxHold: 1m}").held(Rule::MinReplicas, 60);
+    let lowered = |scene: Scene| scene.annotate("Pod", "web", "min-replicas", "1");
+    for (scene, expected) in [
+        (web(1), None),
+        (web(2), None),
+        (lowered(web(2)), None),
+        (lowered(web(1)), Some("its minReplicas is 1")),
+        (lowered(web(2)).cleared(&["web-1"]), Some("its minReplicas is 1")),
+        (limited(web(1)), Some("MinReplicas is waived because the hold reached maxHold")),
+        (web(1).config("defaults: {mode: warn}"), Some("the mode is warn")),
+        (web(1).annotate("Node", "a", "mode", "off"), Some("the mode is off")),
+        (web(1).caller(CallerKind::Exempt), Some("the caller is exempt")),
+        (web(2).caller(CallerKind::Exempt), None),
+    ] {
+        let verdict = scene.verdict("web-0");
+        let outage = scene.examine("web-0", |case, history| case.outage(&verdict, history.cleared));
+        assert_eq!(outage.as_deref(), expected);
+    }
+}

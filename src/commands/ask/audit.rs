@@ -6,14 +6,17 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use evictwise_inspect::audit::Logs;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use evictwise_config::GoDuration;
+use evictwise_inspect::audit::{GroupBy, Logs, Question};
+use evictwise_model::Timestamp;
 
 use super::output::OutputArgs;
 
 const EXAMPLES: &str = "\
 Examples:
   kubectl -n evictwise logs -l app.kubernetes.io/component=guard --tail=-1 | evictwise audit -
-  evictwise audit /var/log/kubernetes/audit*.log
+  evictwise audit /var/log/kubernetes/audit*.log --since 12h --timeline node
   zcat audit.log.gz | evictwise audit - -n shop";
 
 #[derive(clap::Args)]
@@ -32,12 +35,29 @@ pub struct Args {
     #[arg(short = 'A', long)]
     all_namespaces: bool,
 
+    /// Count only from this time on: so long ago, as in 12h, or a date with an optional time and offset, as in 2026-01-05T22:00; UTC by default
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    since: Option<Timestamp>,
+
+    /// Count only what was before this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    until: Option<Timestamp>,
+
+    /// List what happened in order, for each node or each workload
+    #[arg(long, value_name = "BY", value_parser = PossibleValuesParser::new(["node", "workload"]).try_map(|word| word.parse::<GroupBy>()))]
+    timeline: Option<GroupBy>,
+
     #[command(flatten)]
     output: OutputArgs,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        if let Some((since, until)) =
+            self.since.zip(self.until).filter(|(since, until)| since >= until)
+        {
+            bail!("--since ({since:.0}) is not before --until ({until:.0})");
+        }
         let mut logs = Logs::default();
         let mut empty = Vec::new();
         for path in &self.files {
@@ -60,7 +80,22 @@ impl Args {
             );
         }
         let warnings = Vec::from_iter(empty.into_iter().chain(logs.warning()));
-        let audit = logs.audit(self.namespace.as_deref().filter(|_| !self.all_namespaces));
+        let audit = logs.audit(Question {
+            namespace: self.namespace.as_deref().filter(|_| !self.all_namespaces),
+            since: self.since,
+            until: self.until,
+            timeline: self.timeline,
+        });
         self.output.print(&audit, &warnings, ExitCode::SUCCESS)
     }
+}
+
+fn time(text: &str) -> Result<Timestamp, &'static str> {
+    let ago =
+        text.parse::<GoDuration>().ok().and_then(|ago| Timestamp::now().checked_sub(ago.0).ok());
+    let stated =
+        || ["", "Z", "T00:00Z"].iter().find_map(|rest| format!("{text}{rest}").parse().ok());
+    ago.or_else(stated).ok_or(
+        "expected a duration such as 90m or 48h, or a time such as 2026-01-05, 2026-01-05T22:00 or 2026-01-05T22:00:00+01:00",
+    )
 }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use evictwise_inspect::drain::{self, DrainResult};
+use evictwise_inspect::drain::{self, ByWorkload, DrainResult};
 use evictwise_inspect::lookup;
 use evictwise_model::{Kind, Selector};
 
@@ -19,11 +19,15 @@ Exit status:
 Examples:
   evictwise check-drain worker-1 && kubectl drain worker-1 --ignore-daemonsets
   evictwise check-drain -l topology.kubernetes.io/zone=eu-west-1a
-  evictwise check-drain --each --no-guard";
+  evictwise check-drain --each --no-guard
+  evictwise check-drain --by-workload
+  evictwise check-drain -l pool=old --rolling
+  evictwise check-drain -l topology.kubernetes.io/zone=eu-west-1a --lose";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("chosen").args(["nodes", "selector"]))]
 pub struct Args {
     /// Nodes that are all cordoned and then drained in this order, as `kubectl drain` does
     #[arg(value_name = "NODE", group = "which")]
@@ -36,6 +40,22 @@ pub struct Args {
     /// Check each node on its own, from the cluster as it is; without NODE or -l, every node
     #[arg(long, group = "which")]
     each: bool,
+
+    /// First add this many nodes, like the drained ones in turn
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=5000))]
+    add: u16,
+
+    /// Rehearse an upgrade: for each node in turn add one like it, drain it and remove it; without NODE or -l, every node
+    #[arg(long, group = "which", conflicts_with_all = ["each", "add"])]
+    rolling: bool,
+
+    /// Remove the nodes at once with no eviction, as when a zone fails
+    #[arg(long, requires = "chosen", conflicts_with_all = ["each", "add", "rolling"])]
+    lose: bool,
+
+    /// List the workloads that are unsafe to drain, each with its lasting cure; alone, as with --each
+    #[arg(long, group = "which")]
+    by_workload: bool,
 
     #[command(flatten)]
     output: OutputArgs,
@@ -53,10 +73,15 @@ impl Args {
         let mut observed = source.observed;
         let nodes = lookup::nodes(&observed.cluster, &self.nodes, self.selector.as_ref())?;
         let bar = progress(Some(nodes.len()), "{bar:30} {pos} of {len} nodes, {eta} left")?;
-        let check = if self.each {
-            drain::each(&mut observed.cluster, &setup, &nodes, || bar.inc(1))
+        let (cluster, added, done) = (&mut observed.cluster, self.add.into(), || bar.inc(1));
+        let check = if self.lose {
+            drain::lose(cluster, &setup, &nodes)
+        } else if self.rolling {
+            drain::rolling(cluster, &setup, &nodes, done)
+        } else if self.each || (self.nodes.is_empty() && self.selector.is_none()) {
+            drain::each(cluster, &setup, &nodes, added, done)
         } else {
-            drain::together(&mut observed.cluster, &setup, &nodes, || bar.inc(1))
+            drain::together(cluster, &setup, &nodes, added, done)
         };
         bar.finish_and_clear();
         if check.has_surges() && !observed.cluster.is_readable(Kind::ResourceQuota) {
@@ -68,6 +93,9 @@ impl Args {
             DrainResult::Disruptive => 3,
             DrainResult::Held => 4,
         };
+        if self.by_workload {
+            return self.output.print(&ByWorkload(&check), &observed.warnings, status.into());
+        }
         self.output.print(&check, &observed.warnings, status.into())
     }
 }

@@ -6,7 +6,7 @@ use evictwise_inspect::{explain::explain, lookup::PodQuery};
 use evictwise_model::Selector;
 use evictwise_rules::Caller;
 
-use super::{SetupArgs, output::OutputArgs, source::SourceArgs};
+use super::{SetupArgs, output::OutputArgs, read_ledger, source::SourceArgs};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,7 +54,12 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (setup, mut source) = self.setup.load_with(&self.source).await?;
+        let (mut setup, mut source) = self.setup.load_with(&self.source).await?;
+        if let Some(server) = &source.server
+            && let Err(error) = read_ledger(server, &mut setup).await
+        {
+            source.observed.warnings.push(format!("{error}, so holds are unknown"));
+        }
         let of_context =
             source.server.as_ref().map_or("default", |server| server.default_namespace());
         let query = PodQuery {

@@ -7,16 +7,17 @@ mod output;
 pub mod plan;
 pub mod snapshot;
 mod source;
+pub mod status;
 
 use std::path::PathBuf;
 
 use evictwise_client::{
-    ApiServer, INTENTS_LEASE, OutcomesUser, Store, StoredOutcomes, USUAL_NAMESPACE,
+    ApiServer, Error, GuardSearch, INTENTS_LEASE, OutcomesUser, Store, StoredOutcomes,
+    USUAL_NAMESPACE,
 };
 use evictwise_config::{self as config, Limits};
-use evictwise_inspect::input::Observed;
-use evictwise_model::Timestamp;
-use evictwise_rules::GuardConfig;
+use evictwise_model::{Cluster, Timestamp};
+use evictwise_rules::{GuardConfig, ledger::LedgerRecord};
 use evictwise_simulation::Setup;
 
 use self::source::{Source, SourceArgs};
@@ -46,41 +47,53 @@ struct SetupArgs {
 impl SetupArgs {
     /// Reads the configuration and then the cluster, whose time becomes that of the setup.
     async fn load_with(&self, source: &SourceArgs) -> anyhow::Result<(Setup, Source)> {
+        let (mut setup, warnings) = self.given()?;
+        let mut source = source.read(None).await?;
+        source.observed.warnings.extend(warnings);
+        setup.now = source.observed.time.unwrap_or_else(Timestamp::now);
+        if let Some(server) = &source.server {
+            let search = self.read_stored_state(server, &source.observed.cluster, &mut setup).await;
+            let is_assumed =
+                search.found.is_none() && !self.no_guard && self.guard_config.is_none();
+            if let Some(error) = search.errors.last().filter(|_| is_assumed) {
+                source.observed.warnings.push(format!(
+                    "the running guard's configuration could not be read, so its defaults are assumed: {error}"
+                ));
+            }
+        }
+        Ok((setup, source))
+    }
+
+    /// What the flags say, with the warnings about their files. Call it once.
+    fn given(&self) -> anyhow::Result<(Setup, Vec<String>)> {
         // What the client would log comes back as the report's warnings.
         logging::init(LogFormat::Text, "warn,evictwise_client=error")?;
         let read = |path| GuardConfig::read(&config::Source::read(path, Limits::SETTINGS)?);
-        let (given, warnings) = self.guard_config.as_deref().map(read).transpose()?.unzip();
-        let scheduler = self.scheduler.load()?;
-        let mut source = source.read(None).await?;
-        source.observed.warnings.extend(warnings.iter().flatten().map(ToString::to_string));
-        let now = source.observed.time.unwrap_or_else(Timestamp::now);
-        let mut setup = Setup {
+        let (guard, warnings) = self.guard_config.as_deref().map(read).transpose()?.unzip();
+        let setup = Setup {
             has_guard: !self.no_guard,
+            guard: guard.unwrap_or_default(),
             guard_namespace: self.guard_namespace.clone(),
             descheduler_namespaces: vec![
                 self.guard_namespace.clone().unwrap_or(USUAL_NAMESPACE.to_owned()),
             ],
-            scheduler,
-            ..Setup::new(now)
+            scheduler: self.scheduler.load()?,
+            ..Setup::new(Timestamp::now())
         };
-        if let Some(server) = &source.server {
-            self.read_stored_state(server, &mut setup, &mut source.observed).await;
-        }
-        setup.guard = given.unwrap_or(setup.guard);
-        Ok((setup, source))
+        Ok((setup, warnings.iter().flatten().map(ToString::to_string).collect()))
     }
 
     /// What the running guard has published, and what it and the descheduler have learned.
     async fn read_stored_state(
         &self,
         server: &ApiServer,
+        cluster: &Cluster,
         setup: &mut Setup,
-        observed: &mut Observed,
-    ) {
+    ) -> GuardSearch {
         let search = server.find_guard(self.guard_namespace.as_deref()).await;
         let memory = async |user, namespaces| {
             let stored = StoredOutcomes::find(server, namespaces, user).await;
-            stored.into_memory(&observed.cluster, &setup.scheduler)
+            stored.into_memory(cluster, &setup.scheduler)
         };
         let of_guard = search.found.as_ref().map(|guard| std::slice::from_ref(&guard.namespace));
         (setup.guard_memory, setup.descheduler_memory) = tokio::join!(
@@ -92,14 +105,24 @@ impl SetupArgs {
             let intents = Store::new(server, &guard.namespace).get(INTENTS_LEASE).await;
             setup.intents = intents.map(|stored| stored.value).unwrap_or_default();
             setup.guard_namespace = Some(guard.namespace.clone());
+            setup.guard_surges = guard.surges;
+            if self.guard_config.is_none() {
+                setup.guard = guard.config.clone();
+            }
         }
-        match (search.found, search.errors.last()) {
-            _ if self.no_guard => {}
-            (Some(guard), _) => (setup.guard, setup.guard_surges) = (guard.config, guard.surges),
-            (None, Some(error)) if self.guard_config.is_none() => observed.warnings.push(format!(
-                "the running guard's configuration could not be read, so its defaults are assumed: {error}"
-            )),
-            (None, _) => {}
-        }
+        search
     }
+}
+
+/// Adds the guard's holds, if its namespace is known. This alone needs the right to list Leases.
+async fn read_ledger(server: &ApiServer, setup: &mut Setup) -> Result<(), Error> {
+    let Some(namespace) = setup.guard_namespace.as_ref().filter(|_| setup.has_guard) else {
+        return Ok(());
+    };
+    for stored in Store::<LedgerRecord>::new(server, namespace).list().await? {
+        let mut record = stored.value;
+        record.expire(setup.now, setup.guard.holds.forget_after.0);
+        setup.ledger.extend(record.workload.clone().map(|workload| (workload, record)));
+    }
+    Ok(())
 }

@@ -8,6 +8,8 @@ use evictwise_inspect::{API_VERSION, Report, Screen, printable, printable_json};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+use crate::process::reader_has_gone;
+
 /// Longer lines of prose are hard to read, however wide the terminal.
 const WIDEST: usize = 140;
 
@@ -44,6 +46,24 @@ impl OutputArgs {
         warnings: &[String],
         status: ExitCode,
     ) -> anyhow::Result<ExitCode> {
+        match self.write(report, warnings) {
+            Err(error) if !reader_has_gone(&error) => Err(error),
+            _ => Ok(status),
+        }
+    }
+
+    /// One report of several. A closed pipe is an error.
+    pub fn write_next<R: Report>(&self, report: &R, warnings: &[String]) -> anyhow::Result<()> {
+        self.write(report, warnings)?;
+        let separator = match self.output {
+            Format::Yaml => "---\n",
+            Format::Json => "",
+            Format::Text | Format::Wide => "\n",
+        };
+        Ok(io::stdout().write_all(separator.as_bytes())?)
+    }
+
+    fn write<R: Report>(&self, report: &R, warnings: &[String]) -> anyhow::Result<()> {
         warn(warnings);
         let document = Document { api_version: API_VERSION, kind: R::KIND, warnings, report };
         let text = match self.output {
@@ -55,10 +75,7 @@ impl OutputArgs {
                 screen.finish()
             }
         };
-        match anstream::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(status),
-        }
+        Ok(anstream::stdout().write_all(text.as_bytes())?)
     }
 }
 

@@ -87,8 +87,10 @@ fn a_field_has_the_same_type_in_every_report() {
     for arguments in [
         format!("plan --policy-config-file examples/policy.yaml -f {EXAMPLE}"),
         format!("check-drain node-1 -f {EXAMPLE}"),
+        format!("check-drain node-1 --lose -f {EXAMPLE}"),
         format!("explain deploy/web -n shop -f {EXAMPLE}"),
-        "audit examples/audit.jsonl".to_owned(),
+        format!("status -f {EXAMPLE}"),
+        "audit examples/audit.jsonl --timeline node".to_owned(),
     ] {
         collect(&report(&mut offline(&arguments)).0, &mut types);
     }
@@ -125,7 +127,8 @@ fn control_characters_never_reach_the_terminal() {
         format!("explain -A -f {cluster}"),
         format!("check-drain -l kubernetes.io/os -f {cluster}"),
         format!("plan --policy-config-file examples/policy.yaml -f {cluster}"),
-        format!("audit {}", scratch_file("audit.log", record)),
+        format!("check-drain -l kubernetes.io/os --lose -f {cluster}"),
+        format!("audit --timeline workload {}", scratch_file("audit.log", record)),
     ];
     let forms = reports
         .iter()
@@ -168,6 +171,7 @@ fn errors_name_the_next_step() {
             "no pods in namespace shpo",
         ),
         ("audit examples/policy.yaml", "examples/policy.yaml holds no audit record"),
+        ("audit examples/audit.jsonl --since 1h --until 2026-01-05", "is not before --until"),
         ("explain web -f examples/policy.yaml", "kubectl get nodes,pods -A -o json"),
         ("check-drain -l pool=none -f examples", "kubectl get nodes --show-labels"),
     ] {
@@ -178,4 +182,19 @@ fn errors_name_the_next_step() {
             output.text()
         );
     }
+}
+
+#[test]
+fn a_period_is_given_as_a_date_a_time_or_a_time_with_an_offset() {
+    for (flags, evicted) in [
+        ("--since 2026-01-05", 4),
+        ("--since 2026-01-06", 0),
+        ("--since 2026-01-05T09:10 --until 2026-01-05T09:42", 2),
+        ("--until 2026-01-05T10:05:00+01:00", 1),
+    ] {
+        let (audit, _) = report(&mut offline(&format!("audit examples/audit.jsonl {flags}")));
+        assert_eq!(audit["requests"]["evicted"], evicted, "{flags}");
+    }
+    let output = run(&mut offline("audit examples/audit.jsonl --since yesterday"));
+    assert!(output.code == Some(2) && output.stderr.contains("expected a duration such as"));
 }

@@ -166,9 +166,7 @@ fn explain_agrees_with_the_guard_and_audit_with_both_logs() {
     wait_until("the outcome", || !guard.records("outcome").is_empty());
     wait_until("the API server's log", || !evicted(&bed).is_empty());
 
-    let events = Vec::from_iter(bed.audit_log().iter().map(Value::to_string)).join("\n");
-    let (stream, log) =
-        (scratch_file("guard.log", guard.process.stdout()), scratch_file("audit.log", events));
+    let (stream, log) = logs(&bed, [&guard]);
     for (files, hits) in [(stream.clone(), 1), (log.clone(), 0), (format!("{stream} {log}"), 1)] {
         let (audit, _) = report(&mut offline(&format!("audit {files}")));
         assert_eq!(

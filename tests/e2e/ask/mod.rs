@@ -1,13 +1,18 @@
-//! The commands that only read: explain, plan, check-drain, audit and snapshot.
+//! The commands that only read: status, explain, plan, check-drain, audit and snapshot.
 
+mod audit;
 mod files;
 mod live;
 mod page;
+mod status;
 mod stored_state;
+mod what_if;
 
 use std::process::Command;
 
 use evictwise_testbed::*;
+
+use crate::support::guard::Guard;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_evictwise");
 const EXAMPLE: &str = "examples/cluster.json";
@@ -33,6 +38,22 @@ fn report(command: &mut Command) -> (Value, i32) {
     let report =
         serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{}", output.text()));
     (report, output.code.unwrap())
+}
+
+/// Runs a command that a report has suggested, as it would be pasted into a shell.
+#[track_caller]
+fn paste(user: &Api, line: &str) {
+    let kubectl = Tool::Kubectl(user.version()).command();
+    let programs = [kubectl.get_program().as_ref(), std::path::Path::new(PROGRAM)];
+    let path = std::env::join_paths(programs.map(|program| program.parent().unwrap())).unwrap();
+    run(user.command("/bin/sh").env("PATH", path).args(["-c", line])).success();
+}
+
+/// The guard's audit streams and the API server's log, as files.
+fn logs<const N: usize>(bed: &Testbed, guards: [&Guard; N]) -> (String, String) {
+    let streams = guards.map(|guard| guard.process.stdout()).join("\n");
+    let events = Vec::from_iter(bed.audit_log().iter().map(Value::to_string)).join("\n");
+    (scratch_file("guard.log", streams), scratch_file("audit.log", events))
 }
 
 fn scratch_file(name: &str, content: impl ToString) -> String {

@@ -90,6 +90,8 @@ fn a_policy_s_low_floor_does_not_get_past_a_running_guard() {
     assert!(log.contains("a -> b by a surge") && log.contains("left 1 (MinReplicas)"), "{log}");
     wait_until("the surge to end", || bed.nodes_of("web") == ["b"]);
     assert!(guard.audit().iter().all(|record| record["pod"] != "db-0"));
+    let reason = guard.audit()[0]["reason"].to_string();
+    assert!(reason.contains("triggered by main/RemovePodsViolatingNodeTaints"), "{reason}");
 }
 
 #[test]

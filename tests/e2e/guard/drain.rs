@@ -85,8 +85,9 @@ fn a_lone_statefulset_pod_is_held_and_everyone_is_told() {
         })
         .count()
     };
-    wait_until("the audit log", || writes("events") > 0);
-    assert_eq!((writes("events"), writes("leases")), (1, 2), "repeated refusals must be free");
+    wait_until("the audit log", || writes("events") > 1);
+    // One Event is on the pod, and one on its node.
+    assert_eq!((writes("events"), writes("leases")), (2, 2), "repeated refusals must be free");
     let refusals =
         r#"evictwise_guard_verdicts_total{verdict="refused",rule="MinReplicas",dry_run="false"}"#;
     assert_eq!(guard.metric(refusals), 21.0);

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use evictwise_client::ledger::LedgerRecord;
 use evictwise_client::{ApiServer, Error, Stored, Written};
 use evictwise_model::{Cluster, Controller, Meta, Pod, Timestamp, Workload};
+use evictwise_rules::ledger::LedgerRecord;
 use evictwise_rules::{BudgetBlock, Case, DELETION_COST, Exemption, Verdict};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictwise_client::ledger::LedgerRecord;
 use evictwise_client::{ApiServer, Error};
 use evictwise_model::{Pod, Timestamp, Uid};
 use evictwise_placement::Predictor;
 use evictwise_rules::learning::TrackedEviction;
+use evictwise_rules::ledger::LedgerRecord;
 use evictwise_rules::surge::SurgeContext;
-use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History, Rule, Verdict};
+use evictwise_rules::{CallerKind, Case, Forecast, GuardConfig, History, NodeState, Rule, Verdict};
 
 use crate::context::Context;
 use crate::metrics::HOLDING_RULES;
@@ -105,6 +105,13 @@ impl PendingReview {
             self.followed =
                 TrackedEviction::new(cluster, pod, &predictor.surge(pod), &memory, wants_move, now);
         }
+        verdict.outage = case.outage(&verdict, &cleared);
+        let holds_drain = verdict.is_refused()
+            && case.node_state != NodeState::Staying
+            && !caller.is_rebalancer()
+            && verdict.refusal().is_some_and(|refusal| case.has_lasting_cause(refusal));
+        let held_node = cluster.node_of(pod).filter(|_| holds_drain);
+        verdict.held_node_uid = held_node.map(|node| node.meta.uid.clone());
         verdict
     }
 
@@ -133,9 +140,15 @@ impl PendingReview {
         let forget_after = self.config.holds.forget_after.0;
         let remembered_for = case.remembered_for(verdict);
         let mut has_changed = false;
-        for rule in rules.map(Rule::timed_as).filter(|rule| HOLDING_RULES.contains(rule)) {
+        // No way out ends a budget's hold. That of a drain is noted for people to see.
+        let is_noted = |rule: &Rule| {
+            HOLDING_RULES.contains(rule)
+                || (*rule == Rule::DisruptionBudget && case.node_state != NodeState::Staying)
+        };
+        for rule in rules.map(Rule::timed_as).filter(is_noted) {
+            let (rule, user) = (rule.into(), &self.request.user);
             has_changed |=
-                record.record_refusal(case.pod, rule.into(), now, forget_after, remembered_for);
+                record.record_refusal(case.pod, rule, user, now, forget_after, remembered_for);
         }
         has_changed
     }

@@ -1,42 +1,12 @@
 //! A change in a surge as one value, from which its Event, audit record and metric derive.
 
 use evictwise_client::{Event, Subject};
-use evictwise_model::{Kind, Meta, Name, Timestamp};
-use evictwise_rules::surge::{GiveBackReason, Slot, Surge};
-use serde::Serialize;
+use evictwise_model::{Kind, Meta, Timestamp};
+use evictwise_rules::surge::{GiveBackReason, Slot, Surge, SurgeEventKind, SurgeRecord};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum SurgeEventKind {
-    Started,
-    Completed,
-    /// The old pod went before the workload had another Ready one.
-    Interrupted,
-    /// Given back, because something overtook it.
-    Cancelled,
-    /// Given back, because no replacement became Ready.
-    Failed,
-    Stuck,
-}
-
-impl SurgeEventKind {
-    pub const ENDS: [Self; 4] = [Self::Completed, Self::Interrupted, Self::Cancelled, Self::Failed];
-}
-
-/// Serializes as a line of the audit stream.
-#[derive(Clone, Debug, Serialize)]
-#[serde(tag = "record", rename = "surge")]
+#[derive(Clone, Debug)]
 pub struct SurgeEvent {
-    time: Timestamp,
-    #[serde(rename = "event")]
-    pub kind: SurgeEventKind,
-    namespace: Name,
-    pod: Name,
-    workload: String,
-    node: Option<Name>,
-    pub message: String,
-    #[serde(skip)]
+    pub record: SurgeRecord,
     subject: Subject,
 }
 
@@ -45,7 +15,7 @@ impl SurgeEvent {
         let (namespace, name) = (slot.namespace.clone(), slot.deployment.clone());
         let deployment =
             Meta { namespace, name, uid: slot.deployment_uid.clone(), ..Meta::default() };
-        Self {
+        let record = SurgeRecord {
             time: Timestamp::now(),
             kind,
             namespace: slot.namespace.clone(),
@@ -53,14 +23,15 @@ impl SurgeEvent {
             workload: slot.workload().to_string(),
             node: Some(slot.node.clone()),
             message,
-            subject: Subject::new(Kind::Deployment, &deployment),
-        }
+            user: None,
+        };
+        Self { record, subject: Subject::new(Kind::Deployment, &deployment) }
     }
 
     pub fn of_surge(surge: &Surge, kind: SurgeEventKind, message: String) -> Self {
         let meta = &surge.pod.meta;
         let owner = meta.controller().map(|owner| Subject::owner(&meta.namespace, owner));
-        Self {
+        let record = SurgeRecord {
             time: Timestamp::now(),
             kind,
             namespace: meta.namespace.clone(),
@@ -68,8 +39,9 @@ impl SurgeEvent {
             workload: surge.workload.to_string(),
             node: surge.pod.node_name.clone(),
             message,
-            subject: owner.unwrap_or_else(|| Subject::new(Kind::Pod, meta)),
-        }
+            user: None,
+        };
+        Self { record, subject: owner.unwrap_or_else(|| Subject::new(Kind::Pod, meta)) }
     }
 
     pub fn given_back(surge: &Surge, reason: &GiveBackReason) -> Self {
@@ -84,7 +56,7 @@ impl SurgeEvent {
     }
 
     pub fn to_event(&self) -> Event {
-        let (reason, warning) = match self.kind {
+        let (reason, warning) = match self.record.kind {
             SurgeEventKind::Started => ("SurgeStarted", false),
             SurgeEventKind::Completed => ("SurgeCompleted", false),
             SurgeEventKind::Cancelled => ("SurgeCancelled", false),
@@ -97,7 +69,7 @@ impl SurgeEvent {
             warning,
             reason: reason.to_owned(),
             action: "Surge".to_owned(),
-            note: self.message.clone(),
+            note: self.record.message.clone(),
         }
     }
 }

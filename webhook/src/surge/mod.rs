@@ -16,9 +16,10 @@ mod reconcile;
 mod slots;
 mod start;
 
-pub use event::{SurgeEvent, SurgeEventKind};
+pub use event::SurgeEvent;
 use evictwise_client::ApiServer;
 use evictwise_model::Meta;
+use evictwise_rules::surge::SurgeEventKind;
 use parking_lot::Mutex;
 pub use reconcile::{ReconcileError, Reconciled, Reconciler, is_involved};
 pub use slots::SharedSlots;

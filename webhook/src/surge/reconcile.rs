@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use evictwise_client::ledger::{Ledger, RecordFull};
+use evictwise_client::ledger::Ledger;
 use evictwise_client::{ApiServer, Evicted, Eviction, Written};
 use evictwise_model::{Cluster, Kind, Meta, Object, Pod, Timestamp, Uid};
 use evictwise_rules::SurgeLimits;
+use evictwise_rules::ledger::RecordFull;
 use evictwise_rules::surge::{
     Action, GiveBackReason, Slot, State, Surge, UnreadableState, Wait, has_lost_marker,
     has_surge_marker,

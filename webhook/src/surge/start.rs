@@ -53,14 +53,17 @@ async fn release(
     slots.take(&start, &config.surges).await.map_err(as_obstacle)?.map_or(Ok(()), Err)?;
     context.surges.started.notify_one();
 
-    let state = start.state.clone().with_delete_options(&request.delete_options);
+    let state =
+        start.state.clone().with_caller(&request.user).with_delete_options(&request.delete_options);
     let obstacle = match patch::release(&context.server, &start, &state).await {
         Ok(Written::Done) => {
             let message = format!(
                 "Starting a replacement for {} on node {}, which {} wants to evict (predicted landing: {landing}).",
                 slot.pod, slot.node, request.user,
             );
-            context.reporter.surge(&SurgeEvent::of_slot(slot, SurgeEventKind::Started, message));
+            let mut event = SurgeEvent::of_slot(slot, SurgeEventKind::Started, message);
+            event.record.user = Some(request.user.as_str().into());
+            context.reporter.surge(&event);
             return Ok(());
         }
         Ok(Written::Conflict) => {

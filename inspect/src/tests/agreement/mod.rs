@@ -128,7 +128,7 @@ fn explain_check_drain_and_plan_agree_on_each_pod() {
 
             let explained = explain(cluster, &setup, CallerKind::Other, &[id]).pods.remove(0);
             let drained =
-                drain::together(cluster, &setup, &[node], || ()).nodes.remove(0).pods.remove(0);
+                drain::together(cluster, &setup, &[node], 0, || ()).nodes.remove(0).pods.remove(0);
             let planned = preview(cluster, &setup, &Input::new(&policy), 1);
             let case = format!(
                 "seed {seed}: {explained:#?} {drained:#?} {:#?} {:#?}",

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evictwise_model::{Name, Pod, Timestamp, Uid, Workload};
-use evictwise_rules::Rule;
 use serde::{Deserialize, Serialize};
+
+use crate::Rule;
 
 /// Together these keep a record within the 256 KiB that an object's annotations may take.
 const MAX_CLEARED: usize = 2000;
 const MAX_HOLDS: usize = 250;
+const MAX_CALLERS: usize = 24;
+const MAX_CALLER_BYTES: usize = 160;
 
 /// A replica whose watches may lag by more than this must clear no pod.
 pub const MAX_STALENESS: Duration = Duration::from_secs(45);
@@ -25,7 +28,7 @@ const HOLD_REFRESH: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LedgerRecord {
-    pub(super) workload: Option<Workload>,
+    pub workload: Option<Workload>,
     /// The pods whose eviction was allowed, each with the time until which it counts as gone.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     cleared: BTreeMap<Uid, Timestamp>,
@@ -46,6 +49,9 @@ pub struct Hold {
     /// It is remembered until then at least, even if nobody asks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     until: Option<Timestamp>,
+    /// Who asked then. The first release does not store it, and drops it from a record that it writes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Name>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,10 +75,6 @@ impl Hold {
 }
 
 impl LedgerRecord {
-    pub fn workload(&self) -> Option<&Workload> {
-        self.workload.as_ref()
-    }
-
     pub fn is_empty(&self) -> bool {
         self.cleared.is_empty() && self.holds.is_empty()
     }
@@ -98,7 +100,7 @@ impl LedgerRecord {
     }
 
     /// Takes over the other record's cleared pods, and tells whether this one lacked any.
-    pub(super) fn keep_cleared_of(&mut self, other: &Self, now: Timestamp) -> bool {
+    pub fn keep_cleared_of(&mut self, other: &Self, now: Timestamp) -> bool {
         let before = self.cleared.len();
         for (pod, until) in other.cleared.iter().filter(|(_, until)| **until > now) {
             let expiry = self.cleared.entry(pod.clone()).or_insert(*until);
@@ -123,6 +125,7 @@ impl LedgerRecord {
         &mut self,
         pod: &Pod,
         rule: &str,
+        caller: &str,
         now: Timestamp,
         forget_after: Duration,
         remembered_for: Option<Duration>,
@@ -132,11 +135,16 @@ impl LedgerRecord {
             Timestamp::from_second(now.checked_add(time).ok()?.as_second() + 1).ok()
         });
         let refresh = HOLD_REFRESH.min(forget_after / 4);
-        let mut holds = self.holds.iter_mut();
-        if let Some(hold) = holds.find(|hold| hold.uid == pod.meta.uid && hold.rule == rule) {
+        let caller_at = |index: usize| {
+            let fits = |json: String| json.len() <= MAX_CALLER_BYTES;
+            (index < MAX_CALLERS && serde_json::to_string(caller).is_ok_and(fits))
+                .then(|| Name::from(caller))
+        };
+        let is_same = |(_, hold): &(_, &mut Hold)| hold.uid == pod.meta.uid && hold.rule == rule;
+        if let Some((index, hold)) = self.holds.iter_mut().enumerate().find(is_same) {
             let is_due = elapsed(hold.asked, now) >= refresh;
             if is_due {
-                (hold.asked, hold.until) = (now, until);
+                (hold.asked, hold.until, hold.caller) = (now, until, caller_at(index));
             }
             return is_due;
         }
@@ -147,7 +155,8 @@ impl LedgerRecord {
             self.holds.remove(quiet);
         }
         let (uid, pod) = (pod.meta.uid.clone(), pod.meta.name.clone());
-        self.holds.push(Hold { uid, pod, rule: rule.into(), since: now, asked: now, until });
+        let (rule, caller) = (rule.into(), caller_at(self.holds.len()));
+        self.holds.push(Hold { uid, pod, rule, since: now, asked: now, until, caller });
         true
     }
 }
@@ -191,8 +200,9 @@ mod tests {
     #[test]
     fn a_hold_is_timed_from_the_first_refusal_and_written_once_a_minute() {
         let mut record = record();
-        let written = [0, 5, 59, 60, 61]
-            .map(|second| record.record_refusal(&pod(1), "SameNode", at(second), FORGET, None));
+        let written = [0, 5, 59, 60, 61].map(|second| {
+            record.record_refusal(&pod(1), "SameNode", "alice", at(second), FORGET, None)
+        });
         assert_eq!(written, [true, false, false, true, false]);
         record.expire(at(660), FORGET);
         assert_eq!(record.holds()[0].age(at(660)), Duration::from_secs(660));
@@ -203,7 +213,7 @@ mod tests {
     #[test]
     fn a_timed_hold_outlasts_a_pause_of_its_caller() {
         let mut record = record();
-        record.record_refusal(&pod(1), "MinReplicas", at(0), FORGET, Some(FORGET * 4));
+        record.record_refusal(&pod(1), "MinReplicas", "alice", at(0), FORGET, Some(FORGET * 4));
         record.expire(at(2400), FORGET);
         assert_eq!(record.held(&pod(1).meta.uid, at(2400)), [(Rule::MinReplicas, FORGET * 4)]);
         record.expire(at(2401), FORGET);
@@ -213,15 +223,17 @@ mod tests {
     #[test]
     fn a_full_record_fits_in_an_annotation() {
         let now = at(1_800_000_000) + Duration::from_nanos(123_456_789);
-        let mut record = record();
+        let (mut record, caller) = (record(), "x".repeat(MAX_CALLER_BYTES - 2));
+        let rule = Rule::DisruptionBudget.into();
         for number in 0..MAX_CLEARED {
             record.record_allowed(&pod(number).meta.uid, now).unwrap();
             let is_noted =
-                record.record_refusal(&pod(number), "MinReplicas", now, FORGET, Some(FORGET));
+                record.record_refusal(&pod(number), rule, &caller, now, FORGET, Some(FORGET));
             assert_eq!(is_noted, number < MAX_HOLDS);
         }
         assert_eq!(record.record_allowed(&"another".into(), now), Err(RecordFull));
-        assert!(serde_json::to_string(&record).unwrap().len() < 250 << 10);
-        assert!(record.record_refusal(&pod(MAX_HOLDS), "MinReplicas", now + FORGET, FORGET, None));
+        assert_eq!(record.holds().iter().flat_map(|hold| &hold.caller).count(), MAX_CALLERS);
+        assert!(serde_json::to_string(&record).unwrap().len() < (256 << 10) - 200);
+        assert!(record.record_refusal(&pod(MAX_HOLDS), rule, "bob", now + FORGET, FORGET, None));
     }
 }

@@ -3,8 +3,6 @@
 //! Each workload has one [`LedgerRecord`] in one Lease. Clearing a pod is a write conditional on the
 //! version that the decision was made from, so no two decisions on a workload can miss each other.
 
-mod record;
-
 use std::convert::Infallible;
 use std::fmt::Write;
 use std::pin::pin;
@@ -12,10 +10,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evictwise_model::{Timestamp, Workload};
+use evictwise_rules::ledger::LedgerRecord;
 use foldhash::HashMap;
 use futures::StreamExt;
 use parking_lot::Mutex;
-pub use record::{Hold, LedgerRecord, MAX_STALENESS, RecordFull};
 use ring::digest::{SHA256, digest};
 use tokio::sync::watch;
 

@@ -1,0 +1,82 @@
+//! The same results by workload, each with what would cure it for good.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evictwise_model::Name;
+use evictwise_rules::Rule;
+use serde::Serialize;
+
+use super::loss::ReadyPods;
+use super::report::{DrainCheck, Fate, NodeDrain, PodDrain, Scenario};
+
+/// A check whose text is the view by workload. Its JSON is the same.
+#[derive(Debug, Serialize)]
+pub struct ByWorkload<'a>(pub &'a DrainCheck);
+
+/// A workload with a pod that does not move cleanly, or whose surge deserves a note.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadDrain {
+    /// `Pod NAMESPACE/NAME` for a pod that has no controller.
+    pub workload: String,
+    /// The worst of its pods'. The rule, reason and cure are that pod's.
+    pub fate: Fate,
+    pub rule: Option<Rule>,
+    pub reason: Option<String>,
+    pub cure: Option<String>,
+    /// Where those pods are.
+    pub nodes: Vec<Name>,
+    /// Only after a loss.
+    pub ready_pods: Option<ReadyPods>,
+}
+
+/// The worst first.
+pub(super) fn of(nodes: &[NodeDrain], scenario: Scenario, has_guard: bool) -> Vec<WorkloadDrain> {
+    let mut groups: BTreeMap<String, Vec<(&Name, &PodDrain)>> = BTreeMap::new();
+    for node in nodes {
+        for pod in node.pods.iter().filter(|pod| pod.is_notable()) {
+            let bare = || format!("Pod {}/{}", pod.namespace, pod.name);
+            let workload = pod.workload.clone().unwrap_or_else(bare);
+            groups.entry(workload).or_default().push((&node.name, pod));
+        }
+    }
+    let workloads = groups.into_iter().filter_map(|(workload, pods)| {
+        let (_, worst) = pods.iter().min_by_key(|(_, pod)| pod.fate)?;
+        let reason = match worst.fate {
+            Fate::Surged => Some("Its surge runs two copies for a while, each with its own emptyDir data, and the old one's is then lost".to_owned()),
+            _ => worst.reason.clone(),
+        };
+        let stated = worst.cure.clone().or(worst.advice.clone());
+        Some(WorkloadDrain {
+            workload,
+            fate: worst.fate,
+            rule: worst.rule,
+            reason,
+            cure: stated.or_else(|| general_cure(worst.fate, scenario, has_guard).map(Into::into)),
+            nodes: BTreeSet::from_iter(pods.iter().map(|(node, _)| *node)).into_iter().cloned().collect(),
+            ready_pods: None,
+        })
+    });
+    let mut workloads = Vec::from_iter(workloads);
+    workloads.sort_by_key(|workload| workload.fate);
+    workloads
+}
+
+fn general_cure(fate: Fate, scenario: Scenario, has_guard: bool) -> Option<&'static str> {
+    Some(match fate {
+        Fate::NoRoom => "Keep room for its pods on other nodes, or loosen what ties them to these.",
+        Fate::Stalls => "Remove that cause: no free node lets its replacement start.",
+        Fate::Lost => "Run it under a controller, such as a Deployment.",
+        Fate::Outage if scenario == Scenario::Loss => {
+            "Run several replicas, and spread them with topologySpreadConstraints."
+        }
+        Fate::Outage if has_guard => {
+            "Run a second replica, and remove any override that lets its last pod go."
+        }
+        Fate::Outage => "Run a second replica, with a PodDisruptionBudget or under the guard.",
+        Fate::Surged => {
+            "If that data must exist only once, keep it elsewhere, or set evictwise.io/surge=false."
+        }
+        Fate::Held | Fate::Returns | Fate::Moves | Fate::Ends | Fate::Stays => return None,
+    })
+}

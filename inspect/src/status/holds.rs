@@ -1,0 +1,107 @@
+//! The holds in the ledger, each with what the guard would answer now.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use evictwise_model::{Name, Pod, PodRef, Timestamp};
+use evictwise_rules::{
+    Caller, CallerKind, NodeState, Refusal, Rule,
+    ledger::Hold,
+    surge::{SurgeContext, has_surge_marker},
+};
+use evictwise_simulation::{Request, Setup, Simulation};
+use serde::Serialize;
+
+/// Whatever a drain waits for, it should not take longer. The alert `DrainHeld` has the same limit.
+const TOO_LONG: Duration = Duration::from_mins(10);
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HeldPod {
+    pub namespace: Name,
+    pub name: Name,
+    pub workload: Option<String>,
+    pub node: Option<Name>,
+    pub rule: Rule,
+    #[serde(flatten)]
+    pub age: HoldAge,
+    pub reason: String,
+    pub advice: String,
+    /// The command that lets the pod go.
+    pub release: Option<String>,
+    pub needs_person: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct HoldAge {
+    /// Who asked last.
+    pub user: Option<Name>,
+    pub since: Timestamp,
+    /// The latest refusal, to within a minute.
+    pub asked: Timestamp,
+    /// When a way out ends it, if the caller keeps asking.
+    pub until: Option<Timestamp>,
+}
+
+/// Oldest first. A pod in mid-surge is listed with its surge.
+pub(super) fn all(simulation: &Simulation) -> Vec<HeldPod> {
+    let cluster = simulation.cluster();
+    let names = simulation.setup().ledger.iter().flat_map(|(workload, record)| {
+        record.holds().iter().map(move |hold| (&workload.namespace, &hold.pod))
+    });
+    let names = BTreeSet::from_iter(names);
+    let pods = names.into_iter().filter_map(|(namespace, name)| cluster.pod_named(namespace, name));
+    let holds =
+        pods.filter(|pod| !has_surge_marker(pod)).flat_map(|it| HeldPod::of(simulation, it));
+    let mut holds = Vec::from_iter(holds);
+    holds.sort_by_key(|hold| (!hold.needs_person, hold.age.since));
+    holds
+}
+
+impl HeldPod {
+    /// None if nobody has been refused the pod, or a request would pass by now.
+    pub(crate) fn of(simulation: &Simulation, pod: PodRef) -> Option<Self> {
+        let (setup, case) = (simulation.setup(), simulation.case(&pod));
+        let record = setup.ledger.get(case.workload.as_ref()?)?;
+        let holds = || record.holds().iter().filter(|hold| hold.uid == pod.meta.uid);
+        let latest = holds().max_by_key(|hold| hold.asked)?;
+        let verdict = simulation.review(pod, Request::first(caller_kind(latest, setup))).verdict;
+        let refusal = verdict.refusal().filter(|_| verdict.is_refused())?;
+        let first = holds().min_by_key(|hold| hold.since)?;
+        let until = refusal.lapses_in.and_then(|left| setup.now.checked_add(left).ok());
+        let is_drain = case.node_state != NodeState::Staying
+            && !latest.is_idle(setup.now, setup.guard.holds.forget_after.0);
+        let lasts = || has_lasting_cause(simulation, &pod, refusal);
+        Some(HeldPod {
+            namespace: pod.meta.namespace.clone(),
+            name: pod.meta.name.clone(),
+            workload: case.workload.as_ref().map(ToString::to_string),
+            node: pod.node_name.clone(),
+            rule: refusal.rule(),
+            age: HoldAge {
+                user: latest.caller.clone(),
+                since: first.since,
+                asked: latest.asked,
+                until,
+            },
+            reason: refusal.finding(),
+            advice: refusal.advice(),
+            release: refusal.release_command(),
+            needs_person: is_drain
+                && until.is_none()
+                && (first.age(latest.asked) >= TOO_LONG || lasts()),
+        })
+    }
+}
+
+/// The ledger has only the caller's name, and not its groups or its annotations.
+fn caller_kind(hold: &Hold, setup: &Setup) -> CallerKind {
+    let user = hold.caller.as_deref().unwrap_or_default();
+    Caller { user, ..Caller::default() }.kind(&setup.guard)
+}
+
+/// Which pods are only starting depends on the time, which a case gets with its surge context.
+fn has_lasting_cause(simulation: &Simulation, pod: &Pod, refusal: &Refusal) -> bool {
+    let Setup { now, scheduler, guard_memory, .. } = simulation.setup();
+    let context = SurgeContext::new(*now, scheduler, guard_memory);
+    simulation.case(pod).with_surge(context).has_lasting_cause(refusal)
+}

@@ -1,0 +1,122 @@
+//! The surges in flight, from the state on their pods.
+
+use evictwise_model::{Name, PodRef, Timestamp};
+use evictwise_rules::surge::{Action, Surge, Wait, marked_pods};
+use evictwise_rules::{Cause, Forecast, delete_command};
+use evictwise_simulation::Simulation;
+use serde::Serialize;
+
+use super::{HeldPod, HoldAge, own_command};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SurgedPod {
+    pub namespace: Name,
+    pub name: Name,
+    pub workload: Option<String>,
+    pub node: Option<Name>,
+    #[serde(flatten)]
+    pub progress: SurgeProgress,
+    /// Of a caller who keeps asking.
+    pub hold: Option<HoldAge>,
+    /// The command that lets the old pod go without its replacement.
+    pub release: String,
+    /// The command that gives the pod back. None where that cannot be done safely.
+    pub undo: Option<String>,
+    pub needs_person: bool,
+}
+
+/// A state that cannot be read has only a reason.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SurgeProgress {
+    /// Whose request started it.
+    pub user: Option<Name>,
+    pub since: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
+    pub replacement: Option<Name>,
+    /// What it waits for.
+    pub reason: String,
+    /// It is past its deadline, and can be neither finished nor given back.
+    pub stuck: bool,
+    /// Its replacement is unschedulable, or fails to start.
+    #[serde(skip)]
+    is_failing: bool,
+}
+
+pub(super) fn all(simulation: &Simulation) -> Vec<SurgedPod> {
+    let pods = marked_pods(simulation.cluster()).into_iter();
+    let mut surges = Vec::from_iter(pods.filter_map(|pod| SurgedPod::of(simulation, pod)));
+    surges.sort_by_cached_key(|it| (!it.needs_person, it.namespace.clone(), it.name.clone()));
+    surges
+}
+
+impl SurgedPod {
+    fn of(simulation: &Simulation, pod: PodRef) -> Option<Self> {
+        let (meta, progress) = (&pod.meta, SurgeProgress::of(simulation, pod)?);
+        let held = HeldPod::of(simulation, pod);
+        let ends_by_itself = held.as_ref().is_some_and(|held| held.age.until.is_some());
+        // An override lets an eviction pass, but does not ask for one.
+        let release = held.as_ref().and_then(|held| held.release.clone());
+        Some(SurgedPod {
+            namespace: meta.namespace.clone(),
+            name: meta.name.clone(),
+            workload: simulation.case(&pod).workload.as_ref().map(ToString::to_string),
+            node: pod.node_name.clone(),
+            release: release.unwrap_or_else(|| delete_command(&meta.namespace, &meta.name)),
+            undo: (!progress.stuck).then(|| own_command("undo-surges", simulation.setup())),
+            needs_person: progress.stuck
+                || (progress.is_failing && !ends_by_itself)
+                || held.as_ref().is_some_and(|held| held.needs_person),
+            hold: held.map(|held| held.age),
+            progress,
+        })
+    }
+}
+
+impl SurgeProgress {
+    /// None unless the pod is released, and still runs.
+    pub(crate) fn of(simulation: &Simulation, pod: PodRef) -> Option<Self> {
+        let setup = simulation.setup();
+        let surge = match Surge::of(simulation.cluster(), &pod).filter(|_| !pod.meta.terminating)? {
+            Ok(surge) => surge,
+            Err(why) => {
+                return Some(Self { reason: why.to_string(), stuck: true, ..Self::default() });
+            }
+        };
+        let cleared = setup.ledger.get(&surge.workload).into_iter().flat_map(|it| it.cleared());
+        let action = surge.next_action(&Vec::from_iter(cleared.cloned()), setup.now, false);
+        let replacement = surge.waiting().replacement;
+        let reason = match &action {
+            Action::Evict => "the guard is about to evict the old pod".to_owned(),
+            Action::GiveBack { reason, .. } => format!("it is about to be given back: {reason}"),
+            Action::Wait(wait) if *wait != Wait::Replacement => wait.to_string(),
+            _ => {
+                let name = replacement.name().filter(|_| replacement.is_unschedulable());
+                match name.and_then(|name| why_unschedulable(simulation, &pod.meta.namespace, name))
+                {
+                    Some(why) => format!("{replacement} ({why})"),
+                    None => replacement.to_string(),
+                }
+            }
+        };
+        Some(SurgeProgress {
+            user: surge.active.caller.clone(),
+            since: surge.active.started,
+            deadline: Some(surge.active.deadline),
+            replacement: replacement.name().cloned(),
+            reason,
+            stuck: surge.is_stuck(&action, setup.now),
+            is_failing: replacement.is_failing(),
+        })
+    }
+}
+
+fn why_unschedulable(simulation: &Simulation, namespace: &str, name: &str) -> Option<String> {
+    let pod = simulation.cluster().pod_named(namespace, name)?;
+    let prediction = simulation.predictor().schedule(&pod);
+    match Forecast::new(simulation.cluster(), &pod, &prediction).objection {
+        Some(Cause::NoNode { why }) => Some(why),
+        _ => None,
+    }
+}
