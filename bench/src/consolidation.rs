@@ -1,6 +1,6 @@
 //! Consolidate against other ways to free nodes, and its cost on a large cluster.
 
-use std::{collections::BTreeSet, fmt, path::PathBuf, time::Instant};
+use std::{collections::BTreeSet, fmt, path::PathBuf};
 
 use anyhow::Context;
 use evictwise_config::Source;
@@ -12,7 +12,11 @@ use evictwise_simulation::{Request, Setup, Simulation};
 use evictwise_testbed::{ObjectExt, PATIENCE, Testbed, TightFit, Value, wait_within};
 
 use crate::{
-    POLICY, generate::Size, in_memory::decode, live::run_once, measure::peak_resident_mib,
+    POLICY,
+    generate::Size,
+    in_memory::decode,
+    live::run_once,
+    measure::{cpu_time, peak_resident_mib},
 };
 
 const MAX_CYCLES: usize = 1000;
@@ -171,10 +175,11 @@ fn fits_elsewhere(simulation: &mut Simulation, node: NodeId) -> bool {
 pub fn plan_large(size: Size) -> anyhow::Result<()> {
     let mut cluster = decode(size)?;
     for (name, policy) in [("an ordinary cycle", POLICY), ("Consolidate", &consolidate())] {
-        let started = Instant::now();
+        let before = cpu_time(std::process::id())?;
         let (plans, _) = play(&mut cluster, policy, name == "Consolidate", 1)?;
-        let (took, peak) = (started.elapsed(), peak_resident_mib(std::process::id())?);
-        println!("{name} plans for {took:.2?}, with {peak:.0} MiB at the peak");
+        let took = cpu_time(std::process::id())? - before;
+        let peak = peak_resident_mib(std::process::id())?;
+        println!("{name} plans in {took:.2?} of CPU, with {peak:.0} MiB at the peak");
         for found in &plans.first().context("there is no plan")?.consolidations {
             println!(
                 "  {found}; the first group frees {} by {} moves",

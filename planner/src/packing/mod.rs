@@ -208,6 +208,18 @@ impl Packing {
     /// What no move of another pod can change.
     fn may_use(&self, cluster: &Cluster, pod: PodIndex, node: NodeIndex) -> bool {
         let (packed, id) = (&self.pods[pod], self.nodes[node].id);
+        let keeps_domains = |home: NodeIndex| {
+            packed
+                .bound_to
+                .iter()
+                .all(|key| key.domain_of(self.nodes[home].id) == key.domain_of(id))
+        };
+        packed.home.is_none_or(keeps_domains) && self.suits(cluster, pod, node)
+    }
+
+    /// The same, in any domain.
+    fn suits(&self, cluster: &Cluster, pod: PodIndex, node: NodeIndex) -> bool {
+        let (packed, id) = (&self.pods[pod], self.nodes[node].id);
         if packed.home == Some(node) {
             return true;
         }
@@ -215,9 +227,6 @@ impl Packing {
             return false;
         };
         let (spec, home) = (&found.spec, found.node.and_then(|home| cluster.node(home)));
-        let is_in_domains = |home: NodeId| {
-            packed.bound_to.iter().all(|key| key.domain_of(home) == key.domain_of(id))
-        };
         let untolerated = |node: &Node, is_soft: bool| {
             let taints = node.taints.iter().filter(|it| !is_mark(it) && !spec.tolerates(it));
             taints.filter(|it| (it.effect == Effect::PreferNoSchedule) == is_soft).count()
@@ -227,8 +236,7 @@ impl Packing {
                 && spec.node_affinity.preference_for(&target)
                     >= spec.node_affinity.preference_for(home)
         };
-        found.node.is_none_or(is_in_domains)
-            && !target.unschedulable
+        !target.unschedulable
             && untolerated(&target, false) == 0
             && spec.selects(&target)
             && home.is_none_or(|home| !self.keeps_preferences || is_as_welcome(&home))

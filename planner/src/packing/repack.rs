@@ -186,7 +186,7 @@ impl Packing {
         let mut others = Vec::new();
         for (pod, node) in given.iter().copied() {
             let is_open = self.nodes[node].state == NodeUse::Open;
-            match is_open && self.fits(pod, node) && self.may_use(cluster, pod, node) {
+            match is_open && self.fits(pod, node) && self.suits(cluster, pod, node) {
                 true => self.put(pod, Some(node)),
                 false => others.push(pod),
             }

@@ -3,6 +3,8 @@
 //! A group is tried as a whole in the simulation. Each cycle then makes the moves that are possible
 //! now, and leaves the rest to the next, which finds the marks and tries the group again.
 
+use std::cmp::Reverse;
+
 use evictwise_model::{NodeId, Pod, PodId};
 use evictwise_rules::marks::{MarkChange, MarkPurpose};
 use evictwise_simulation::{Simulation, likeliest_node};
@@ -25,6 +27,7 @@ use crate::packing::{Mobility, NodeIndex, Packing, PodIndex};
 const MAX_MOVES_IN_CYCLE: usize = 200;
 /// How often a cycle tries the rest of a group again because the live cluster has changed.
 const MAX_RETRIALS: usize = 3;
+const OTHER_NODES_TRIED: usize = 4;
 
 pub(super) struct PlannedGroup {
     /// Such as `free nodes a, b`.
@@ -91,6 +94,23 @@ impl PlannedMove {
         Ok(node)
     }
 
+    /// Tries the fullest nodes that pass the filters, for a pod whose rules the search cannot see.
+    fn try_elsewhere(&self, run: &mut StrategyRun) -> Option<NodeId> {
+        let nodes = {
+            let (scene, predictor) = (run.scene(), run.simulation.predictor());
+            let pod = scene.cluster.pod(self.pod)?;
+            let (proposal, feasible) =
+                (run.strategy.plugin.propose(scene, pod)?, predictor.evict(&pod).result.feasible);
+            let nodes = feasible.iter().filter_map(|id| scene.cluster.node(*id));
+            let mut nodes = Vec::from_iter(nodes.filter(|node| (proposal.is_better)(*node)));
+            nodes.sort_by_key(|node| (Reverse(node.load.demand.requests.cpu), node.name()));
+            Vec::from_iter(nodes.iter().take(OTHER_NODES_TRIED).map(|node| node.id))
+        };
+        nodes
+            .into_iter()
+            .find_map(|to| Self { to, reason: String::new(), ..*self }.try_out(run).ok())
+    }
+
     /// The simulation cannot wait for what real pods are doing, so this only tests the landing.
     fn relocate(&self, simulation: &mut Simulation) -> Result<NodeId, SkipReason> {
         let cluster = simulation.cluster();
@@ -143,16 +163,25 @@ impl PlannedGroup {
         run.note_change();
 
         let mut results = vec![None; moves.len()];
-        let (mut outbound, mut has_moved) = (outbound(moves.iter().copied()), true);
-        while std::mem::take(&mut has_moved) {
-            for (each, result) in moves.iter().zip(&mut results) {
-                let waits = each.goes_last && outbound.get(&each.to).is_some_and(|left| *left > 0);
-                if !waits
-                    && !matches!(result, Some(Ok(_)))
-                    && result.insert(each.try_out(run)).is_ok()
-                {
-                    has_moved = true;
-                    each.from.into_iter().for_each(|from| *outbound.entry(from).or_insert(1) -= 1);
+        let mut outbound = outbound(moves.iter().copied());
+        // Only once every planned move has had its room may a pod take another node.
+        for may_go_elsewhere in [false, true] {
+            let mut has_moved = true;
+            while std::mem::take(&mut has_moved) {
+                for (each, result) in moves.iter().zip(&mut results) {
+                    let waits = each.goes_last && outbound.get(&each.to).is_some_and(|it| *it > 0);
+                    if waits || matches!(result, Some(Ok(_))) {
+                        continue;
+                    }
+                    let outcome = each.try_out(run).or_else(|why| {
+                        let is_worth_it =
+                            may_go_elsewhere && each.goes_last && why.is_about_landing();
+                        is_worth_it.then(|| each.try_elsewhere(run)).flatten().ok_or(why)
+                    });
+                    if result.insert(outcome).is_ok() {
+                        has_moved = true;
+                        each.from.into_iter().for_each(|it| *outbound.entry(it).or_insert(1) -= 1);
+                    }
                 }
             }
         }

@@ -362,3 +362,10 @@ fn version_1_of_a_mark_and_its_destinations_is_read_and_written() {
     assert_eq!(NodeMark::of(node).unwrap().taint().to_string(), taint);
     assert_eq!(marks::Destinations::stored_on([node]).annotation(), Some(text));
 }
+
+#[test]
+fn a_pod_goes_to_another_zone_where_its_spread_demands_that() {
+    let zoned = [("a", "1"), ("b", "1"), ("c", "2")].map(|(name, zone)| node(name).zone(zone));
+    let world = world(zoned).strategy(CONSOLIDATE, "").steered().fill("b", "1").fill("c", "1");
+    assert_eq!(world.run(app("web").spread(ZONE, 1), "a b").moves(), ["web-0>c"]);
+}
