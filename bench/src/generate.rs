@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use evictwise_testbed::{
-    HOSTNAME, Object, ObjectExt, Value, ZONE, json, namespace, node, object, replicaset,
-    statefulset, storage_class, volume,
+    HOSTNAME, Object, ObjectExt, Value, ZONE, deployment, json, namespace, node, object,
+    replicaset, statefulset, storage_class, volume,
 };
 
 use crate::bulk::{as_created, with_application};
@@ -20,6 +20,10 @@ pub enum Shape {
     Plain,
     /// Every pod has affinity and spread, and six in ten have a zonal volume
     Constrained,
+    /// Every pod has required anti-affinity and a hard zone spread
+    Repelling,
+    /// One Deployment with five pods to a node, and nothing else
+    OneWorkload,
 }
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -56,12 +60,15 @@ impl Size {
 
     fn workloads_where(self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Vec<Value>> {
         // Dealt out in layers, so that replicas are on different nodes.
-        let layers = (0..2 * USUAL_PODS)
-            .flat_map(|layer| (0..self.nodes.into()).filter(move |node| layer < pods_on(*node)));
+        let usual = if self.shape == Shape::OneWorkload { 5 } else { USUAL_PODS };
+        let layers = (0..2 * usual).flat_map(|layer| {
+            (0..self.nodes.into()).filter(move |node| layer < usual * load_of(*node))
+        });
         let slots: Vec<usize> = layers.collect();
-        (0..slots.len() / REPLICAS)
+        let replicas = if self.shape == Shape::OneWorkload { slots.len() } else { REPLICAS };
+        (0..slots.len() / replicas)
             .filter(move |index| is_wanted(&app_name(*index)))
-            .map(move |index| self.workload(index, &slots[index * REPLICAS..][..REPLICAS]))
+            .map(move |index| self.workload(index, &slots[index * replicas..][..replicas]))
     }
 
     fn node(self, index: usize) -> Vec<Value> {
@@ -82,12 +89,16 @@ impl Size {
     fn workload(self, index: usize, nodes: &[usize]) -> Vec<Value> {
         let app = app_name(index);
         let name = format!("{}/{app}", namespace_name(index));
-        let replicas = REPLICAS as u32;
+        let replicas = nodes.len() as u32;
         // Counted apart from the namespace, so that each namespace has every sort.
         let workload = match (self.shape, index / NAMESPACES % 10) {
             (Shape::Plain, 0) => replicaset(&name, replicas).anti_affinity(&app, HOSTNAME),
             (Shape::Plain, 1) => replicaset(&name, replicas).spread(ZONE, 1),
             (Shape::Plain, _) => replicaset(&name, replicas),
+            (Shape::OneWorkload, _) => deployment(&name, replicas),
+            (Shape::Repelling, _) => {
+                deployment(&name, replicas).anti_affinity(&app, HOSTNAME).spread(ZONE, 1)
+            }
             (Shape::Constrained, 0..4) => replicaset(&name, replicas)
                 .anti_affinity(&app, HOSTNAME)
                 .preferred_affinity(&app_name(index + NAMESPACES), ZONE, 20)
@@ -103,7 +114,7 @@ impl Size {
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
         let mut objects =
             with_application(workload.cpu("200m").memory("256Mi"), &app).running_on(&names);
-        let pods = objects.split_off(objects.len() - REPLICAS);
+        let pods = objects.split_off(objects.len() - nodes.len());
         for (pod, node) in pods.into_iter().zip(nodes) {
             if objects[0]["kind"] == "StatefulSet" {
                 objects
@@ -122,11 +133,11 @@ fn zonal_volume(pod: &Value, zone: &str) -> [Object; 2] {
 }
 
 /// One node in twenty is empty, and one has twice the usual load.
-fn pods_on(node: usize) -> usize {
+fn load_of(node: usize) -> usize {
     match node % 20 {
         0 => 0,
-        1 => 2 * USUAL_PODS,
-        _ => USUAL_PODS,
+        1 => 2,
+        _ => 1,
     }
 }
 
@@ -139,6 +150,11 @@ pub fn first_pod() -> String {
     format!("{}/{}-0", namespace_name(0), app_name(0))
 }
 
+/// As `explain` takes it.
+pub fn first_deployment() -> [String; 2] {
+    [format!("deployment/{}", app_name(0)), format!("--namespace={}", namespace_name(0))]
+}
+
 fn app_name(workload: usize) -> String {
     format!("storefront-service-{workload}")
 }
@@ -147,6 +163,6 @@ fn namespace_name(workload: usize) -> String {
     format!("team-{}", workload % NAMESPACES)
 }
 
-fn zone(node: usize) -> &'static str {
+pub fn zone(node: usize) -> &'static str {
     ["eu-1a", "eu-1b", "eu-1c"][node % 3]
 }

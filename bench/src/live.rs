@@ -19,6 +19,8 @@ use crate::{
 
 /// As evictwise asks for them.
 const PAGE_SIZE: usize = 250;
+/// A short cycle is repeated, since its cost varies more: five times at 500 nodes.
+const NODES_IN_ALL_RUNS: u16 = 2500;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,17 +57,23 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     println!("filled the cluster in {:.0?}", started.elapsed());
     time_pod_list(&bed);
 
-    let ours = cycle(&bed, args.size, &descheduler)?;
+    // In turns, so that both programs meet the same noise.
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    for _ in 0..(NODES_IN_ALL_RUNS / args.size.nodes).max(1) {
+        ours.push(cycle(&bed, args.size, &descheduler)?);
+        if let Some(other) = &args.against {
+            theirs.push(cycle(&bed, args.size, other)?);
+        }
+    }
+    if let Some((ours, theirs)) = Cost::median(ours).zip(Cost::median(theirs)) {
+        let (cpu, memory) =
+            (theirs.cpu.div_duration_f64(ours.cpu), theirs.peak_mib / ours.peak_mib);
+        println!(
+            "at the median, evictwise takes 1/{cpu:.2} of the CPU and 1/{memory:.2} of the memory"
+        );
+    }
     for (name, policy) in [("capped", POLICY), ("uncapped", &uncapped_policy())] {
         println!("a dry run, {name}: {}", run_once(&bed, &descheduler, policy, &["--dry-run"])?);
-    }
-    if let Some(other) = &args.against {
-        let theirs = cycle(&bed, args.size, other)?;
-        let cpu = theirs.cpu.div_duration_f64(ours.cpu);
-        println!(
-            "evictwise takes 1/{cpu:.0} of the CPU and 1/{:.1} of the memory",
-            theirs.peak_mib / ours.peak_mib
-        );
     }
     if !args.no_guard {
         live_guard::run(&bed, args.size, &evictwise)?;

@@ -7,11 +7,14 @@ use std::{
 
 use anyhow::ensure;
 use evictwise_model::Kind;
-use evictwise_testbed::{Api, GuardProcess, Object, Testbed, Value, json, namespace, wait_within};
+use evictwise_testbed::{
+    Api, GuardProcess, Object, ObjectExt, Testbed, Value, json, namespace, wait_within,
+};
 
 use crate::{
     churn,
     generate::Size,
+    live_steering,
     measure::{Latencies, cpu_time, peak_resident_mib, resident_mib},
 };
 
@@ -22,8 +25,8 @@ const WEBHOOK_TIMEOUT: u32 = 5;
 const FLOW_CONTROL: &str = include_str!("../../deploy/manifests/flow-control.yaml");
 const PATIENCE: Duration = Duration::from_secs(900);
 /// The user whose evictions the guard gets.
-const GUARDED: &str = "alice";
-const UNGUARDED: &str = "bob";
+pub const GUARDED: &str = "alice";
+pub const UNGUARDED: &str = "bob";
 /// How long the allocator is given to hand freed memory back.
 const REST: Duration = Duration::from_secs(10);
 
@@ -55,10 +58,10 @@ pub fn run(bed: &Testbed, size: Size, evictwise: &Path) -> anyhow::Result<()> {
     let guard = churn::slight(bed, || start(bed, evictwise))?;
     let under_updates = take_pairs(timed);
     let latencies = churn::busy(update, || time_evictions(bed, &under_updates))?;
-    report_latencies(&latencies);
+    report_latencies("an allowed eviction", &latencies);
     report_decisions(&guard);
     println!("with no other updates:");
-    report_latencies(&time_evictions(bed, &take_pairs(timed))?);
+    report_latencies("an allowed eviction", &time_evictions(bed, &take_pairs(timed))?);
     report_memory(&guard, "after those evictions")?;
 
     let warm_up = Vec::from_iter(at_once.iter_mut().filter_map(Vec::pop));
@@ -70,7 +73,11 @@ pub fn run(bed: &Testbed, size: Size, evictwise: &Path) -> anyhow::Result<()> {
     println!("  it decides again {deciding:.1?} after a restarted API server is ready");
     println!("  it has listed every kind again after {whole:.1?}");
     std::thread::sleep(REST);
-    report_memory(&guard, "after that relist")
+    report_memory(&guard, "after that relist")?;
+
+    // Last, since pending pods make predictions dearer.
+    let replicas = updated.iter().filter(|pod| pod.controller()["kind"] == "ReplicaSet");
+    live_steering::run(bed, &guard, &Vec::from_iter(replicas.take(TIMED).cloned()))
 }
 
 fn start(bed: &Testbed, evictwise: &Path) -> anyhow::Result<GuardProcess> {
@@ -108,9 +115,9 @@ fn time_evictions(bed: &Testbed, pairs: &[Pair]) -> anyhow::Result<[Latencies; 2
     Ok(<[_; 2]>::from(series?).map(Latencies::from_iter))
 }
 
-fn report_latencies([with, without]: &[Latencies; 2]) {
-    println!("  an allowed eviction without the guard: {without}");
-    println!("  an allowed eviction with the guard: {with}");
+pub fn report_latencies(what: &str, [with, without]: &[Latencies; 2]) {
+    println!("  {what} without the guard: {without}");
+    println!("  {what} with the guard: {with}");
     let added = with.percentile(99).saturating_sub(without.percentile(99));
     println!("  the guard adds {added:.2?} at p99");
 }

@@ -4,9 +4,11 @@ mod bulk;
 mod churn;
 mod consolidation;
 mod generate;
+mod growth;
 mod in_memory;
 mod live;
 mod live_guard;
+mod live_steering;
 mod measure;
 
 use clap::Parser;
@@ -28,6 +30,8 @@ enum Benchmark {
     Packing(consolidation::Args),
     /// Plan a consolidation of a large cluster in this process
     Consolidation(generate::Size),
+    /// Compare the cost of each question on a cluster and on one ten times as large
+    Growth(growth::Args),
 }
 
 fn uncapped_policy() -> String {
@@ -40,5 +44,6 @@ fn main() -> anyhow::Result<()> {
         Benchmark::InMemory(size) => in_memory::run(size),
         Benchmark::Packing(args) => consolidation::compare(&args),
         Benchmark::Consolidation(size) => consolidation::plan_large(size),
+        Benchmark::Growth(args) => growth::run(&args),
     }
 }

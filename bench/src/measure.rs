@@ -16,6 +16,15 @@ pub struct Cost {
     pub elapsed: Duration,
 }
 
+impl Cost {
+    /// By CPU time.
+    pub fn median(mut runs: Vec<Cost>) -> Option<Cost> {
+        runs.sort_by_key(|run| run.cpu);
+        let middle = runs.len() / 2;
+        runs.into_iter().nth(middle)
+    }
+}
+
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Cost { cpu, peak_mib, elapsed } = self;
@@ -35,9 +44,20 @@ pub fn cost_to_exit(pid: u32) -> anyhow::Result<Cost> {
 }
 
 pub fn cpu_time(pid: u32) -> anyhow::Result<Duration> {
+    user_and_system_time(pid, 11)
+}
+
+/// Of those that this process has waited for.
+pub fn cpu_time_of_children() -> anyhow::Result<Duration> {
+    user_and_system_time(std::process::id(), 13)
+}
+
+/// `first_field` counts from the one after the name.
+fn user_and_system_time(pid: u32, first_field: usize) -> anyhow::Result<Duration> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
     let (_, after_name) = stat.rsplit_once(')').context("no process name in stat")?;
-    let user_and_system = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>);
+    let user_and_system =
+        after_name.split_whitespace().skip(first_field).take(2).map(str::parse::<u32>);
     Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
 }
 

@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-use crate::{Api, Certificate, Endpoint, Process, Webhook, free_port};
+use serde_json::{Value, json};
+
+use crate::{Api, Certificate, Endpoint, ObjectExt, Process, Webhook, free_port, object};
 
 /// Dropping it kills the process, and leaves any webhook registered.
 pub struct GuardProcess {
@@ -32,6 +34,25 @@ impl Api {
             admin_port,
             command,
         }
+    }
+
+    /// Asks the guard of `namespace` to steer each pod's replacement to its node, as a descheduler
+    /// does in version 1 of the record.
+    pub fn store_intents(&self, namespace: &str, moves: &[(&Value, &str)]) {
+        let intents = Vec::from_iter(moves.iter().map(|(pod, node)| {
+            json!({
+                "namespace": pod.namespace(), "pod": pod.name(), "uid": pod.uid(),
+                "controller": pod.controller()["uid"], "keepsName": pod.controller()["kind"] == "StatefulSet",
+                "node": node, "expires": "2999-01-01T00:00:00Z",
+            })
+        }));
+        self.add_namespace(namespace);
+        self.apply(
+            object("coordination.k8s.io/v1", "Lease", &format!("{namespace}/evictwise-steering"))
+                .label("evictwise.io/record", "steering")
+                .annotation("evictwise.io/version", "1")
+                .annotation("evictwise.io/state", &json!({"intents": intents}).to_string()),
+        );
     }
 }
 

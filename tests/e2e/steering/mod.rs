@@ -31,22 +31,8 @@ fn wants_x(workload: Object) -> Object {
     workload.cpu("10m").prefers_node(HOSTNAME, &["x"], 1)
 }
 
-/// As a descheduler stores them, in version 1.
 fn store_intents(bed: &Testbed, moves: &[(&Value, &str)]) {
-    let intents = Vec::from_iter(moves.iter().map(|(pod, node)| {
-        json!({
-            "namespace": pod.namespace(), "pod": pod.name(), "uid": pod.uid(),
-            "controller": pod.controller()["uid"], "keepsName": pod.controller()["kind"] == "StatefulSet",
-            "node": node, "expires": "2999-01-01T00:00:00Z",
-        })
-    }));
-    bed.add_namespace(NAMESPACE);
-    bed.apply(
-        object("coordination.k8s.io/v1", "Lease", &format!("{NAMESPACE}/evictwise-steering"))
-            .label("evictwise.io/record", "steering")
-            .annotation("evictwise.io/version", "1")
-            .annotation("evictwise.io/state", &json!({"intents": intents}).to_string()),
-    );
+    bed.store_intents(NAMESPACE, moves);
 }
 
 #[track_caller]

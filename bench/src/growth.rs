@@ -1,0 +1,80 @@
+//! How the cost of each question grows with clusters of awkward shapes.
+
+use std::{
+    fs::{self, File},
+    io::{BufWriter, Write},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::ensure;
+use evictwise_testbed::{ZONE, scratch_dir};
+
+use crate::{
+    generate::{Shape, Size, first_deployment, zone},
+    measure::cpu_time_of_children,
+    uncapped_policy,
+};
+
+const NODES: [u16; 2] = [100, 1000];
+/// A command is repeated for so long, since CPU time is counted in ticks.
+const ENOUGH: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder with `evictwise`
+    #[arg(long, value_name = "DIR", default_value = "target/release")]
+    programs: PathBuf,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let policy = scratch_dir().join("policy.yaml");
+    fs::write(&policy, uncapped_policy())?;
+    let questions = [
+        ("check-drain", vec!["--each".to_owned()]),
+        ("check-drain", vec![format!("--selector={ZONE}={}", zone(0))]),
+        ("explain", first_deployment().into()),
+        ("plan", vec!["--policy-config-file".to_owned(), policy.display().to_string()]),
+    ];
+    for shape in [Shape::OneWorkload, Shape::Repelling] {
+        let [small, large] = NODES.map(|nodes| write_cluster(Size { nodes, shape }));
+        let (small, large) = (small?, large?);
+        println!("{shape:?}, from {} nodes to {}:", NODES[0], NODES[1]);
+        for (verb, flags) in &questions {
+            let cost = |file: &Path| {
+                mean_cpu_time(
+                    Command::new(args.programs.join("evictwise"))
+                        .arg(verb)
+                        .args(flags)
+                        .arg("-f")
+                        .arg(file),
+                )
+            };
+            let (small, large) = (cost(&small)?, cost(&large)?);
+            let times = large.div_duration_f64(small);
+            println!("  {verb} {}: {small:.0?} to {large:.0?} of CPU, {times:.1} times", flags[0]);
+        }
+    }
+    Ok(())
+}
+
+fn write_cluster(size: Size) -> anyhow::Result<PathBuf> {
+    let path = scratch_dir().join("cluster.json");
+    let mut file = BufWriter::new(File::create(&path)?);
+    size.objects().try_for_each(|object| writeln!(file, "{object}"))?;
+    file.flush()?;
+    Ok(path)
+}
+
+fn mean_cpu_time(command: &mut Command) -> anyhow::Result<Duration> {
+    let (before, mut spent, mut runs) = (cpu_time_of_children()?, Duration::ZERO, 0);
+    while spent < ENOUGH {
+        let output = command.stdout(Stdio::null()).output()?;
+        // The higher ones are answers of check-drain.
+        let has_answered = matches!(output.status.code(), Some(0 | 3 | 4));
+        ensure!(has_answered, "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+        (spent, runs) = (cpu_time_of_children()? - before, runs + 1);
+    }
+    Ok(spent / runs)
+}
