@@ -63,3 +63,17 @@ impl ApiServer {
         Ok(webhooks.find(is_ours).map(Into::into))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_opens() {
+        let text = r#"{"intents":[{"namespace":"shop","pod":"web-1","uid":"u1","controller":"c1","keepsName":false,"node":"n1","expires":"2025-01-01T00:02:00Z"},{"namespace":"shop","pod":"db-0","uid":"u2","controller":"c2","keepsName":true,"node":"n2","expires":"2025-01-01T00:00:15Z","replacement":"u3"}]}"#;
+        let intents: Intents = serde_json::from_str(text).unwrap();
+        let open = intents.open("2025-01-01T00:00:00Z".parse().unwrap());
+        assert_eq!(Vec::from_iter(open.map(|intent| &intent.node)), ["n1"]);
+        assert_eq!(serde_json::to_string(&intents).unwrap(), text);
+    }
+}

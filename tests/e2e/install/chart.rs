@@ -80,6 +80,22 @@ fn rendering_is_repeatable_and_leaves_out_what_is_written_at_run_time() {
 }
 
 #[test]
+fn cert_manager_s_certificate_is_injected_into_both_webhooks() {
+    let values =
+        json!({"guard": {"tls": {"source": "certManager"}}, "steering": {"enabled": true}});
+    let objects = render(&["upstream-policy"], values);
+    let certificate = find(&objects, "Certificate", "evictwise-guard");
+    for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
+        let configuration = find(&objects, kind, "evictwise-guard");
+        let source = &configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"];
+        assert_eq!(*source, format!("{}/{}", certificate.namespace(), certificate.name()));
+        let service = &configuration["webhooks"][0]["clientConfig"]["service"];
+        let host = json!(format!("{}.evictwise.svc", service["name"].as_str().unwrap()));
+        assert!(certificate["spec"]["dnsNames"].as_array().unwrap().contains(&host), "{kind}");
+    }
+}
+
+#[test]
 fn a_changed_configuration_replaces_the_guards_pods() {
     let [enforcing, warning] = [&[][..], &["trial"]].map(|presets| {
         let objects = render(presets, json!({}));

@@ -107,6 +107,13 @@ fn a_release_with_steering_moves_a_pod_where_the_scheduler_would_not() {
 
     drop((guards, descheduler));
     bed.start(deployment("unhindered", 1));
+
+    bed.apply(
+        pod("gated").pod_spec(json!({"schedulingGates": [{"name": "evictwise.io/steering"}]})),
+    );
+    uninstall(&bed, &release, []);
+    bed.wait_object("pod", "gated", |pod| pod.is_ready());
+    assert!(bed.try_get("MutatingWebhookConfiguration", GUARD).is_none());
 }
 
 /// Helm 3 has only the client-side merge.
@@ -130,6 +137,21 @@ fn guard_nodes(bed: &Testbed) -> Vec<String> {
     })
 }
 
+/// The guards stop when their pods would, and the hook's container then runs.
+fn uninstall(bed: &Testbed, release: &Release<'_>, guards: impl IntoIterator<Item = Container>) {
+    let mut helm = bed.command(Tool::Helm.path());
+    let helm = Process::spawn(helm.args(["uninstall", "evictwise", "--namespace=evictwise"]));
+    let hook_pod = || bed.list_labelled("pods", "app.kubernetes.io/component=uninstall").pop();
+    helm.wait_until("the hook's pod", || hook_pod().is_some_and(|pod| pod.is_ready()));
+    drop(guards);
+    let job = bed.get("job", "evictwise/evictwise-uninstall");
+    let hook = release.run(&job["spec"]["template"]["spec"]);
+    hook.process.wait().success();
+    assert_lacks_no_permission(&hook);
+    bed.patch_status("pod", hook_pod().unwrap(), json!({"phase": "Succeeded"}));
+    helm.wait().success();
+}
+
 fn uninstall_in_mid_surge(bed: &Testbed, release: &Release<'_>, guards: [Container; 2]) {
     let old = bed.start_on(deployment("slow", 1), &["c"]).remove(0);
     let old_uid = old.uid().to_owned();
@@ -142,17 +164,7 @@ fn uninstall_in_mid_surge(bed: &Testbed, release: &Release<'_>, guards: [Contain
     assert_eq!(bed.get("secret", SECRET)["metadata"]["ownerReferences"][0]["name"], GUARD);
     assert!(traces(bed).iter().any(|trace| trace.starts_with("Lease ")));
 
-    let mut helm = bed.command(Tool::Helm.path());
-    let helm = Process::spawn(helm.args(["uninstall", "evictwise", "--namespace=evictwise"]));
-    let hook_pod = || bed.list_labelled("pods", "app.kubernetes.io/component=uninstall").pop();
-    helm.wait_until("the hook's pod", || hook_pod().is_some_and(|pod| pod.is_ready()));
-    drop(guards);
-    let job = bed.get("job", "evictwise/evictwise-uninstall");
-    let hook = release.run(&job["spec"]["template"]["spec"]);
-    hook.process.wait().success();
-    assert_lacks_no_permission(&hook);
-    bed.patch_status("pod", hook_pod().unwrap(), json!({"phase": "Succeeded"}));
-    helm.wait().success();
+    uninstall(bed, release, guards);
 
     assert!(!is_annotated(&bed.get("pod", "db-0")));
     let restored = bed.wait_ready("slow", 1).remove(0);

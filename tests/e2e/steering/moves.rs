@@ -44,6 +44,24 @@ fn six_pods_reach_the_fullest_of_200_nodes_on_the_oldest_version() {
 }
 
 #[test]
+fn the_pods_of_a_job_and_of_another_owner_s_replica_set_are_steered() {
+    let bed = with_shunned_nodes();
+    let owner = bed.apply(object("v1", "ConfigMap", "default/operator"));
+    let workloads = [job("batch", 2), replicaset("owned", 2).owned_by(&owner)];
+    for workload in workloads {
+        bed.start_on(wants_x(workload), &["a", "x"]);
+    }
+    let guard = Guard::with().start_steering(&bed);
+
+    deschedule(&bed, preferred_node(), STEER);
+    wait_on(&bed, "owned", &["x", "x"]);
+    wait_on(&bed, "batch", &["x", "x"]);
+    let mut verdicts = guard.audit();
+    verdicts.retain(|it| it["record"] == "verdict");
+    assert_eq!(Vec::from_iter(verdicts.iter().map(|it| &it["landing"])), ["x, steered"; 2]);
+}
+
+#[test]
 fn a_plan_says_which_moves_are_steered() {
     let bed = with_shunned_nodes();
     bed.start_on(wants_x(deployment("web", 2)), &["a", "b"]);

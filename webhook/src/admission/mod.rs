@@ -45,7 +45,7 @@ impl Reviewer {
         let review = PendingReview::new(Arc::clone(request), Arc::clone(&config));
         let caller = review.caller;
         let decided = async {
-            let verdict = self.decide(review, deadline).await?;
+            let verdict = self.with_destination(self.decide(review, deadline).await?);
             Ok(match request.dry_run {
                 false => surge::carry_out(&self.context, verdict, request).await,
                 // A descheduler asks in this way whether a guard would surge the pod.
@@ -57,6 +57,17 @@ impl Reviewer {
             Ok(verdict) => verdict,
             Err(Undecided(why)) => self.fall_back(request, &config, caller, &why).await,
         }
+    }
+
+    /// Names the node of a steered replacement, also where no rule needed a prediction.
+    fn with_destination(&self, mut verdict: Verdict) -> Verdict {
+        let intents = self.context.intents.last_seen();
+        let node =
+            verdict.pod_uid.as_ref().and_then(|uid| intents.destination(uid, Timestamp::now()));
+        if let Some(node) = node.filter(|_| verdict.landing.is_some() || !verdict.is_refused()) {
+            verdict.landing = Some(format!("{node}, steered"));
+        }
+        verdict
     }
 
     async fn decide(

@@ -86,7 +86,7 @@ impl PendingReview {
         let caller = if destination.is_some() { self.caller.steering() } else { self.caller };
         let (cluster, pod, wants_move) = (case.cluster, case.pod, case.wants_move(caller));
         let predictor = Predictor::new(cluster, &context.scheduler);
-        let mut verdict = case.decide(caller, History { cleared: &cleared, held: &held }, || {
+        let verdict = case.decide(caller, History { cleared: &cleared, held: &held }, || {
             self.forecast.take_if(|(made_for, _)| made_for != uid);
             let (_, forecast) = self.forecast.get_or_insert_with(|| {
                 let prediction = predictor.evict(pod);
@@ -96,10 +96,9 @@ impl PendingReview {
             });
             forecast.clone()
         });
-        if let Some(node) = destination {
+        if destination.is_some() {
             // The descheduler follows its own steered moves, which say nothing of the scores.
             (self.forecast, self.followed) = (None, None);
-            verdict.landing = verdict.landing.map(|_| format!("{node}, steered"));
         } else if verdict.starts_surge() {
             self.forecast = None;
             self.followed =

@@ -3,6 +3,8 @@
 mod layout;
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included};
+use std::ops::RangeBounds;
 
 use evictwise_config::Source;
 use evictwise_model::{Cluster, Decoder};
@@ -92,7 +94,7 @@ fn was_futile(layout: &Layout, pod: &Value, before: &[Vec<usize>], after: &[Vec<
     let is_nearer =
         rules.any(|rule| layout.badness(rule, &after[app]) < layout.badness(rule, &before[app]));
     // A node can become too full or too empty in the course of a cycle.
-    let usual = f64::from(NEARLY_EMPTY_PERCENT)..=f64::from(TARGET_PERCENT);
+    let usual = (Excluded(f64::from(NEARLY_EMPTY_PERCENT)), Included(f64::from(TARGET_PERCENT)));
     let mut with_pod = after.to_vec();
     with_pod[app].push(home);
     let relieves = [before, &with_pod]
@@ -152,6 +154,9 @@ fn run_until_quiet(seed: u64, steers: bool, figures: &mut Figures) {
         figures.most_cycles = figures.most_cycles.max(cycle);
         // A cycle can be quiet only because a controller has not caught up with the last one.
         if evicted.is_empty() && !log.contains("(Changing)") {
+            for (plant, _) in layout.verdicts(&placement).iter().filter(|(_, is_fixed)| !is_fixed) {
+                println!("seed {seed}: {plant:?} is left\n{log}");
+            }
             break;
         }
         assert!(cycle < MOST_CYCLES, "seed {seed} never goes quiet:\n{log}");
