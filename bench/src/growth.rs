@@ -53,7 +53,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             };
             let (small, large) = (cost(&small)?, cost(&large)?);
             let times = large.div_duration_f64(small);
-            println!("  {verb} {}: {small:.0?} to {large:.0?} of CPU, {times:.1} times", flags[0]);
+            println!("  {verb} {}: {small:.2?} to {large:.2?} of CPU, {times:.1} times", flags[0]);
         }
     }
     Ok(())
