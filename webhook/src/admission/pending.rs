@@ -86,7 +86,7 @@ impl PendingReview {
         let caller = if destination.is_some() { self.caller.steering() } else { self.caller };
         let (cluster, pod, wants_move) = (case.cluster, case.pod, case.wants_move(caller));
         let predictor = Predictor::new(cluster, &context.scheduler);
-        let verdict = case.decide(caller, History { cleared: &cleared, held: &held }, || {
+        let mut verdict = case.decide(caller, History { cleared: &cleared, held: &held }, || {
             self.forecast.take_if(|(made_for, _)| made_for != uid);
             let (_, forecast) = self.forecast.get_or_insert_with(|| {
                 let prediction = predictor.evict(pod);
