@@ -24,6 +24,17 @@ impl Resources {
         if resource == Self::CPU { quantity.millis() } else { quantity.units() }
     }
 
+    /// An amount as a quantity, with bytes rounded up to whole MiB.
+    pub fn describe(resource: &str, amount: i64) -> String {
+        let is_bytes = [Self::MEMORY, Self::EPHEMERAL_STORAGE].contains(&resource)
+            || resource.starts_with("hugepages-");
+        match resource {
+            Self::CPU => format!("{amount}m"),
+            _ if is_bytes => format!("{}Mi", amount.unsigned_abs().div_ceil(1 << 20)),
+            _ => amount.to_string(),
+        }
+    }
+
     /// Whether the resource is of a domain other than Kubernetes' own.
     pub fn is_extended(resource: &str) -> bool {
         resource.split_once('/').is_some_and(|(domain, _)| !domain.ends_with("kubernetes.io"))

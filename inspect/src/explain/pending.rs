@@ -60,7 +60,8 @@ fn nearest(simulation: &Simulation, pod: &Pod) -> Vec<NearNode> {
     let describe = |(node, all): (NodeRef, BTreeSet<Rejection>)| {
         let phrases = all.iter().map(|rejection| match Shortfall::of(pod, node, rejection) {
             Some(Shortfall { resource, missing, wanted }) => {
-                let [missing, wanted] = [missing, wanted].map(|it| quantity(resource, it));
+                let [missing, wanted] =
+                    [missing, wanted].map(|it| Resources::describe(resource, it));
                 format!("{rejection} ({missing} short of {wanted})")
             }
             None => rejection.to_string(),
@@ -108,16 +109,5 @@ impl<'a> Shortfall<'a> {
         let used = node.load.demand.requests.get(resource);
         let missing = wanted.saturating_sub(node.allocatable.get(resource).saturating_sub(used));
         (missing > 0 && wanted > 0).then_some(Shortfall { resource, missing, wanted })
-    }
-}
-
-/// Bytes are rounded up to whole MiB.
-fn quantity(resource: &str, amount: i64) -> String {
-    let is_bytes = [Resources::MEMORY, Resources::EPHEMERAL_STORAGE].contains(&resource)
-        || resource.starts_with("hugepages-");
-    match resource {
-        Resources::CPU => format!("{amount}m"),
-        _ if is_bytes => format!("{}Mi", amount.unsigned_abs().div_ceil(1 << 20)),
-        _ => amount.to_string(),
     }
 }

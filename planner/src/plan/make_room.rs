@@ -342,18 +342,20 @@ impl Search {
                 format!("no node would take it, whatever is moved ({})", applicant.obstacles)
             }
             Shortfall::NodeSize { resource, needed, largest } => {
-                let [needed, largest] = [needed, largest].map(|it| amount(&resource, it));
+                let [needed, largest] =
+                    [needed, largest].map(|it| Resources::describe(&resource, it));
                 format!(
                     "it needs {needed} of {resource}, and the largest node for it has {largest}"
                 )
             }
             Shortfall::Total { resource, needed, free } => {
-                let [needed, free] = [needed, free].map(|it| amount(&resource, it));
+                let [needed, free] = [needed, free].map(|it| Resources::describe(&resource, it));
                 format!("it needs {needed} of {resource}, and all nodes together have {free} free")
             }
             Shortfall::Nearest { node, lack, pod } => {
-                let lack =
-                    lack.iter().map(|(name, lack)| format!("{} of {name}", amount(name, *lack)));
+                let lack = lack
+                    .iter()
+                    .map(|(name, lack)| format!("{} of {name}", Resources::describe(name, *lack)));
                 let lack = Vec::from_iter(lack).join(" and ");
                 let problem = match lack.is_empty() {
                     true => "has a pod that it may not share with".to_owned(),
@@ -379,14 +381,4 @@ impl Search {
 
 fn name_of(cluster: &Cluster, node: NodeId) -> Name {
     cluster.node(node).map(|node| node.name().clone()).unwrap_or_default()
-}
-
-fn amount(resource: &str, amount: i64) -> String {
-    match resource {
-        Resources::CPU => format!("{amount}m"),
-        Resources::MEMORY | Resources::EPHEMERAL_STORAGE => {
-            format!("{}Mi", amount.unsigned_abs().div_ceil(1 << 20))
-        }
-        _ => amount.to_string(),
-    }
 }
