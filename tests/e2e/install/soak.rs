@@ -79,11 +79,22 @@ impl<'a> Soak<'a> {
                 std::thread::sleep(length);
                 victim.network.set_targets(&[api_port(self.bed)]);
             }
-            Fault::RestartApiServer => self.bed.restart_api_server(),
+            Fault::RestartApiServer => self.restart_api_server(),
         }
         let ended = Instant::now();
         self.check_recovery(&format!("{fault:?}"));
         println!("{fault:?}: recovered in {:.1?}, {} KiB", ended.elapsed(), self.resident_kib());
+    }
+
+    /// A ReplicaSet stops for five minutes if a pod that it has created is evicted before its watch
+    /// shows it. So no new pod starts until that watch works again, while Ready ones still go.
+    fn restart_api_server(&self) {
+        let starting = self.bed.kubelet().ignore(|pod| !pod.is_ready() && !pod.is_terminating());
+        self.bed.restart_api_server();
+        let probe = self.bed.apply(replicaset("probe", 1));
+        self.bed.wait_object("replicaset", &probe, |set| set["status"]["replicas"] == 1);
+        self.bed.delete("replicaset", &probe);
+        starting.release();
     }
 
     fn check_recovery(&self, fault: &str) {
