@@ -15,6 +15,10 @@ const INTENTS: usize = 300;
 
 /// Creates two siblings for each of the pods, which are of different workloads. They stay Pending.
 pub fn run(bed: &Testbed, guard: &GuardProcess, pods: &[Value]) -> anyhow::Result<()> {
+    // No controller makes these here, and a pod without its account is refused.
+    for namespace in std::collections::BTreeSet::from_iter(pods.iter().map(|pod| pod.namespace())) {
+        bed.apply(object("v1", "ServiceAccount", "default").namespace(namespace));
+    }
     let moving = pods.iter().take(INTENTS).map(|pod| (pod, pod.node()));
     bed.store_intents("evictwise", &Vec::from_iter(moving));
     bed.register_steering([guard.webhook().for_new_pods().only_user(GUARDED)]);
