@@ -50,12 +50,20 @@ impl Availability {
         };
         let released = all.count(|each| is_wanted(each) && is_released(each));
         let managed = all.count(is_wanted) - released;
+        // A rollout scales a ReplicaSet down by its unavailable pods, whatever maxUnavailable says.
+        let drops_unavailable = owner.is_some_and(|owner| {
+            owner.kind == Kind::Deployment && cluster.is_rolling_out(workload, Some(owner))
+        });
         let beyond_replicas = |set: &Controller| {
+            let kept = match drops_unavailable {
+                true => set.replicas.min(set.status.available_replicas),
+                false => set.replicas,
+            };
             let is_own = |each: &Pod| {
                 each.meta.controller().is_some_and(|owner| owner.name == set.meta.name)
             };
             all.count(|each| is_own(each) && is_wanted(each) && !is_released(each))
-                .saturating_sub(set.replicas)
+                .saturating_sub(kept)
         };
         let surplus = (cluster.replica_sets_of(workload).map(beyond_replicas).sum::<u32>())
             .max(owner.map_or(0, |owner| owner_surplus(cluster, workload, owner, managed)));

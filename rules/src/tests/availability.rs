@@ -61,6 +61,9 @@ fn pods_that_their_controller_is_about_to_delete_do_not_count() {
     let scaled = |from, to| deployment(web(from), &|owner| owner.replicas(to));
     let rolling =
         |replicas, count| deployment(web(replicas), &|owner| outdated(unavailable(count)(owner)));
+    let one_available = |scene: Scene| {
+        scene.edit("ReplicaSet", "web", |set| set.set("/status/availableReplicas", 1))
+    };
     check(
         "web-0",
         [
@@ -79,6 +82,12 @@ fn pods_that_their_controller_is_about_to_delete_do_not_count() {
                 TOO_FEW,
             ),
             ("a rollout that takes none down", rolling(2, 0), ALLOWED),
+            (
+                "the same with one Ready but not yet available",
+                one_available(rolling(2, 0)),
+                TOO_FEW,
+            ),
+            ("one is not yet available, and there is no rollout", one_available(web(2)), ALLOWED),
             ("a rollout that may take one of two down", rolling(2, 1), TOO_FEW),
             ("a rollout that may take one of three down", rolling(3, 1), ALLOWED),
             (

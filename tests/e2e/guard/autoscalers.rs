@@ -104,3 +104,19 @@ fn with_max_hold_an_autoscaler_that_pauses_empties_the_node_and_evicts_no_neighb
     autoscaler.evicted.sort();
     assert_eq!(autoscaler.evicted, ["api", "db", "web"]);
 }
+
+#[test]
+fn no_pod_is_annotated_in_a_namespace_that_the_webhook_leaves_out() {
+    let bed = two_nodes();
+    bed.add_namespace("system");
+    bed.apply(statefulset("system/dns", 1));
+    bed.wait_object("statefulset", "system/dns", |set| set["status"]["readyReplicas"] == 1);
+    let _guard = Guard::with().arg("--excluded-namespace=system").start(&bed);
+
+    // The second pod needs a later scan, so a whole one has ended by then.
+    for app in ["db", "queue"] {
+        let pod = &bed.start(statefulset(app, 1))[0];
+        wait_for_annotations(&bed, pod, ["false", "true"]);
+    }
+    assert_eq!(annotations(&bed.get("pod", "system/dns-0")), ["", ""]);
+}

@@ -79,6 +79,30 @@ fn evictions_timed_against_a_statefulset_s_rollout_never_reach_zero() {
     );
 }
 
+/// `minReadySeconds` draws out the moment in which a pod is Ready and not yet available.
+#[test]
+fn a_rollout_deletes_ready_pods_that_are_not_available_so_they_do_not_count() {
+    let bed = two_nodes();
+    bed.kubelet()
+        .keep_unready(|pod| pod["spec"]["containers"][0]["image"].to_string().contains("broken"));
+    let [fresh, settled] = [("fresh", 3600), ("settled", 0)].map(|(app, seconds)| {
+        bed.apply(anywhere(deployment(app, 2)).set("/spec/minReadySeconds", seconds));
+        let pod = bed.wait_ready(app, 2).remove(0);
+        bed.patch("deployment", app, image("broken:1"));
+        bed.wait_object("deployment", app, |it| {
+            it["status"]["replicas"] == 3 && it["status"]["readyReplicas"] == 2
+        });
+        pod
+    });
+    let _guard = Guard::start(&bed);
+
+    assert_refused(&bed.evict(&fresh), "MinReplicas");
+    assert_evicted(&bed.evict(&settled));
+
+    bed.patch("deployment", "fresh", image("broken:2"));
+    bed.wait_object("deployment", "fresh", |it| it["status"]["readyReplicas"] == 1);
+}
+
 /// Its status counts a terminating pod as a replica but not as updated, just as in a rollout.
 #[test]
 fn a_statefulset_s_pod_that_is_slow_to_go_is_no_rollout() {
