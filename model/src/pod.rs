@@ -39,9 +39,8 @@ impl Pod {
     pub fn unschedulable_since(&self) -> Option<Timestamp> {
         let is_gated = self.spec.has_scheduling_gates || self.spec.has_steering_gate;
         let mut conditions = self.status.conditions();
-        let (_, since) = conditions.find(|(it, _)| {
-            it.kind == "PodScheduled" && it.status == "False" && it.reason != "SchedulingGated"
-        })?;
+        let (_, since) =
+            conditions.find(|(it, _)| it.kind == "PodScheduled" && it.reason == "Unschedulable")?;
         (self.node_name.is_none() && self.is_active() && !is_gated)
             .then(|| since.or(self.meta.created.get()).unwrap_or_default())
     }

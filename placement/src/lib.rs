@@ -37,9 +37,9 @@ pub use doubt::Doubt;
 pub use prediction::{Landing, Prediction, first_names};
 pub use predictor::Predictor;
 pub use profile::{DefaultSpread, Extender, FitScoring, Plugin, Profile, SchedulerConfig};
-pub use quick_checks::{SpreadCount, fits_any_node, spread_counts, volume_doubt};
+pub use quick_checks::{SpreadCount, affects_fit, fits_any_node, spread_counts, volume_doubt};
 pub use rejection::Rejection;
-pub use replacement::{Replacement, Timing};
+pub use replacement::{Replacement, Timing, are_interchangeable};
 pub use schedule_result::{PluginScores, ScheduleResult};
 pub use start_blocker::StartBlocker;
 

@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use evictwise_model::{Cluster, NodeRef, Pod, SpreadConstraint, Topology, Unsatisfiable};
 
 use crate::{
-    Check, Checks, Doubt, Plugin, Profile, Rejection, SchedulerConfig, context::SchedulingContext,
-    filter::Filters, mounts::mounts, overlay::ClusterOverlay, profile::STOCK_PROFILE,
-    spread::Spread,
+    Check, Checks, DefaultSpread, Doubt, Plugin, Profile, Rejection, SchedulerConfig,
+    context::SchedulingContext, filter::Filters, mounts::mounts, overlay::ClusterOverlay,
+    profile::STOCK_PROFILE, spread::Spread,
 };
 
 /// Checks whose answer for one node depends on the pods of others.
@@ -40,6 +40,27 @@ pub fn fits_any_node<'n>(
         }
     }
     Err(reasons)
+}
+
+/// Whether `other` coming or going can change the pod's fit on nodes other than `other`'s own.
+pub fn affects_fit(cluster: &Cluster, config: &SchedulerConfig, other: &Pod, pod: &Pod) -> bool {
+    let selects = |holder: &Pod, candidate: &Pod| {
+        let affinity = holder.spec.pod_affinity.iter();
+        let mut terms =
+            affinity.flat_map(|it| it.affinity.required.iter().chain(&it.anti_affinity.required));
+        terms.any(|term| cluster.term_selects(term, &holder.meta.namespace, candidate))
+    };
+    let counts_in_spread = || match &*pod.spec.spread {
+        [] => config
+            .profile(&pod.spec.scheduler_name)
+            .is_some_and(|profile| profile.default_spread != DefaultSpread::System),
+        own => (own.iter().flat_map(|constraint| &constraint.label_selector))
+            .any(|selector| selector.matches(&other.meta.labels)),
+    };
+    let have_volumes = [pod, other].iter().all(|each| !each.spec.volumes.is_empty());
+    (other.meta.namespace == pod.meta.namespace && (have_volumes || counts_in_spread()))
+        || selects(pod, other)
+        || selects(other, pod)
 }
 
 /// Why it cannot be told which nodes reach the pod's volumes, whatever else is in doubt.

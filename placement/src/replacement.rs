@@ -143,6 +143,26 @@ impl Replacement {
     }
 }
 
+/// Whether evicting either pod gives the same prediction, but for the replacement's name.
+pub fn are_interchangeable(one: &Pod, other: &Pod) -> bool {
+    let has_nothing_of_its_own = |pod: &Pod| {
+        pod.node_name.is_some()
+            && pod.is_active()
+            && !pod.spec.has_resource_claims
+            && pod.claim_names().next().is_none()
+    };
+    [one, other].into_iter().all(has_nothing_of_its_own)
+        && Arc::ptr_eq(&one.spec, &other.spec)
+        && one.node_name == other.node_name
+        && one.demand() == other.demand()
+        && one.meta.namespace == other.meta.namespace
+        && one.meta.generation == other.meta.generation
+        && one.meta.labels == other.meta.labels
+        && one.meta.annotations == other.meta.annotations
+        && one.meta.owners == other.meta.owners
+        && one.meta.controller().and_then(|owner| owner.builtin()) != Some(Kind::StatefulSet)
+}
+
 fn copy_of(old: &Pod, keeps_name: bool) -> Pod {
     let name: Name =
         if keeps_name { old.meta.name.clone() } else { format!("{}+", old.meta.name).into() };

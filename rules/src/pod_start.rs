@@ -26,11 +26,5 @@ pub(crate) fn failure(pod: &Pod) -> Option<&str> {
         }
         _ => None,
     });
-    is_unschedulable(pod).then_some("Unschedulable").or(waiting)
-}
-
-pub(crate) fn is_unschedulable(pod: &Pod) -> bool {
-    let mut conditions = pod.status.detail.conditions.iter();
-    pod.node_name.is_none()
-        && conditions.any(|each| each.kind == "PodScheduled" && each.reason == "Unschedulable")
+    pod.is_unschedulable().then_some("Unschedulable").or(waiting)
 }

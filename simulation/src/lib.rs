@@ -15,6 +15,7 @@
 mod destination;
 mod new_node;
 mod replacements;
+mod requeue;
 mod review;
 mod setup;
 mod simulation;

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use evictwise_model::{Name, NodeId, Pod, PodId, PodStatus, Quota, Timestamp, Volume, WhatIf};
-use evictwise_placement::{
-    Check, Checks, Prediction, Predictor, SchedulerConfig, StartBlocker, fits_any_node,
-};
+use evictwise_placement::{Check, Prediction, Predictor, SchedulerConfig, StartBlocker};
 use evictwise_rules::surge::{Slot, Slots};
 use foldhash::HashMap;
 
 use crate::destination::{Destination, first_best_node};
+use crate::requeue::{Change, Changes};
 use crate::review::{Effect, QuotaShortage, Review, Shortage};
 
 /// A replacement without a node is bound to this name, which no node can have. Its workload still
@@ -49,15 +48,6 @@ pub enum Stage {
     Ready,
     /// It has been evicted in its turn.
     Evicted,
-}
-
-/// Something after which the scheduler tries unschedulable pods again.
-#[derive(Clone, Debug)]
-enum Change {
-    /// A pod of this namespace has come or gone.
-    Pods(Name),
-    /// This node is new, or has more room.
-    Room(NodeId),
 }
 
 #[derive(Default)]
@@ -182,7 +172,7 @@ impl Replacements {
         }
         cluster.add_quota_usage(&pod, -1);
         cluster.evict_pod(id);
-        self.changes.push(Change::Pods(pod.meta.namespace.clone()));
+        self.changes.push(Change::Pod(pod.clone().into()));
         self.changes.extend(node.map(Change::Room));
 
         // No replacement has a UID, which spares most pods the search.
@@ -199,12 +189,19 @@ impl Replacements {
     /// Creates, schedules and starts every replacement for which that has become possible.
     pub fn reconcile(&mut self, cluster: &mut WhatIf, scheduler: &SchedulerConfig) {
         while self.reconciled < self.changes.len() {
-            let changes = self.changes[self.reconciled..].to_vec();
+            let latest = self.changes[self.reconciled..].to_vec();
+            let changes = Changes::new(&latest);
             self.reconciled = self.changes.len();
             for index in 0..self.all.len() {
-                if self.create(cluster, index)
-                    || self.may_fit_after(&changes, cluster, scheduler, index)
-                {
+                let Replacement { pod, ref stage, .. } = self.all[index];
+                let is_due = match *stage {
+                    Stage::OverQuota(_) => admit(cluster, pod),
+                    Stage::Unschedulable { depends_on_other_pods } => {
+                        changes.may_let_fit(cluster, scheduler, pod, depends_on_other_pods)
+                    }
+                    _ => false,
+                };
+                if is_due {
                     self.schedule(cluster, scheduler, index);
                 }
             }
@@ -239,49 +236,7 @@ impl Replacements {
     fn end_surge(&mut self, cluster: &mut WhatIf, replacement: &Pod, slot: &Slot) {
         self.slots.free(slot, slot.started, Duration::ZERO);
         cluster.add_quota_usage(replacement, -1);
-        self.changes.push(Change::Pods(slot.namespace.clone()));
-    }
-
-    /// Whether the replacement was over a quota, and has now been admitted.
-    fn create(&self, cluster: &mut WhatIf, index: usize) -> bool {
-        let Replacement { pod, stage: Stage::OverQuota(_), .. } = self.all[index] else {
-            return false;
-        };
-        let pod = cluster.pod(pod).map(|found| found.pod.clone());
-        let admitted = pod.filter(|pod| QuotaShortage::find(cluster, pod, Quota::clone).is_none());
-        admitted.inspect(|pod| cluster.add_quota_usage(pod, 1)).is_some()
-    }
-
-    /// Like the scheduler's queueing hints, this spares a prediction that would fail as before.
-    fn may_fit_after(
-        &self,
-        changes: &[Change],
-        cluster: &WhatIf,
-        scheduler: &SchedulerConfig,
-        index: usize,
-    ) -> bool {
-        let Replacement { pod, stage: Stage::Unschedulable { depends_on_other_pods }, .. } =
-            self.all[index]
-        else {
-            return false;
-        };
-        let Some(pod) = cluster.pod(pod) else { return false };
-        // A node name in the template bypasses the scheduler.
-        if cluster.controller_of(&pod).is_some_and(|owner| owner.template.node_name.is_some()) {
-            return false;
-        }
-        let mut terms = pod.spec.pod_affinity.iter().flat_map(|affinity| affinity.terms());
-        let sees_other_namespaces = terms.any(|term| !term.is_local());
-        let is_affected = |change: &Change| {
-            matches!(change, Change::Pods(namespace)
-                if sees_other_namespaces || *namespace == pod.meta.namespace)
-        };
-        let roomier = changes.iter().filter_map(|change| match change {
-            Change::Room(node) => cluster.node(*node),
-            Change::Pods(_) => None,
-        });
-        (depends_on_other_pods && changes.iter().any(is_affected))
-            || fits_any_node(cluster, scheduler, &Checks::default(), &pod, roomier).is_ok()
+        self.changes.push(Change::Pod(replacement.clone().into()));
     }
 
     fn schedule(&mut self, cluster: &mut WhatIf, scheduler: &SchedulerConfig, index: usize) {
@@ -292,7 +247,7 @@ impl Replacements {
         else {
             return self.set_stage(index, Stage::unschedulable(&prediction));
         };
-        self.changes.push(Change::Pods(pod.meta.namespace.clone()));
+        self.changes.push(Change::Pod(pod.pod.clone().into()));
         let scheduled = self.edit(index);
         scheduled.stage = Stage::Scheduled;
         scheduled.rescheduled = Some(Destination::new(cluster, &prediction));
@@ -335,6 +290,13 @@ impl Replacements {
         self.undo.push((index, self.all[index].clone()));
         &mut self.all[index]
     }
+}
+
+/// Charges the pod to its quotas, if they now have room for it.
+fn admit(cluster: &mut WhatIf, pod: PodId) -> bool {
+    let pod = cluster.pod(pod).map(|found| found.pod.clone());
+    let admitted = pod.filter(|pod| QuotaShortage::find(cluster, pod, Quota::clone).is_none());
+    admitted.inspect(|pod| cluster.add_quota_usage(pod, 1)).is_some()
 }
 
 impl Stage {

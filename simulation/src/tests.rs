@@ -180,3 +180,31 @@ fn rolling_back_restores_pods_nodes_budgets_and_surges() {
     drop(simulation);
     assert_eq!(state(&cluster), at_first);
 }
+
+#[test]
+fn a_pending_replacement_is_tried_again_when_a_pod_that_kept_it_out_of_a_zone_goes() {
+    let repels = |app: &str| {
+        let selector = json!({"matchLabels": {"app": app}});
+        let term = json!({"labelSelector": selector, "namespaceSelector": {}, "topologyKey": ZONE});
+        json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
+    };
+    for (web, rival) in [
+        (deployment("web", 1).anti_affinity("rival", ZONE), deployment("rival", 1)),
+        (deployment("web", 1), deployment("rival", 1).anti_affinity("web", ZONE)),
+        (deployment("web", 1).pod_spec(repels("rival")), deployment("other/rival", 1)),
+        (deployment("web", 1), deployment("other/rival", 1).pod_spec(repels("web"))),
+    ] {
+        let nodes = [node("a").zone("x"), node("b").zone("y").cordoned(), node("c").zone("y")];
+        let objects = [web.running_on(&["a"]), rival.running_on(&["b"])];
+        let (mut cluster, setup) = (cluster(nodes, &objects), setup());
+        let simulation = &mut Simulation::new(cluster.what_if(), &setup);
+        simulation.remove_node(simulation.cluster().node_named("a").unwrap().id);
+        simulation.settle();
+        assert_eq!(ready(simulation, "web"), "");
+
+        let rival = simulation.cluster().pods().find(|pod| pod.meta.name == "rival-0").unwrap();
+        simulation.remove_pod(rival.id);
+        simulation.settle();
+        assert_eq!(ready(simulation, "web"), "c");
+    }
+}

@@ -2,21 +2,21 @@
 
 mod copies;
 mod pending;
+mod placement;
 mod text;
 
-use std::{cmp::Reverse, collections::BTreeMap};
-
 pub use copies::Copies;
-use evictwise_model::{Cluster, Name, NodeId, PodId, PodRef, Timestamp};
-use evictwise_placement::{ScheduleResult, first_names};
+use evictwise_model::{Cluster, Name, PodId, PodRef, Timestamp};
+use evictwise_placement::are_interchangeable;
 use evictwise_rules::{CallerKind, Decision, Refusal, Rule};
-use evictwise_simulation::{Destination, Effect, Request, Review, Setup, Shortage, Simulation};
+use evictwise_simulation::{Effect, Request, Review, Setup, Shortage, Simulation};
 pub use pending::{NearNode, Pending};
+use placement::SharedPrediction;
+pub use placement::{NodeScore, Placement, Rejected};
 use serde::Serialize;
 
 use crate::status::{HeldPod, HoldAge, SurgeProgress};
 
-const SCORED_NODES: usize = 5;
 /// How many nodes each rejection names when there are several pods.
 const NAMED_NODES: usize = 20;
 /// For how many Pending pods the nearest nodes are found.
@@ -50,34 +50,14 @@ pub struct PodAnswer {
     pub steered_to: Option<Name>,
     /// With this, the rejections and scores are those of the pod itself.
     pub pending: Option<Pending>,
-    pub landing: Destination,
-    pub rejections: Vec<Rejected>,
-    pub feasible_node_count: usize,
-    /// The best nodes, and the pod's own if it is feasible.
-    pub scores: Vec<NodeScore>,
+    #[serde(flatten)]
+    pub placement: Placement,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Replicas {
     pub ready: u32,
     pub desired: u32,
-}
-
-/// The nodes that one filter refuses for one reason.
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Rejected {
-    pub plugin: &'static str,
-    pub reason: String,
-    pub node_count: usize,
-    pub nodes: Vec<Name>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct NodeScore {
-    pub node: Name,
-    pub total: i64,
-    pub plugins: BTreeMap<&'static str, i64>,
 }
 
 /// Each pod is judged as if it were the only one to go. The cluster is left as it was.
@@ -90,13 +70,22 @@ pub fn explain(
     let named_nodes = if pods.len() == 1 { usize::MAX } else { NAMED_NODES };
     let mut simulation = Simulation::new(cluster.what_if(), setup);
     let cluster = simulation.cluster();
-    let mut pending = 0;
-    let answer = |pod| {
-        let answer = PodAnswer::new(&simulation, caller, pod, named_nodes, pending < PENDING_PODS);
-        pending += usize::from(answer.pending.is_some());
-        answer
-    };
-    let answers: Vec<PodAnswer> = cluster.resolve(pods).map(answer).collect();
+    let mut by_node = Vec::from_iter(cluster.resolve(pods).enumerate());
+    by_node.sort_by_key(|(_, pod)| pod.node);
+    let (mut answers, mut pending) = (Vec::new(), 0);
+    // A prediction reads every node, so the replicas on one node share theirs.
+    for alike in by_node.chunk_by(|(_, one), (_, other)| are_interchangeable(one, other)) {
+        let eviction = simulation.predictor().evict(&alike[0].1);
+        let mut shared = SharedPrediction { eviction, named_nodes, described: None };
+        for (index, pod) in alike {
+            let with_nearest = pending < PENDING_PODS;
+            let answer = PodAnswer::new(&simulation, caller, *pod, &mut shared, with_nearest);
+            pending += usize::from(answer.pending.is_some());
+            answers.push((*index, answer));
+        }
+    }
+    answers.sort_by_key(|(index, _)| *index);
+    let answers = Vec::from_iter(answers.into_iter().map(|(_, answer)| answer));
     let is_one_workload = answers
         .windows(2)
         .all(|pair| pair[0].workload.is_some() && pair[0].workload == pair[1].workload);
@@ -115,13 +104,12 @@ impl PodAnswer {
         simulation: &Simulation,
         caller: CallerKind,
         pod: PodRef,
-        named_nodes: usize,
+        shared: &mut SharedPrediction,
         with_nearest: bool,
     ) -> Self {
         let (cluster, case) = (simulation.cluster(), simulation.case(&pod));
         let Review { verdict, effect, prediction, .. } =
-            simulation.review(pod, Request::first(caller));
-        let prediction = prediction.unwrap_or_else(|| simulation.predictor().evict(&pod));
+            simulation.review_predicted(pod, Request::first(caller), shared.eviction.clone());
         let reason = match (verdict.reason(), effect) {
             (
                 reason,
@@ -134,7 +122,11 @@ impl PodAnswer {
         let replicas = Replicas { ready: availability.ready, desired: availability.desired };
         let is_pending = pod.node_name.is_none() && pod.is_active();
         let of_pod_itself = is_pending.then(|| simulation.predictor().schedule(&pod));
-        let result = &of_pod_itself.as_ref().unwrap_or(&prediction).result;
+        let mut placement = shared.describe(cluster, &pod, prediction);
+        if let Some(own) = &of_pod_itself {
+            let of_pod_itself = Placement::new(cluster, &pod, own, shared.named_nodes);
+            placement = Placement { landing: placement.landing, ..of_pod_itself };
+        }
         let active_surge = SurgeProgress::of(simulation, pod);
         let replacement = active_surge.iter().flat_map(|surge| &surge.replacement);
         let replacement = replacement.flat_map(|name| cluster.pod_named(&pod.meta.namespace, name));
@@ -161,46 +153,7 @@ impl PodAnswer {
             pending: of_pod_itself
                 .as_ref()
                 .map(|it| Pending::new(simulation, &pod, it, with_nearest)),
-            landing: Destination::new(cluster, &prediction),
-            rejections: rejections(cluster, result, named_nodes),
-            feasible_node_count: result.feasible.len(),
-            scores: scores(cluster, result, pod.node_name.as_ref()),
+            placement,
         }
     }
-}
-
-fn rejections(cluster: &Cluster, result: &ScheduleResult, named_nodes: usize) -> Vec<Rejected> {
-    let groups = result.rejections().into_iter().map(|(rejection, ids)| Rejected {
-        plugin: rejection.plugin().into(),
-        reason: rejection.to_string(),
-        node_count: ids.len(),
-        nodes: first_names(cluster, &ids, named_nodes).into_iter().cloned().collect(),
-    });
-    groups.collect()
-}
-
-fn scores(cluster: &Cluster, result: &ScheduleResult, own_node: Option<&Name>) -> Vec<NodeScore> {
-    if result.scores.is_empty() {
-        return Vec::new();
-    }
-    let nodes = result.feasible.iter().zip(&result.totals).enumerate();
-    let mut ranked =
-        Vec::from_iter(nodes.filter_map(|(index, (id, total))| {
-            Some((Reverse(*total), name_of(cluster, *id)?, index))
-        }));
-    if ranked.len() > SCORED_NODES {
-        ranked.select_nth_unstable(SCORED_NODES);
-        let own = ranked.drain(SCORED_NODES..).find(|(_, name, _)| Some(*name) == own_node);
-        ranked.extend(own);
-    }
-    ranked.sort_unstable();
-    let score = |(Reverse(total), name, index): (Reverse<i64>, &Name, usize)| {
-        let plugins = result.scores.iter().map(|each| (each.plugin.into(), each.scores[index]));
-        NodeScore { node: name.clone(), total, plugins: plugins.collect() }
-    };
-    ranked.into_iter().map(score).collect()
-}
-
-fn name_of(cluster: &Cluster, id: NodeId) -> Option<&Name> {
-    Some(cluster.node(id)?.name())
 }

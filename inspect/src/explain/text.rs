@@ -88,14 +88,14 @@ impl PodAnswer {
     }
 
     fn show_rejections(&self, screen: &mut Screen) {
-        let refused: usize = self.rejections.iter().map(|group| group.node_count).sum();
+        let refused: usize = self.placement.rejections.iter().map(|group| group.node_count).sum();
         if refused == 0 {
             return;
         }
-        let nodes = count(refused + self.feasible_node_count, "node");
+        let nodes = count(refused + self.placement.feasible_node_count, "node");
         let what = if self.pending.is_some() { "it" } else { "the replacement" };
         screen.heading(format!("{refused} of {nodes} cannot take {what}"));
-        let rows = self.rejections.iter().map(|group| {
+        let rows = self.placement.rejections.iter().map(|group| {
             let names = screen.names(&group.nodes, group.node_count);
             vec![
                 Cell::number(PLAIN, group.node_count),
@@ -108,11 +108,11 @@ impl PodAnswer {
     }
 
     fn show_scores(&self, screen: &mut Screen) {
-        let Some(best) = self.scores.first() else { return };
-        let is_used = |plugin: &str| self.scores.iter().any(|node| node.of(plugin) != 0);
+        let Some(best) = self.placement.scores.first() else { return };
+        let is_used = |plugin: &str| self.placement.scores.iter().any(|node| node.of(plugin) != 0);
         let (plugins, titles): (Vec<&str>, Vec<&str>) =
             TITLES.into_iter().filter(|(plugin, _)| is_used(plugin)).unzip();
-        let rows = self.scores.iter().map(|node| {
+        let rows = self.placement.scores.iter().map(|node| {
             let style = if node.total == best.total { GOOD } else { PLAIN };
             let mut row = vec![Cell::new(style, &node.node), Cell::number(style, node.total)];
             row.extend(plugins.iter().map(|plugin| Cell::number(PLAIN, node.of(plugin))));
@@ -121,10 +121,14 @@ impl PodAnswer {
             );
             row
         });
-        let which = if self.scores.len() < self.feasible_node_count { "the best of " } else { "" };
+        let which = if self.placement.scores.len() < self.placement.feasible_node_count {
+            "the best of "
+        } else {
+            ""
+        };
         screen.heading(format!(
             "Scores of {which}the {} nodes that can take it",
-            self.feasible_node_count
+            self.placement.feasible_node_count
         ));
         screen.table(&[&["NODE", "TOTAL"], &titles[..]].concat(), rows);
     }
@@ -146,9 +150,11 @@ impl PodAnswer {
     }
 
     fn destination(&self) -> String {
-        let comes_back = self.node.as_ref().is_some_and(|node| self.landing.summary == *node);
-        let back = if comes_back && self.landing.doubt.is_none() { "back on " } else { "" };
-        format!("{back}{}", self.landing)
+        let comes_back =
+            self.node.as_ref().is_some_and(|node| self.placement.landing.summary == *node);
+        let back =
+            if comes_back && self.placement.landing.doubt.is_none() { "back on " } else { "" };
+        format!("{back}{}", self.placement.landing)
     }
 }
 

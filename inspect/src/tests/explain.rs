@@ -26,8 +26,9 @@ fn a_pod_that_would_come_back_is_refused_unless_the_caller_wants_a_restart() {
     let explanation = ask(&mut cluster, "web-0", CallerKind::Other);
     let answer = &explanation.pods[0];
     assert_eq!((answer.verdict, answer.rule), (Decision::Refused, Some(Rule::SameNode)));
-    let groups =
-        Vec::from_iter(answer.rejections.iter().map(|group| (group.plugin, group.nodes.join(" "))));
+    let groups = Vec::from_iter(
+        answer.placement.rejections.iter().map(|group| (group.plugin, group.nodes.join(" "))),
+    );
     assert_eq!(
         groups,
         [("TaintToleration", "b c".to_owned()), ("NodeUnschedulable", "d".to_owned())]
@@ -44,7 +45,7 @@ fn a_pod_that_would_come_back_is_refused_unless_the_caller_wants_a_restart() {
 fn scores_list_the_best_nodes_and_the_pods_own() {
     let nodes = Vec::from_iter((1..=8).map(|index| node(&format!("n{index}"))));
     let mut cluster = cluster(&nodes, [deployment("web", 2).cpu("1").running_on(&["n1", "n1"])]);
-    let scores = &ask(&mut cluster, "web-0", CallerKind::Other).pods[0].scores;
+    let scores = &ask(&mut cluster, "web-0", CallerKind::Other).pods[0].placement.scores;
     assert_eq!(
         Vec::from_iter(scores.iter().map(|score| score.node.as_str())),
         ["n2", "n3", "n4", "n5", "n6", "n1"]
@@ -147,7 +148,7 @@ fn a_pod_that_its_controller_no_longer_counts_is_not_replaced() {
         }
         let explanation = ask(&mut cluster(&[node("a")], [objects]), "app-0", CallerKind::Other);
         let answer = &explanation.pods[0];
-        assert_eq!(answer.landing.r#type != "NotReplaced", is_replaced, "{answer:?}");
+        assert_eq!(answer.placement.landing.r#type != "NotReplaced", is_replaced, "{answer:?}");
     }
 }
 
@@ -187,4 +188,16 @@ fn a_pending_pod_gets_the_nearest_nodes_with_all_that_each_lacks() {
         ]
     );
     assert!(text(&explanation, None).contains("5 of 5 nodes cannot take it"));
+}
+
+#[test]
+fn a_workload_s_pods_get_the_answers_that_each_would_get_alone() {
+    let mut web = deployment("web", 5).cpu("1").running_on(&["a", "b", "a", "a", "b"]);
+    let resized = web.iter_mut().find(|object| object.name() == "web-3").unwrap();
+    resized["spec"]["containers"][0]["resources"]["requests"]["cpu"] = json!("2");
+    let mut cluster = cluster(&[node("a"), node("b"), node("c")], [web]);
+
+    let together = ask(&mut cluster, "deployment/web", CallerKind::Other).pods;
+    let alone = (0..5).flat_map(|n| ask(&mut cluster, &format!("web-{n}"), CallerKind::Other).pods);
+    assert_eq!(json!(together), json!(Vec::from_iter(alone)));
 }

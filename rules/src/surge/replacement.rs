@@ -43,7 +43,7 @@ impl Replacement {
         };
         let name = pod.meta.name.clone();
         match pod.node_name.clone() {
-            None => Self::Unscheduled { name, is_unschedulable: pod_start::is_unschedulable(pod) },
+            None => Self::Unscheduled { name, is_unschedulable: pod.is_unschedulable() },
             Some(_) if pod.is_ready() => Self::Ready { name },
             Some(node) => {
                 Self::NotReady { name, node, failure: pod_start::failure(pod).map(Name::from) }

@@ -145,7 +145,7 @@ fn explain_check_drain_and_plan_agree_on_each_pod() {
                 Some(_) => assert_eq!(drained.fate, Fate::Held, "{case}"),
                 None => assert!(!matches!(drained.fate, Fate::Surged | Fate::Held), "{case}"),
             }
-            assert!(drained.landing.iter().all(|landing| *landing == explained.landing), "{case}");
+            assert!(drained.landing.iter().all(|landing| *landing == explained.placement.landing), "{case}");
 
             let goes_well = matches!(drained.fate, Fate::Moves | Fate::Outage | Fate::Surged);
             match (planned.moves.as_slice(), planned.stays.as_slice()) {
@@ -153,7 +153,7 @@ fn explain_check_drain_and_plan_agree_on_each_pod() {
                     assert!(goes_well && moved.surge == (drained.fate == Fate::Surged), "{case}");
                     assert_eq!(
                         moved.landing.as_ref().unwrap().nodes,
-                        explained.landing.nodes,
+                        explained.placement.landing.nodes,
                         "{case}"
                     );
                 }
