@@ -136,7 +136,7 @@ fn at_rest(bed: &Testbed, pods: usize) -> anyhow::Result<Cluster> {
 /// cluster-autoscaler's method, without its limit of 50% on a node's use: the emptiest node is
 /// drained if first fit finds room for its pods. The scheduler then places them as it likes.
 fn first_fit_drain(cluster: &mut Cluster) -> Outcome {
-    let setup = Setup { has_guard: false, ..Setup::new(Timestamp::now()) };
+    let setup = Setup { simulates_guard: false, ..Setup::new(Timestamp::now()) };
     let (mut simulation, mut moves) = (Simulation::new(cluster.what_if(), &setup), 0);
     loop {
         let mut nodes = Vec::from_iter(simulation.cluster().nodes().filter(|it| !it.unschedulable));

@@ -62,7 +62,7 @@ impl Eviction {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Evicted {
+pub enum EvictionResult {
     Done,
     /// The pod had gone already, or a new one has its name.
     Gone,
@@ -75,26 +75,26 @@ pub enum Evicted {
 }
 
 impl ApiServer {
-    pub async fn evict(&self, eviction: &Eviction) -> Result<Evicted, Error> {
+    pub async fn evict(&self, eviction: &Eviction) -> Result<EvictionResult, Error> {
         let by_webhook = |message: &str| message.starts_with("admission webhook");
         match self.send(&eviction.request()).await {
-            Ok(_) => Ok(Evicted::Done),
+            Ok(_) => Ok(EvictionResult::Done),
             Err(Error::Rejected { status, .. })
                 if status.code == 429 || by_webhook(&status.message) =>
             {
                 let cause = status.details.and_then(|details| details.causes.into_iter().next());
                 let cause = cause.map(|cause| cause.reason).filter(|reason| !reason.is_empty());
-                Ok(Evicted::Refused { cause, message: status.message })
+                Ok(EvictionResult::Refused { cause, message: status.message })
             }
             Err(Error::Forbidden { message, .. }) if by_webhook(&message) => {
-                Ok(Evicted::Refused { cause: None, message })
+                Ok(EvictionResult::Refused { cause: None, message })
             }
-            Err(error) if error.is_not_found() => Ok(Evicted::Gone),
+            Err(error) if error.is_not_found() => Ok(EvictionResult::Gone),
             // A conflict can also be over the budget's status, and then the pod is still there.
             Err(Error::Rejected { status, .. })
                 if status.code == 409 && status.message.contains("UID in") =>
             {
-                Ok(Evicted::Gone)
+                Ok(EvictionResult::Gone)
             }
             Err(error) => Err(error),
         }

@@ -26,7 +26,7 @@ mod watch;
 
 pub use error::{Error, Permission, Verb, rbac_rules};
 pub use events::{Event, Events, Subject};
-pub use evict::{Evicted, Eviction};
+pub use evict::{Eviction, EvictionResult};
 pub use load::{LoadObserver, Loaded, Reading};
 pub use mirror::{Change, Mirror, MirrorStatus};
 pub use outcomes::{Outcomes, OutcomesUser, StoredOutcomes};

@@ -183,12 +183,12 @@ impl Runner {
             (self.interval, policy.limits.has_no_per_cycle_limit());
         let (plan, executor) = spawn_blocking(move || {
             let mut cluster = cluster.what_if();
-            let under_way = &executor.departures.show_as_terminating(&mut cluster);
+            let surging_or_migrating = &executor.departures.show_as_terminating(&mut cluster);
             let input = Input {
                 policy: &policy,
                 plugins: &plugins,
                 usage: &usage,
-                under_way,
+                surging_or_migrating,
                 simulated_moves: 0,
                 guard_may_be_absent,
                 steers,

@@ -65,12 +65,12 @@ impl Departures {
 
     /// Shows every departing pod as terminating, and returns those whose surge or migration is under way.
     pub fn show_as_terminating(&mut self, cluster: &mut WhatIf<'_>) -> Vec<PodId> {
-        let (mut evicted, mut under_way) = (Vec::new(), Vec::new());
+        let (mut evicted, mut surging_or_migrating) = (Vec::new(), Vec::new());
         let is_leaving = |pod: &Pod| {
             (has_surge_marker(pod) && pod.is_active())
                 || (self.tracks_migrations && is_migrating(pod))
         };
-        under_way.extend(cluster.pods().filter(|pod| is_leaving(pod)).map(|pod| pod.id));
+        surging_or_migrating.extend(cluster.pods().filter(|pod| is_leaving(pod)).map(|pod| pod.id));
         self.unconfirmed.retain(|uid, departure| {
             let pod = cluster.pod_named(&departure.namespace, &departure.name);
             let Some(pod) = pod.filter(|pod| pod.meta.uid == *uid && !pod.meta.terminating) else {
@@ -84,21 +84,21 @@ impl Departures {
             let (is_awaited, departing) = match &departure.kind {
                 DepartureKind::Eviction => (age < EVICTION_TIMEOUT, &mut evicted),
                 DepartureKind::Migration => {
-                    (awaits_migration && age < MIGRATION_TIMEOUT, &mut under_way)
+                    (awaits_migration && age < MIGRATION_TIMEOUT, &mut surging_or_migrating)
                 }
                 // Once the model shows the release, the marker label says that the pod is leaving.
                 DepartureKind::Surge(before) => {
                     let is_unchanged = pod.meta.resource_version == *before;
-                    (is_unchanged && age < EVICTION_TIMEOUT, &mut under_way)
+                    (is_unchanged && age < EVICTION_TIMEOUT, &mut surging_or_migrating)
                 }
             };
             departing.extend(is_awaited.then_some(pod.id));
             is_awaited
         });
-        for &id in evicted.iter().chain(&under_way) {
+        for &id in evicted.iter().chain(&surging_or_migrating) {
             cluster.edit_pod(id, |pod| pod.meta.terminating = true);
         }
-        under_way
+        surging_or_migrating
     }
 
     fn note(&mut self, pod: &Meta, kind: DepartureKind) {
@@ -136,8 +136,8 @@ mod tests {
         let mut cluster = Cluster::default();
         cluster.apply(Object::Pod(pod));
         let mut cluster = cluster.what_if();
-        let under_way = departures.show_as_terminating(&mut cluster);
-        (cluster.pod_named("shop", "vm").unwrap().meta.terminating, under_way.len())
+        let surging_or_migrating = departures.show_as_terminating(&mut cluster);
+        (cluster.pod_named("shop", "vm").unwrap().meta.terminating, surging_or_migrating.len())
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use evictwise_client::{ApiServer, Evicted, Eviction, Outcomes, Written};
+use evictwise_client::{ApiServer, Eviction, EvictionResult, Outcomes, Written};
 use evictwise_model::{Name, Pod, Timestamp};
 use evictwise_planner::plan::{Answer, Executor, LiveObjects, Move, MoveContext, Origin};
 use evictwise_rules::learning::TrackedEviction;
@@ -183,11 +183,13 @@ impl ApiExecutor {
     fn ask_for_surge(&mut self, planned: &Move, eviction: &Eviction) -> Result<(), Answer> {
         let is = |cause: &Option<String>, rule: Rule| cause.as_deref() == Some(rule.into());
         Err(match self.runtime.block_on(self.server.evict(eviction)) {
-            Ok(Evicted::Refused { cause, .. }) if is(&cause, Rule::Surging) => return Ok(()),
-            Ok(Evicted::Refused { cause, message }) if !is(&cause, Rule::DisruptionBudget) => {
+            Ok(EvictionResult::Refused { cause, .. }) if is(&cause, Rule::Surging) => return Ok(()),
+            Ok(EvictionResult::Refused { cause, message })
+                if !is(&cause, Rule::DisruptionBudget) =>
+            {
                 Answer::NotSurged(Some(message))
             }
-            Ok(Evicted::Gone) => Answer::Gone,
+            Ok(EvictionResult::Gone) => Answer::Gone,
             Ok(_) => Answer::NotSurged(None),
             Err(error) if error.is_conflict() => Answer::NotSurged(None),
             Err(error) if self.reporter.dry_run => Answer::NotSurged(Some(error.to_string())),
@@ -241,7 +243,7 @@ impl ApiExecutor {
     ) {
         let wants_move = !planned.is_restart;
         if let Some(prediction) = prediction
-            && let Some(followed) = TrackedEviction::new(
+            && let Some(tracked) = TrackedEviction::new(
                 cluster,
                 pod,
                 prediction,
@@ -251,9 +253,9 @@ impl ApiExecutor {
             )
         {
             self.outcomes.follow(if planned.is_forced {
-                followed.forced()
+                tracked.forced()
             } else {
-                followed.expecting_ready_like(pod)
+                tracked.expecting_ready_like(pod)
             });
         }
     }
@@ -283,32 +285,32 @@ impl ApiExecutor {
         &mut self,
         planned: &Move,
         pod: &Pod,
-        result: Result<Evicted, evictwise_client::Error>,
+        result: Result<EvictionResult, evictwise_client::Error>,
     ) -> Answer {
         match result {
-            Ok(Evicted::Done) => {
+            Ok(EvictionResult::Done) => {
                 self.departures.note_eviction(&pod.meta);
                 self.reporter.evicted(planned);
                 Answer::Evicted
             }
-            Ok(Evicted::Gone) => {
+            Ok(EvictionResult::Gone) => {
                 self.departures.note_eviction(&pod.meta);
                 Answer::Gone
             }
-            Ok(Evicted::Refused { cause: Some(cause), .. })
+            Ok(EvictionResult::Refused { cause: Some(cause), .. })
                 if cause.parse() == Ok(Rule::Surging) =>
             {
                 self.departures.note_surge(&pod.meta);
                 self.reporter.surging(planned);
                 Answer::Surging
             }
-            Ok(Evicted::Refused { message, .. })
+            Ok(EvictionResult::Refused { message, .. })
                 if self.departures.note_refusal(&pod.meta, &message) =>
             {
                 self.reporter.began_in_background(planned);
                 Answer::UnderWay
             }
-            Ok(Evicted::Refused { message, .. }) => {
+            Ok(EvictionResult::Refused { message, .. }) => {
                 self.reporter.failed(planned, &message);
                 Answer::Refused(message)
             }

@@ -20,7 +20,7 @@ pub struct Node {
 
 impl Node {
     /// Whether it has any of the things by which a node can say that it will disappear.
-    pub fn is_flagged(&self) -> bool {
+    pub fn may_be_doomed(&self) -> bool {
         !self.ready
             || !self.taints.is_empty()
             || self.meta.labels.contains(EXCLUDE_FROM_LOAD_BALANCERS)

@@ -20,7 +20,7 @@ pub enum StartBlocker {
 
 impl StartBlocker {
     /// What keeps the pod's StatefulSet from creating it again.
-    pub fn by_order(cluster: &Cluster, pod: &Pod) -> Option<StartBlocker> {
+    pub fn awaiting_lower_ordinal(cluster: &Cluster, pod: &Pod) -> Option<StartBlocker> {
         let set = cluster.controller_of(pod);
         let set = set.filter(|set| set.creates_in_order && wants_replacement(set, pod))?;
         let awaited = set.pods_before(pod).find(|name| {

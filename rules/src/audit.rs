@@ -45,7 +45,7 @@ impl AuditRecord {
             landing: verdict.landing.clone(),
             dry_run: false,
             reason: verdict.reason(),
-            outage: verdict.outage.clone(),
+            outage: verdict.outage_cause.clone(),
         }
     }
 

@@ -71,7 +71,7 @@ impl Availability {
 
         // The surplus and the evictions may hit different pods, so both are taken off in full.
         let cleared = siblings.count(|each| is_wanted(each) && is_cleared(each));
-        let doomed = cluster.on_flagged_nodes(&groups).into_iter().filter(|each| {
+        let doomed = cluster.on_possibly_doomed_nodes(&groups).into_iter().filter(|each| {
             each.meta.name != pod.meta.name
                 && is_wanted(each)
                 && !is_cleared(each)

@@ -53,7 +53,7 @@ impl CallerKind {
     /// For an eviction whose replacement is steered, so that the scheduler's own choice of a node
     /// does not matter.
     #[must_use]
-    pub fn steering(self) -> Self {
+    pub fn exempt_from_same_node(self) -> Self {
         match self {
             Self::Rebalancer => Self::SameNodeExemptRebalancer,
             Self::Other => Self::Restarter,

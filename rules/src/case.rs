@@ -108,7 +108,7 @@ impl<'a> Case<'a> {
         }
         let exemption = self.exemption(caller);
         if exemption == Some(Exemption::NotReady)
-            && let Some(refusal) = self.starting_refusal(history.cleared)
+            && let Some(refusal) = self.starting_pod_refusal(history.cleared)
         {
             return self.verdict(Outcome::in_mode(self.settings.mode, refusal));
         }

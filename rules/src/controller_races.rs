@@ -10,7 +10,7 @@ pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 impl Case<'_> {
     /// Holds a starting pod for whose sake a rollout would delete a pod that the floor needs. The
     /// API server goes on with an allowed eviction even if the pod turns Ready meanwhile.
-    pub(crate) fn starting_refusal(&self, cleared: &[Uid]) -> Option<Refusal> {
+    pub(crate) fn starting_pod_refusal(&self, cleared: &[Uid]) -> Option<Refusal> {
         let left = pod_start::starting_for(self.pod, self.surge_context.as_ref()?.now)?;
         let mut ready = Pod::clone(self.pod);
         ready.status.ready = true;

@@ -109,7 +109,7 @@ impl Case<'_> {
         history: History,
         verdict: &mut Verdict,
     ) {
-        let rule = cause.rule().timed_as();
+        let rule = cause.rule().hold_counted_as();
         let held = history.held_by(rule);
         // A restart that the workload's size forbids would never end, and nothing else can do it.
         let is_own_restart = caller == CallerKind::ArgoRollouts

@@ -39,7 +39,7 @@ pub enum NodeState {
     /// Being drained: the caller wants the pod gone, wherever it goes.
     Leaving,
     /// Will disappear whatever the guard says, so a refusal only turns a shutdown into a kill.
-    /// Counts look for such nodes only among those that [`Node::is_flagged`].
+    /// Counts look for such nodes only among those that [`Node::may_be_doomed`].
     Doomed,
 }
 

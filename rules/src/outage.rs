@@ -15,7 +15,7 @@ impl Case<'_> {
     }
 
     /// If the verdict lets the workload's last Ready pod go, what made it do so.
-    pub fn outage(&self, verdict: &Verdict, cleared: &[Uid]) -> Option<String> {
+    pub fn outage_cause(&self, verdict: &Verdict, cleared: &[Uid]) -> Option<String> {
         let waiver = verdict.waivers.iter().find(|waiver| waiver.rule == Rule::MinReplicas);
         // Counting is costly, and in any other case MinReplicas has found a pod to spare.
         let cause = match (verdict.exemption, waiver) {

@@ -38,7 +38,7 @@ pub enum Rule {
 
 impl Rule {
     /// The rule whose hold this refusal is part of. A surge does not restart the clock.
-    pub fn timed_as(self) -> Self {
+    pub fn hold_counted_as(self) -> Self {
         if self == Self::Surging { Self::MinReplicas } else { self }
     }
 }

@@ -123,7 +123,7 @@ impl Intents {
 
     /// A stand-in on its destination for each replacement that is still to come, such as a
     /// StatefulSet's while the old pod stops. It has no owner, so it only takes room.
-    pub fn awaited_replacements(&self, cluster: &Cluster, now: Timestamp) -> Vec<Pod> {
+    pub fn replacement_placeholders(&self, cluster: &Cluster, now: Timestamp) -> Vec<Pod> {
         let stand_in = |intent: &Intent| {
             let old = cluster.pod_named(&intent.namespace, &intent.pod);
             let old = old.filter(|old| old.meta.uid == intent.uid && old.meta.terminating)?;

@@ -20,7 +20,7 @@ pub struct Verdict {
     pub landing: Option<String>,
     pub bad_annotations: Vec<BadAnnotation>,
     /// [`Case::outage`](crate::Case::outage). Only the guard fills in this and the next.
-    pub outage: Option<String>,
+    pub outage_cause: Option<String>,
     /// The node, if it is leaving and the refusal will not end by waiting.
     pub held_node_uid: Option<Uid>,
 }

@@ -268,7 +268,7 @@ impl Replacements {
         for index in 0..self.all.len() {
             let Replacement { pod: id, old_node, ref stage, .. } = self.all[index];
             let Some(pod) = cluster.pod(id).filter(|_| is_waiting(stage)) else { continue };
-            let blocker = StartBlocker::by_order(cluster, &pod).or_else(|| {
+            let blocker = StartBlocker::awaiting_lower_ordinal(cluster, &pod).or_else(|| {
                 let holders = old_node.into_iter().chain(attached.nodes_for(&pod));
                 let mut elsewhere = holders.filter(|node| Some(*node) != pod.node);
                 elsewhere.find_map(|node| StartBlocker::away_from(cluster, &pod, node))

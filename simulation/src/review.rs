@@ -91,7 +91,7 @@ impl Review {
         let stored = setup.intents.destination(&pod.meta.uid, setup.now);
         let steer_to = request.steer_to.or_else(|| Some(cluster.node_named(stored?)?.id));
         if steer_to.is_some() {
-            request.caller = request.caller.steering();
+            request.caller = request.caller.exempt_from_same_node();
         }
         let verdict = verdict(cluster, setup, slots, &pod, request, || {
             let prediction = prediction.get_or_insert_with(|| predictor.evict(&pod));
@@ -153,7 +153,7 @@ fn verdict(
         case.decide(request.caller, History { held: &held, ..History::default() }, &mut forecast)
     };
     let mut verdict =
-        if setup.has_guard { decide_at(setup.now) } else { case.verdict(Outcome::Allowed) };
+        if setup.simulates_guard { decide_at(setup.now) } else { case.verdict(Outcome::Allowed) };
     // The hold on a pod that is starting goes by the pod's age, and not by the caller's requests.
     if request.has_outwaited_holds
         && let Some(left) = verdict.refusal().and_then(|refusal| refusal.lapses_in)

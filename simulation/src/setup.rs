@@ -9,7 +9,7 @@ use evictwise_rules::{GuardConfig, learning::Memory, ledger::LedgerRecord, steer
 #[derive(Clone, Debug)]
 pub struct Setup {
     /// Whether a guard is simulated, found or not. Without one, only disruption budgets refuse an eviction.
-    pub has_guard: bool,
+    pub simulates_guard: bool,
     pub guard: GuardConfig,
     /// Where that is known. The guard steers no pod there.
     pub guard_namespace: Option<String>,
@@ -33,7 +33,7 @@ impl Setup {
     /// A guard with its defaults, a stock scheduler, and nothing learned yet.
     pub fn new(now: Timestamp) -> Self {
         Setup {
-            has_guard: true,
+            simulates_guard: true,
             guard: GuardConfig::default(),
             guard_namespace: None,
             guard_surges: true,

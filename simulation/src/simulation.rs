@@ -71,7 +71,7 @@ impl<'a> Simulation<'a> {
     pub fn needs_surge(&self, pod: &Pod) -> bool {
         let Case { owner, settings, .. } = self.case(pod);
         let size = owner.filter(|it| it.kind == Kind::Deployment).map(|owner| owner.replicas);
-        self.setup.has_guard
+        self.setup.simulates_guard
             && settings.mode == Mode::Enforce
             && pod.is_ready()
             && size.is_some_and(|size| settings.floor(size).must_remain(size) >= size)
@@ -81,7 +81,7 @@ impl<'a> Simulation<'a> {
     /// surges run. It costs no prediction, and only a review says that the pod may go.
     pub fn refusal_anywhere(&self, pod: &Pod) -> Option<Refusal> {
         let (case, setup) = (self.case(pod), self.setup);
-        let is_judged = setup.has_guard
+        let is_judged = setup.simulates_guard
             && case.settings.mode == Mode::Enforce
             && case.exemption(CallerKind::Rebalancer).is_none();
         let cause = case.min_replicas(&[]).filter(|_| is_judged)?;

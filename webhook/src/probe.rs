@@ -8,7 +8,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictwise_client::{Evicted, Eviction};
+use evictwise_client::{Eviction, EvictionResult};
 use evictwise_rules::Probed;
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -47,11 +47,11 @@ pub async fn run(
             continue;
         }
         let (result, detail) = match context.server.evict(&eviction).await {
-            Ok(Evicted::Refused { cause: Some(cause), .. }) if cause == CAUSE => {
+            Ok(EvictionResult::Refused { cause: Some(cause), .. }) if cause == CAUSE => {
                 (Probed::Reached, String::new())
             }
-            Ok(Evicted::Done | Evicted::Gone) => (Probed::Bypassed, String::new()),
-            Ok(Evicted::Refused { message, .. }) => (Probed::Error, message),
+            Ok(EvictionResult::Done | EvictionResult::Gone) => (Probed::Bypassed, String::new()),
+            Ok(EvictionResult::Refused { message, .. }) => (Probed::Error, message),
             Err(failure) => (Probed::Error, failure.to_string()),
         };
         context.reporter.metrics.count_probe(result);

@@ -128,7 +128,7 @@ impl DrainCheck {
         nodes: Vec<NodeDrain>,
     ) -> Self {
         let result = nodes.iter().map(|node| node.result).max().unwrap_or_default();
-        let (guard, each) = (setup.has_guard, scenario == Scenario::Each);
+        let (guard, each) = (setup.simulates_guard, scenario == Scenario::Each);
         let workloads = workloads::of(&nodes, scenario, guard);
         DrainCheck { result, guard, each, scenario, added_nodes, nodes, workloads }
     }

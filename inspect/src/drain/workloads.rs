@@ -31,7 +31,11 @@ pub struct WorkloadDrain {
 }
 
 /// The worst first.
-pub(super) fn of(nodes: &[NodeDrain], scenario: Scenario, has_guard: bool) -> Vec<WorkloadDrain> {
+pub(super) fn of(
+    nodes: &[NodeDrain],
+    scenario: Scenario,
+    simulates_guard: bool,
+) -> Vec<WorkloadDrain> {
     let mut groups: BTreeMap<String, Vec<(&Name, &PodDrain)>> = BTreeMap::new();
     for node in nodes {
         for pod in node.pods.iter().filter(|pod| pod.is_notable()) {
@@ -52,7 +56,7 @@ pub(super) fn of(nodes: &[NodeDrain], scenario: Scenario, has_guard: bool) -> Ve
             fate: worst.fate,
             rule: worst.rule,
             reason,
-            cure: stated.or_else(|| general_cure(worst.fate, scenario, has_guard).map(Into::into)),
+            cure: stated.or_else(|| general_cure(worst.fate, scenario, simulates_guard).map(Into::into)),
             nodes: BTreeSet::from_iter(pods.iter().map(|(node, _)| *node)).into_iter().cloned().collect(),
             ready_pods: None,
         })
@@ -62,7 +66,7 @@ pub(super) fn of(nodes: &[NodeDrain], scenario: Scenario, has_guard: bool) -> Ve
     workloads
 }
 
-fn general_cure(fate: Fate, scenario: Scenario, has_guard: bool) -> Option<&'static str> {
+fn general_cure(fate: Fate, scenario: Scenario, simulates_guard: bool) -> Option<&'static str> {
     Some(match fate {
         Fate::NoRoom => "Keep room for its pods on other nodes, or loosen what ties them to these.",
         Fate::Stalls => "Remove that cause: no free node lets its replacement start.",
@@ -70,7 +74,7 @@ fn general_cure(fate: Fate, scenario: Scenario, has_guard: bool) -> Option<&'sta
         Fate::Outage if scenario == Scenario::Loss => {
             "Run several replicas, and spread them with topologySpreadConstraints."
         }
-        Fate::Outage if has_guard => {
+        Fate::Outage if simulates_guard => {
             "Run a second replica, and remove any override that lets its last pod go."
         }
         Fate::Outage => "Run a second replica, with a PodDisruptionBudget or under the guard.",

@@ -24,7 +24,7 @@ fn fates(check: &DrainCheck) -> Vec<(&str, Fate, Option<Rule>)> {
 }
 
 fn unguarded() -> Setup {
-    Setup { has_guard: false, ..setup() }
+    Setup { simulates_guard: false, ..setup() }
 }
 
 #[test]

@@ -132,8 +132,8 @@ pub(super) struct Nodes {
     slots: Slab<Slot>,
     ids: HashMap<Name, NodeId>,
     count: usize,
-    /// The slots whose node is missing or flagged.
-    pub flagged: HashSet<NodeId>,
+    /// The slots whose node is missing or may be doomed.
+    pub possibly_doomed: HashSet<NodeId>,
     images: Lists<Name, NodeId>,
     /// Built for a key on first use, and dropped when any node's labels change.
     topologies: Mutex<HashMap<Name, Arc<Topology>>>,
@@ -146,10 +146,10 @@ impl Nodes {
         let old = std::mem::replace(&mut self.slots[id.index()].node, node);
         let new = &self.slots[id.index()].node;
         self.count = self.count + usize::from(new.is_some()) - usize::from(old.is_some());
-        if new.as_ref().is_none_or(Node::is_flagged) {
-            self.flagged.insert(id);
+        if new.as_ref().is_none_or(Node::may_be_doomed) {
+            self.possibly_doomed.insert(id);
         } else {
-            self.flagged.remove(&id);
+            self.possibly_doomed.remove(&id);
         }
         if old.as_ref().map(|node| &node.meta.labels) != new.as_ref().map(|node| &node.meta.labels)
         {
@@ -201,7 +201,7 @@ impl Nodes {
         *self.ids.entry(name.clone()).or_insert_with(|| {
             let id =
                 NodeId(self.slots.insert(Slot { name: name.clone(), ..Slot::default() }) as u32);
-            self.flagged.insert(id);
+            self.possibly_doomed.insert(id);
             id
         })
     }
@@ -210,7 +210,7 @@ impl Nodes {
         let slot = &self.slots[id.index()];
         if slot.node.is_none() && slot.pods.is_empty() {
             self.ids.remove(&self.slots.remove(id.index()).name);
-            self.flagged.remove(&id);
+            self.possibly_doomed.remove(&id);
         }
     }
 }

@@ -174,18 +174,19 @@ impl Cluster {
         groups.filter(|group| self.workload_of(group.example).as_ref() == Some(workload)).collect()
     }
 
-    /// Those of the pods whose node is missing or [flagged](crate::Node::is_flagged).
-    pub fn on_flagged_nodes<'a>(&'a self, groups: &[AlikePods<'a>]) -> Vec<PodRef<'a>> {
+    /// Those of the pods whose node is missing or [may be doomed](crate::Node::may_be_doomed).
+    pub fn on_possibly_doomed_nodes<'a>(&'a self, groups: &[AlikePods<'a>]) -> Vec<PodRef<'a>> {
         const USUAL_PODS_PER_NODE: usize = 30;
-        let flagged = &self.nodes.flagged;
+        let possibly_doomed = &self.nodes.possibly_doomed;
         if groups.iter().map(|group| group.ids.len()).sum::<usize>()
-            > flagged.len() * USUAL_PODS_PER_NODE
+            > possibly_doomed.len() * USUAL_PODS_PER_NODE
         {
-            let pods = flagged.iter().flat_map(|node| self.pods_on(*node));
+            let pods = possibly_doomed.iter().flat_map(|node| self.pods_on(*node));
             pods.filter(|pod| groups.iter().any(|group| group.includes(*pod))).collect()
         } else {
             let pods = groups.iter().flat_map(|group| self.resolve(group.ids));
-            pods.filter(|pod| pod.node.is_some_and(|node| flagged.contains(&node))).collect()
+            pods.filter(|pod| pod.node.is_some_and(|node| possibly_doomed.contains(&node)))
+                .collect()
         }
     }
 }

@@ -126,7 +126,7 @@ fn assert_indexes_agree(cluster: &Cluster, pods: &BTreeMap<String, Pod>, selecto
         those(&Pod::is_ready)
     );
     assert_eq!(
-        names(cluster.on_flagged_nodes(&groups)),
+        names(cluster.on_possibly_doomed_nodes(&groups)),
         those(&|pod| pod.is_ready() && pod.node_name.as_deref() == Some("n2"))
     );
     let running = pods.values().filter(|pod| on_n1(pod) && !pod.is_finished());
@@ -242,7 +242,7 @@ fn of_a_large_workload_the_pods_on_a_node_are_found_while_that_is_flagged() {
     };
     let mut cluster = Cluster::from_iter((0..200).map(pod).chain([node("b", json!([]))]));
     let found = |cluster: &Cluster| {
-        names(cluster.on_flagged_nodes(&cluster.alike_pods_of(&Workload::new(
+        names(cluster.on_possibly_doomed_nodes(&cluster.alike_pods_of(&Workload::new(
             Kind::Job,
             "default",
             "job",

@@ -38,15 +38,16 @@ pub(super) fn run<'u>(
             simulation.change_mark(&change);
         }
     }
-    let awaited = setup.intents.awaited_replacements(simulation.cluster(), setup.now);
-    let awaited = Vec::from_iter(awaited.into_iter().map(|pod| simulation.update_pod(pod)));
+    let placeholders = setup.intents.replacement_placeholders(simulation.cluster(), setup.now);
+    let placeholders =
+        Vec::from_iter(placeholders.into_iter().map(|pod| simulation.update_pod(pod)));
     let cluster = simulation.cluster();
     let selector = input.policy.node_selector.as_ref();
     let selected_nodes = SelectedNodes::new(cluster, selector);
     let mut state = CycleState::new(simulation.setup().now, selected_nodes, usage);
     let mut plan = Plan { nodes: NodeLoad::of_all(cluster), ..Plan::default() };
-    state.ignored_pods.extend(awaited);
-    for pod in cluster.resolve(input.under_way) {
+    state.ignored_pods.extend(placeholders);
+    for pod in cluster.resolve(input.surging_or_migrating) {
         state.evictions.count(pod);
         state.ignored_pods.insert(pod.id);
     }

@@ -125,7 +125,7 @@ impl<'a> Evaluator<'a> {
         // A surge takes nothing from the workload or its budget.
         let needs_surge = availability::needs_surge(simulation, self.input, &case);
         let add_that_guard_would_not_surge = |why| match why {
-            SkipReason::Rule(refusal) if setup.has_guard && spare_pods(&case) == Some(0) => {
+            SkipReason::Rule(refusal) if setup.simulates_guard && spare_pods(&case) == Some(0) => {
                 SkipReason::GuardWouldNotSurge(refusal)
             }
             other => other,
@@ -163,7 +163,7 @@ impl<'a> Evaluator<'a> {
                     .map_err(add_that_guard_would_not_surge)?;
                 // A pod that is down already has nothing to lose, and a restart may be its only cure.
                 if (pod.is_ready() || !is_restart)
-                    && let Some(blocker) = StartBlocker::by_order(cluster, &pod)
+                    && let Some(blocker) = StartBlocker::awaiting_lower_ordinal(cluster, &pod)
                 {
                     return Err(SkipReason::StartBlocked(blocker));
                 }
@@ -304,7 +304,7 @@ impl<'a> Evaluator<'a> {
                 .map(|it| it.nodes)
         };
 
-        let slow = recent.if_slow(simulation).and_then(|cluster| predict(&cluster));
+        let slow = recent.if_still_terminating(simulation).and_then(|cluster| predict(&cluster));
         if planned.is_steered() {
             let fits = |other: Prediction| {
                 other.can_be_steered()

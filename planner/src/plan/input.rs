@@ -12,8 +12,8 @@ pub struct Input<'a> {
     pub policy: &'a Policy,
     pub plugins: &'a Plugins,
     pub usage: &'a Usage,
-    /// Evictions begun in earlier cycles. They count against the limits, and are not asked again.
-    pub under_way: &'a [PodId],
+    /// Pods whose move began in an earlier cycle. They count against the limits, and are not asked again.
+    pub surging_or_migrating: &'a [PodId],
     /// Those of the earlier cycles of a preview, which no memory holds.
     pub simulated_moves: usize,
     /// The simulation's guard may not be installed. It is then asked only for the surges that the
@@ -38,7 +38,7 @@ impl<'a> Input<'a> {
             policy,
             plugins,
             usage,
-            under_way: &[],
+            surging_or_migrating: &[],
             simulated_moves: 0,
             guard_may_be_absent: false,
             steers: false,
@@ -51,7 +51,7 @@ impl<'a> Input<'a> {
     pub(super) fn can_steer(&self, setup: &Setup, pod: &Pod) -> bool {
         let mut unsteerable = setup.descheduler_memory.unsteerable_schedulers();
         self.steers
-            && setup.has_guard
+            && setup.simulates_guard
             && setup.guard_namespace.as_deref() != Some(&pod.meta.namespace)
             && !self.unsteered_namespaces.iter().any(|it| *it == pod.meta.namespace.as_str())
             && !unsteerable.any(|scheduler| *scheduler == pod.spec.scheduler_name)

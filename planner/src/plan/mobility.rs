@@ -84,7 +84,9 @@ impl<'a> MobilityCheck<'a> {
             self.by_workload.insert(key.clone(), self.can_be_spared(&pod));
         }
         self.by_workload.get(&key).cloned().unwrap_or(Ok(()))?;
-        StartBlocker::by_order(cluster, &pod).map(SkipReason::StartBlocked).map_or(Ok(()), Err)
+        StartBlocker::awaiting_lower_ordinal(cluster, &pod)
+            .map(SkipReason::StartBlocked)
+            .map_or(Ok(()), Err)
     }
 
     /// Whether it can leave, and some node that the strategy calls better could take it.

@@ -57,7 +57,7 @@ pub fn plan(simulation: &mut Simulation, input: &Input, executor: &mut dyn Execu
 /// Runs dry cycles until one moves nothing or there have been `most`. After each, the replacements
 /// turn Ready. The clock stands still, so none grows old enough for PodLifeTime.
 pub fn plan_cycles(simulation: &mut Simulation, input: &Input, most: usize) -> Vec<Plan> {
-    let mut later = Input { under_way: &[], ..*input };
+    let mut later = Input { surging_or_migrating: &[], ..*input };
     let (mut plans, mut usage) = (Vec::<Plan>::new(), Cow::Borrowed(input.usage));
     while plans.len() < most && plans.last().is_none_or(|last| !last.groups.is_empty()) {
         let input = if plans.is_empty() { input } else { &later };

@@ -66,7 +66,7 @@ impl RecentMoves {
 
     /// The cluster with the evicted pods still terminating, and their late replacements not yet
     /// created. None if that changes nothing.
-    pub fn if_slow<'s>(&self, simulation: &'s mut Simulation) -> Option<WhatIf<'s>> {
+    pub fn if_still_terminating<'s>(&self, simulation: &'s mut Simulation) -> Option<WhatIf<'s>> {
         let mut cluster = simulation.what_if();
         // All removals come first, so that no pod takes the id of one that is still to be removed.
         self.0.iter().filter(|each| each.is_late).for_each(|each| cluster.remove_pod(each.new));

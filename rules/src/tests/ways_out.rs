@@ -118,7 +118,8 @@ fn an_outage_names_what_let_the_last_ready_pod_go() {
         (web(2).caller(CallerKind::Exempt), None),
     ] {
         let verdict = scene.verdict("web-0");
-        let outage = scene.examine("web-0", |case, history| case.outage(&verdict, history.cleared));
+        let outage =
+            scene.examine("web-0", |case, history| case.outage_cause(&verdict, history.cleared));
         assert_eq!(outage.as_deref(), expected);
     }
 }

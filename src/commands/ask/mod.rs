@@ -71,7 +71,7 @@ impl SetupArgs {
         let read = |path| GuardConfig::read(&config::Source::read(path, Limits::SETTINGS)?);
         let (guard, warnings) = self.guard_config.as_deref().map(read).transpose()?.unzip();
         let setup = Setup {
-            has_guard: !self.no_guard,
+            simulates_guard: !self.no_guard,
             guard: guard.unwrap_or_default(),
             guard_namespace: self.guard_namespace.clone(),
             descheduler_namespaces: vec![
@@ -116,7 +116,7 @@ impl SetupArgs {
 
 /// Adds the guard's holds, if its namespace is known. This alone needs the right to list Leases.
 async fn read_ledger(server: &ApiServer, setup: &mut Setup) -> Result<(), Error> {
-    let Some(namespace) = setup.guard_namespace.as_ref().filter(|_| setup.has_guard) else {
+    let Some(namespace) = setup.guard_namespace.as_ref().filter(|_| setup.simulates_guard) else {
         return Ok(());
     };
     for stored in Store::<LedgerRecord>::new(server, namespace).list().await? {

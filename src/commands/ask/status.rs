@@ -80,7 +80,7 @@ impl Args {
         let mut setup = Setup { now: Timestamp::now(), ..given.clone() };
         let search = self.setup.read_stored_state(server, cluster, &mut setup).await;
         let guard = match (&search.found, search.errors.last()) {
-            _ if !setup.has_guard => GuardState::NotLookedFor.into(),
+            _ if !setup.simulates_guard => GuardState::NotLookedFor.into(),
             (Some(it), _) => GuardStatus::found(&it.namespace, it.renewed, it.probe, setup.now),
             (None, Some(error)) => bail!("cannot tell whether a guard runs: {error}"),
             (None, None) => GuardState::NotFound.into(),

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use evictwise_client::{
-    Event, Events, Evicted, Eviction, LoadObserver, Reading, Record, Store, Subject, Written,
+    Event, Events, Eviction, EvictionResult, LoadObserver, Reading, Record, Store, Subject, Written,
 };
 use evictwise_model::Kind;
 use serde::{Deserialize, Serialize};
@@ -68,18 +68,20 @@ fn an_eviction_is_done_gone_or_refused() {
     let evict = |eviction| run(server.evict(&eviction)).unwrap();
     let plain = || Eviction::of(&pod.meta);
 
-    assert_eq!(evict(Eviction { dry_run: true, ..plain() }), Evicted::Done);
-    assert_eq!(evict(Eviction { uid: "earlier".into(), ..plain() }), Evicted::Gone);
-    assert_eq!(evict(Eviction { name: "nobody".into(), ..plain() }), Evicted::Gone);
+    assert_eq!(evict(Eviction { dry_run: true, ..plain() }), EvictionResult::Done);
+    assert_eq!(evict(Eviction { uid: "earlier".into(), ..plain() }), EvictionResult::Gone);
+    assert_eq!(evict(Eviction { name: "nobody".into(), ..plain() }), EvictionResult::Gone);
     assert!(is_there());
 
     bed.apply(budget("web").min_available(1));
     bed.wait_object("poddisruptionbudget", "web", |budget| budget["status"]["currentHealthy"] == 1);
-    let Evicted::Refused { cause, .. } = evict(plain()) else { panic!("the budget must refuse") };
+    let EvictionResult::Refused { cause, .. } = evict(plain()) else {
+        panic!("the budget must refuse")
+    };
     assert_eq!(cause.as_deref(), Some("DisruptionBudget"));
 
     bed.delete("poddisruptionbudget", "web");
-    assert_eq!(evict(Eviction { grace_period_seconds: Some(0), ..plain() }), Evicted::Done);
+    assert_eq!(evict(Eviction { grace_period_seconds: Some(0), ..plain() }), EvictionResult::Done);
     assert!(!is_there());
     let codes = wait_for("the audit log", || {
         let events = bed.audited_evictions();

@@ -107,12 +107,12 @@ fn evicting_a_rollout_s_pod_just_before_it_turns_ready_never_reaches_zero() {
 #[test]
 #[ignore = "a measurement"]
 fn a_scale_down_that_crosses_an_eviction_with_the_guard_and_with_a_budget() {
-    for has_guard in [true, false] {
+    for simulates_guard in [true, false] {
         let bed = two_nodes();
-        let _guard = has_guard.then(|| Guard::start(&bed));
-        println!("with {}:", if has_guard { "the guard" } else { "a budget" });
+        let _guard = simulates_guard.then(|| Guard::start(&bed));
+        println!("with {}:", if simulates_guard { "the guard" } else { "a budget" });
         let zeros = failures(&bed, 2, Duration::from_millis(30), |app, pods, delay| {
-            if !has_guard {
+            if !simulates_guard {
                 bed.apply(budget(app).min_available(1));
             }
             wait_for_answer(&bed, &pods[0], "");
@@ -121,6 +121,6 @@ fn a_scale_down_that_crosses_an_eviction_with_the_guard_and_with_a_budget() {
             bed.wait_ready(app, 1);
             ready.lowest() == 0
         });
-        assert!(!has_guard || zeros.is_empty());
+        assert!(!simulates_guard || zeros.is_empty());
     }
 }

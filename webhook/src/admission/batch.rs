@@ -65,8 +65,8 @@ pub async fn answer(context: &Context, workload: &Workload, mut batch: Vec<Queue
     match timeout_at(deadline, until_committed).await.unwrap_or_else(|_| Err(Undecided::late())) {
         Ok(answers) => {
             for (QueuedReview { mut review, reply, .. }, answer) in batch.into_iter().zip(answers) {
-                if let Some(followed) = answer.iter().find_map(|it| review.take_followed(it)) {
-                    context.outcomes.follow(followed);
+                if let Some(tracked) = answer.iter().find_map(|it| review.take_tracked(it)) {
+                    context.outcomes.follow(tracked);
                 }
                 context.reporter.metrics.decision_duration.observe(review.deciding.as_secs_f64());
                 reply.send(answer).unwrap_or_default();

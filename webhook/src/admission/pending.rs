@@ -42,7 +42,7 @@ pub struct PendingReview {
     /// The costly part of a verdict, kept across attempts.
     forecast: Option<(Uid, Forecast)>,
     /// Made with the forecast, to be followed if the eviction is allowed.
-    followed: Option<TrackedEviction>,
+    tracked: Option<TrackedEviction>,
 }
 
 impl PendingReview {
@@ -55,7 +55,7 @@ impl PendingReview {
             pod: None,
             deciding: Duration::ZERO,
             forecast: None,
-            followed: None,
+            tracked: None,
         }
     }
 
@@ -83,14 +83,15 @@ impl PendingReview {
         });
         let intents = context.intents.last_seen();
         let destination = intents.destination(uid, now);
-        let caller = if destination.is_some() { self.caller.steering() } else { self.caller };
+        let caller =
+            if destination.is_some() { self.caller.exempt_from_same_node() } else { self.caller };
         let (cluster, pod, wants_move) = (case.cluster, case.pod, case.wants_move(caller));
         let predictor = Predictor::new(cluster, &context.scheduler);
         let mut verdict = case.decide(caller, History { cleared: &cleared, held: &held }, || {
             self.forecast.take_if(|(made_for, _)| made_for != uid);
             let (_, forecast) = self.forecast.get_or_insert_with(|| {
                 let prediction = predictor.evict(pod);
-                self.followed =
+                self.tracked =
                     TrackedEviction::new(cluster, pod, &prediction, &memory, wants_move, now);
                 (uid.clone(), Forecast::informed(cluster, pod, &prediction, &memory, now))
             });
@@ -98,13 +99,13 @@ impl PendingReview {
         });
         if destination.is_some() {
             // The descheduler follows its own steered moves, which say nothing of the scores.
-            (self.forecast, self.followed) = (None, None);
+            (self.forecast, self.tracked) = (None, None);
         } else if verdict.starts_surge() {
             self.forecast = None;
-            self.followed =
+            self.tracked =
                 TrackedEviction::new(cluster, pod, &predictor.surge(pod), &memory, wants_move, now);
         }
-        verdict.outage = case.outage(&verdict, &cleared);
+        verdict.outage_cause = case.outage_cause(&verdict, &cleared);
         let holds_drain = verdict.is_refused()
             && case.node_state != NodeState::Staying
             && !caller.is_rebalancer()
@@ -115,11 +116,11 @@ impl PendingReview {
     }
 
     /// The eviction to follow to its replacement, if this verdict lets one happen.
-    pub fn take_followed(&mut self, verdict: &Verdict) -> Option<TrackedEviction> {
+    pub fn take_tracked(&mut self, verdict: &Verdict) -> Option<TrackedEviction> {
         let happens = (!verdict.is_refused() || verdict.starts_surge()) && !self.request.dry_run;
-        self.followed
+        self.tracked
             .take()
-            .filter(|followed| happens && verdict.pod_uid.as_ref() == Some(&followed.uid))
+            .filter(|tracked| happens && verdict.pod_uid.as_ref() == Some(&tracked.uid))
     }
 
     /// Notes a refusal in the record, and tells whether the record changed. A waived rule is noted
@@ -144,7 +145,7 @@ impl PendingReview {
             HOLDING_RULES.contains(rule)
                 || (*rule == Rule::DisruptionBudget && case.node_state != NodeState::Staying)
         };
-        for rule in rules.map(Rule::timed_as).filter(is_noted) {
+        for rule in rules.map(Rule::hold_counted_as).filter(is_noted) {
             let (rule, user) = (rule.into(), &self.request.user);
             has_changed |=
                 record.record_refusal(case.pod, rule, user, now, forget_after, remembered_for);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use evictwise_client::ledger::Ledger;
-use evictwise_client::{ApiServer, Evicted, Eviction, Written};
+use evictwise_client::{ApiServer, Eviction, EvictionResult, Written};
 use evictwise_model::{Cluster, Kind, Meta, Object, Pod, Timestamp, Uid};
 use evictwise_rules::SurgeLimits;
 use evictwise_rules::ledger::RecordFull;
@@ -195,9 +195,9 @@ impl Reconciler<'_> {
             ..Eviction::of(&surge.pod.meta)
         };
         match self.server.evict(&eviction).await? {
-            Evicted::Done => Ok(Reconciled::Evicted),
-            Evicted::Gone => Ok(Reconciled::Over),
-            Evicted::Refused { message, .. } => Err(ReconcileError::Refused(message)),
+            EvictionResult::Done => Ok(Reconciled::Evicted),
+            EvictionResult::Gone => Ok(Reconciled::Over),
+            EvictionResult::Refused { message, .. } => Err(ReconcileError::Refused(message)),
         }
     }
 

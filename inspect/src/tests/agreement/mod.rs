@@ -145,7 +145,10 @@ fn explain_check_drain_and_plan_agree_on_each_pod() {
                 Some(_) => assert_eq!(drained.fate, Fate::Held, "{case}"),
                 None => assert!(!matches!(drained.fate, Fate::Surged | Fate::Held), "{case}"),
             }
-            assert!(drained.landing.iter().all(|landing| *landing == explained.placement.landing), "{case}");
+            assert!(
+                drained.landing.iter().all(|landing| *landing == explained.placement.landing),
+                "{case}"
+            );
 
             let goes_well = matches!(drained.fate, Fate::Moves | Fate::Outage | Fate::Surged);
             match (planned.moves.as_slice(), planned.stays.as_slice()) {

@@ -68,8 +68,12 @@ fn a_pod_that_had_gone_already_keeps_its_sibling_in_place() {
 #[test]
 fn evictions_under_way_count_and_are_not_asked_for_again() {
     let planned = four().top_level("maxNoOfPodsToEvictTotal: 2").with_input(|simulation, input| {
-        let under_way = [simulation.cluster().pod_named("default", "one-0").unwrap().id];
-        plan(simulation, &Input { under_way: &under_way, ..input }, &mut DryRun)
+        let surging_or_migrating = [simulation.cluster().pod_named("default", "one-0").unwrap().id];
+        plan(
+            simulation,
+            &Input { surging_or_migrating: &surging_or_migrating, ..input },
+            &mut DryRun,
+        )
     });
     assert_eq!(moves_of(&planned), ["two-0>b"]);
 }

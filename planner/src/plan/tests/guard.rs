@@ -3,7 +3,7 @@
 use super::*;
 
 fn guarded(world: World) -> World {
-    World { has_guard: true, ..world }
+    World { simulates_guard: true, ..world }
 }
 
 #[test]

@@ -59,7 +59,7 @@ struct World {
     usage: Usage,
     plugins: Plugins,
     unreadable: Vec<Kind>,
-    has_guard: bool,
+    simulates_guard: bool,
     memory: Memory,
     steers: bool,
 }
@@ -76,7 +76,7 @@ fn world(nodes: impl IntoIterator<Item = Object>) -> World {
         usage: Usage::default(),
         plugins: Plugins::default(),
         unreadable: Vec::new(),
-        has_guard: false,
+        simulates_guard: false,
         memory: Memory::default(),
         steers: false,
     }
@@ -152,7 +152,7 @@ impl World {
     }
 
     fn steered(self) -> Self {
-        Self { has_guard: true, steers: true, ..self }.evictor("")
+        Self { simulates_guard: true, steers: true, ..self }.evictor("")
     }
 
     fn packing(mut self) -> Self {
@@ -198,8 +198,8 @@ impl World {
         );
         let loaded = policy::read(&Source::from_text("policy.yaml", &text), &self.plugins);
         let policy = loaded.unwrap_or_else(|invalid| panic!("{invalid}")).policy;
-        let Self { guard, scheduler, usage, plugins, has_guard, .. } = self.clone();
-        let mut setup = Setup { guard, scheduler, has_guard, ..Setup::new(now()) };
+        let Self { guard, scheduler, usage, plugins, simulates_guard, .. } = self.clone();
+        let mut setup = Setup { guard, scheduler, simulates_guard, ..Setup::new(now()) };
         (setup.descheduler_memory, setup.descheduler_namespaces) =
             (self.memory.clone(), vec!["evictwise".to_owned()]);
         let input =

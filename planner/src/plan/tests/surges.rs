@@ -5,7 +5,7 @@ use evictwise_rules::surge::MARKER;
 use super::*;
 
 fn surging(world: World) -> World {
-    World { has_guard: true, ..world.evictor("") }
+    World { simulates_guard: true, ..world.evictor("") }
 }
 
 #[test]
