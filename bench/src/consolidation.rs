@@ -148,7 +148,7 @@ fn first_fit_drain(cluster: &mut Cluster) -> Outcome {
         };
         simulation.cordon(node);
         for pod in Vec::from_iter(simulation.cluster().pods_on(node).map(|pod| pod.id)) {
-            simulation.evict(pod, Request::first(CallerKind::Other));
+            simulation.evict(pod, Request::first_attempt(CallerKind::Other));
             moves += 1;
         }
         simulation.settle();

@@ -20,20 +20,20 @@ const LISTS_AT_ONCE: usize = 4;
 
 /// Which kinds to read. The others are marked unreadable in the model.
 #[derive(Clone, Debug)]
-pub struct Reading {
+pub struct KindsToRead {
     pub kinds: Vec<Kind>,
     /// The kinds without which there is no result. Any other may be forbidden.
     pub required: Vec<Kind>,
 }
 
 /// Every kind, of which nodes and pods are required.
-impl Default for Reading {
+impl Default for KindsToRead {
     fn default() -> Self {
-        Reading { kinds: Kind::ALL.to_vec(), required: vec![Kind::Node, Kind::Pod] }
+        KindsToRead { kinds: Kind::ALL.to_vec(), required: vec![Kind::Node, Kind::Pod] }
     }
 }
 
-impl Reading {
+impl KindsToRead {
     /// A model in which nothing is readable yet.
     pub(crate) fn blank() -> Cluster {
         let mut cluster = Cluster::default();
@@ -85,10 +85,10 @@ struct State<'a> {
 impl ApiServer {
     pub async fn load(
         &self,
-        reading: &Reading,
+        reading: &KindsToRead,
         observer: &mut dyn LoadObserver,
     ) -> Result<Loaded, Error> {
-        let mut cluster = Reading::blank();
+        let mut cluster = KindsToRead::blank();
         cluster.minor_version = self.minor_version().await?;
         let loaded = Loaded { cluster, denied: Vec::new(), skipped: Vec::new() };
         let load = Load {

@@ -3,8 +3,8 @@
 use std::{ops::DerefMut, sync::Arc, time::Duration};
 
 use evictwise_client::{
-    ApiServer, Events, Outcomes, OutcomesUser, Permission, Reading, RunningGuard, StoredOutcomes,
-    rbac_rules,
+    ApiServer, Events, KindsToRead, Outcomes, OutcomesUser, Permission, RunningGuard,
+    StoredOutcomes, rbac_rules,
 };
 use evictwise_model::{Cluster, Kind, Timestamp};
 use evictwise_placement::SchedulerConfig;
@@ -98,7 +98,7 @@ impl Runner {
     }
 
     pub async fn once(&mut self) -> Result<(), Error> {
-        let load = async { self.server.load(&Reading::default(), &mut ()).await };
+        let load = async { self.server.load(&KindsToRead::default(), &mut ()).await };
         let Some(loaded) = self.stop.run_until_cancelled(load).await.transpose()? else {
             return Ok(());
         };
@@ -136,7 +136,7 @@ impl Runner {
         };
         let (intents, stored_intents) = intents.unzip();
         self.reporter.publishes_failures = policy.eviction_failure_event_notification;
-        self.outcomes.settle(&cluster).iter().for_each(log_outcome);
+        self.outcomes.observe_replacements(&cluster).iter().for_each(log_outcome);
         self.report_pause(&cluster);
         if !self.reporter.dry_run {
             steering::remove_gates(&self.server, &steering::overdue_pods(&cluster)).await;
@@ -149,7 +149,7 @@ impl Runner {
                 .unwrap_or_default(),
             guard_namespace: running.map(|guard| guard.namespace.clone()),
             intents: stored_intents.unwrap_or_default(),
-            guard_surges: running.is_none_or(|guard| guard.surges),
+            guard_may_surge: running.is_none_or(|guard| guard.surges),
             guard_memory: guard_outcomes.into_memory(&cluster, &self.scheduler),
             descheduler_memory: self.outcomes.begin_cycle(),
             descheduler_namespaces: vec![self.server.default_namespace().to_owned()],
@@ -189,7 +189,7 @@ impl Runner {
                 plugins: &plugins,
                 usage: &usage,
                 surging_or_migrating,
-                simulated_moves: 0,
+                earlier_preview_moves: 0,
                 guard_may_be_absent,
                 steers,
                 unsteered_namespaces: &excluded,

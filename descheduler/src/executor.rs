@@ -308,7 +308,7 @@ impl ApiExecutor {
                 if self.departures.note_refusal(&pod.meta, &message) =>
             {
                 self.reporter.began_in_background(planned);
-                Answer::UnderWay
+                Answer::Migrating
             }
             Ok(EvictionResult::Refused { message, .. }) => {
                 self.reporter.failed(planned, &message);

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use evictwise_client::{Change, Mirror, Reading};
+use evictwise_client::{Change, KindsToRead, Mirror};
 use tokio::sync::{Notify, broadcast};
 use tokio::time::{self, Instant, MissedTickBehavior};
 use tracing::{debug, warn};
@@ -21,7 +21,7 @@ impl Runner {
         interval: Duration,
         leadership: Option<Leadership>,
     ) -> Result<(), Error> {
-        let mirror = Mirror::start(&self.server, &Reading::default());
+        let mirror = Mirror::start(&self.server, &KindsToRead::default());
         let stop = self.stop.clone();
         let Some(()) = stop.run_until_cancelled(mirror.synced()).await.transpose()? else {
             return Ok(());

@@ -15,7 +15,7 @@ pub struct Availability {
     /// Other Ready pods that will go with their node.
     pub doomed: u32,
     /// Ready pods that a scale-down or a rollout may delete at any moment.
-    pub retiring: u32,
+    pub ready_surplus: u32,
     /// What is left at worst once this pod has gone too.
     pub remaining: u32,
 }
@@ -67,7 +67,7 @@ impl Availability {
         };
         let surplus = (cluster.replica_sets_of(workload).map(beyond_replicas).sum::<u32>())
             .max(owner.map_or(0, |owner| owner_surplus(cluster, workload, owner, managed)));
-        let ready_not_retiring = managed.saturating_sub(surplus) + released;
+        let ready_and_kept = managed.saturating_sub(surplus) + released;
 
         // The surplus and the evictions may hit different pods, so both are taken off in full.
         let cleared = siblings.count(|each| is_wanted(each) && is_cleared(each));
@@ -85,9 +85,8 @@ impl Availability {
             ready,
             cleared,
             doomed,
-            retiring: ready - ready_not_retiring,
-            remaining: ready_not_retiring
-                .saturating_sub(cleared + doomed + u32::from(is_wanted(pod))),
+            ready_surplus: ready - ready_and_kept,
+            remaining: ready_and_kept.saturating_sub(cleared + doomed + u32::from(is_wanted(pod))),
         }
     }
 }

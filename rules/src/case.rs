@@ -133,17 +133,17 @@ impl<'a> Case<'a> {
             if let Outcome::Refused(refusal) = &mut verdict.outcome
                 && refusal.cause.is_workload_too_small()
                 && self.node_state != NodeState::Staying
-                && let Some(Cause::NoNode { why }) = forecast().objection
+                && let Some(Cause::NoNode { why }) = forecast().landing_problem
             {
                 refusal.no_node = Some(why);
             }
             return verdict;
         }
 
-        let Forecast { landing, objection } = forecast();
-        match objection {
+        let Forecast { landing, landing_problem } = forecast();
+        match landing_problem {
             _ if verdict.refusal().is_some() => {}
-            Some(cause @ Cause::SameNode { .. }) if self.wants_move(caller) => {
+            Some(cause @ Cause::SameNode { .. }) if self.forbids_same_node(caller) => {
                 self.hold(cause, caller, history, &mut verdict);
             }
             Some(cause @ Cause::NoNode { .. }) => match self.settings.no_node {
@@ -204,7 +204,7 @@ impl<'a> Case<'a> {
     }
 
     /// Whether coming back to the same node would defeat the eviction's purpose.
-    pub fn wants_move(&self, caller: CallerKind) -> bool {
+    pub fn forbids_same_node(&self, caller: CallerKind) -> bool {
         self.settings.same_node == SameNodeAction::Deny
             && self.node_state == NodeState::Staying
             && !caller.accepts_same_node()
@@ -328,10 +328,10 @@ impl<'a> Case<'a> {
         // As with SameNode, a caller that keeps asking may well want a restart.
         let has_persisted = !caller.is_rebalancer()
             && history.held_by(Rule::MinReplicas) >= self.config.holds.same_node.0;
-        let wants_move = self.wants_move(caller) && !has_persisted;
+        let forbids_same_node = self.forbids_same_node(caller) && !has_persisted;
         match self
             .surge(&refusal.cause, context)
-            .and_then(|start| Ok((start, self.surge_landing(context, wants_move)?)))
+            .and_then(|start| Ok((start, self.surge_landing(context, forbids_same_node)?)))
         {
             Ok((start, landing)) => {
                 refusal.cause = Cause::StartsSurge(start.into());

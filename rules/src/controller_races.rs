@@ -17,7 +17,7 @@ impl Case<'_> {
         let once_ready = Case { pod: &ready, ..self.clone() }.availability(cleared).remaining;
         let is_at_risk = once_ready < self.availability(cleared).remaining.min(self.must_remain());
         (is_at_risk && self.node_state != NodeState::Doomed)
-            .then(|| self.refusal(Cause::Starting, Some(left)))
+            .then(|| self.refusal(Cause::PodAboutToTurnReady, Some(left)))
     }
 
     /// Whether the eviction leaves no pod to spare, so that a scale-down which crosses it has to

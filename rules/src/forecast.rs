@@ -15,20 +15,20 @@ pub struct Forecast {
     /// Such as `n2`, `one of n2, n3` or `nowhere`.
     pub landing: String,
     /// SameNode or NoNode, and only where it is certain.
-    pub objection: Option<Cause>,
+    pub landing_problem: Option<Cause>,
 }
 
 impl Forecast {
     pub fn new(cluster: &Cluster, pod: &Pod, prediction: &Prediction) -> Self {
         let result = &prediction.result;
-        let objection = match (prediction.landing(), &pod.node_name) {
+        let landing_problem = match (prediction.landing(), &pod.node_name) {
             (_, Some(node)) if prediction.returns_for_certain() => {
                 Some(Cause::SameNode { node: node.clone(), why: explain(result, "other ") })
             }
             (Ok(Landing::Nowhere), _) => Some(Cause::NoNode { why: explain(result, "") }),
             _ => None,
         };
-        Self { landing: prediction.describe(cluster), objection }
+        Self { landing: prediction.describe(cluster), landing_problem }
     }
 
     /// As [`Forecast::new`], corrected by experience: a return that has repeated counts as certain,
@@ -40,7 +40,7 @@ impl Forecast {
         memory: &Memory,
         now: Timestamp,
     ) -> Self {
-        let Self { landing, objection } = Self::new(cluster, pod, prediction);
+        let Self { landing, landing_problem } = Self::new(cluster, pod, prediction);
         let from_experience = || {
             let node = pod.node_name.clone()?;
             let left = memory.keeps_returning(cluster, pod, now)?;
@@ -48,8 +48,8 @@ impl Forecast {
             let why = format!("its last replacements came back, which counts for another {left}");
             Some(Cause::SameNode { node, why })
         };
-        let objection = objection.filter(|_| memory.trusts(pod, prediction));
-        Self { landing, objection: objection.or_else(from_experience) }
+        let landing_problem = landing_problem.filter(|_| memory.trusts(pod, prediction));
+        Self { landing, landing_problem: landing_problem.or_else(from_experience) }
     }
 }
 

@@ -24,7 +24,7 @@ impl Case<'_> {
 
     /// How long a drain's hold is remembered if `maxHold` will end it, and nobody asks meanwhile.
     /// None for a refusal that waiting ends, which must not earn a later drain an outage.
-    pub fn remembered_for(&self, verdict: &Verdict) -> Option<Duration> {
+    pub fn hold_retention(&self, verdict: &Verdict) -> Option<Duration> {
         let is_timed_drain =
             self.settings.max_hold.is_some() && self.node_state != NodeState::Staying;
         let refusal = verdict.refusal().filter(|_| is_timed_drain)?;
@@ -38,7 +38,9 @@ impl Case<'_> {
             Cause::StartsSurge(_)
             | Cause::Unavailable { .. }
             | Cause::DisruptionBudget(BudgetBlock::Unobserved { .. }) => false,
-            Cause::DisruptionBudget(BudgetBlock::Exhausted { .. }) => self.is_settled(),
+            Cause::DisruptionBudget(BudgetBlock::Exhausted { .. }) => {
+                self.has_no_pod_starting_or_terminating()
+            }
             Cause::Surging(waiting) => waiting.replacement.is_failing(),
             _ => !self.is_transient(refusal),
         }
@@ -46,11 +48,11 @@ impl Case<'_> {
 
     fn is_transient(&self, refusal: &Refusal) -> bool {
         match (&refusal.cause, &refusal.obstacle) {
-            (Cause::Starting, _) => true,
-            (_, Some(Obstacle::RollingOut)) => !self.is_settled(),
+            (Cause::PodAboutToTurnReady, _) => true,
+            (_, Some(Obstacle::RollingOut)) => !self.has_no_pod_starting_or_terminating(),
             (_, Some(obstacle)) => obstacle.is_transient(),
             (Cause::MinReplicas { availability, .. }, None) => {
-                availability.cleared > 0 || !self.is_settled()
+                availability.cleared > 0 || !self.has_no_pod_starting_or_terminating()
             }
             _ => false,
         }
@@ -83,7 +85,7 @@ impl Case<'_> {
             return surge.is_ok_and(|surge| surge.active.deadline <= context.now);
         }
         match cause.is_workload_too_small().then(|| self.surge(&cause, context)) {
-            None | Some(Err(Obstacle::RollingOut)) => self.is_settled(),
+            None | Some(Err(Obstacle::RollingOut)) => self.has_no_pod_starting_or_terminating(),
             // An autoscaler reads budgets itself.
             Some(Err(Obstacle::Budget(_))) => false,
             Some(Err(obstacle)) => !obstacle.is_transient(),
@@ -92,7 +94,7 @@ impl Case<'_> {
     }
 
     /// Whether no pod of the workload is terminating or starting.
-    fn is_settled(&self) -> bool {
+    fn has_no_pod_starting_or_terminating(&self) -> bool {
         let now = self.surge_context.as_ref().map(|context| context.now);
         let mut pods = self.workload.iter().flat_map(|workload| self.cluster.pods_of(workload));
         !pods.any(|pod| {

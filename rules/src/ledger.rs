@@ -128,10 +128,10 @@ impl LedgerRecord {
         caller: &str,
         now: Timestamp,
         forget_after: Duration,
-        remembered_for: Option<Duration>,
+        hold_retention: Option<Duration>,
     ) -> bool {
         // Whole seconds are shorter to write.
-        let until = remembered_for.and_then(|time| {
+        let until = hold_retention.and_then(|time| {
             Timestamp::from_second(now.checked_add(time).ok()?.as_second() + 1).ok()
         });
         let refresh = HOLD_REFRESH.min(forget_after / 4);

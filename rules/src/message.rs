@@ -42,7 +42,7 @@ impl Refusal {
                     "{workload} has {counts}, so evicting {pod} would leave {left} where {needed} must stay ({setting}){obstacle}{no_node}"
                 )
             }
-            Cause::Starting => format!(
+            Cause::PodAboutToTurnReady => format!(
                 "{pod} is starting, and {workload} would delete a Ready pod if it turned Ready during its eviction"
             ),
             Cause::StartsSurge(_) => {
@@ -94,7 +94,7 @@ impl Refusal {
                 return "Retry, or leave it to the guard, which then evicts the pod itself."
                     .to_owned();
             }
-            Cause::Starting => {
+            Cause::PodAboutToTurnReady => {
                 return format!("Retry: this lasts {} at most.", left.unwrap_or_default());
             }
             Cause::DisruptionBudget(block) => return self.budget_advice(block),
@@ -211,7 +211,7 @@ fn alternatives(first: impl IntoIterator<Item = Option<String>>, last: String) -
 }
 
 fn counts(availability: &Availability) -> String {
-    let Availability { desired, ready, cleared, doomed, retiring, .. } = availability;
+    let Availability { desired, ready, cleared, doomed, ready_surplus, .. } = availability;
     let mut text = format!("{ready} of {desired} replicas Ready");
     if *cleared > 0 {
         text += &format!(", {cleared} already cleared for eviction");
@@ -219,8 +219,8 @@ fn counts(availability: &Availability) -> String {
     if *doomed > 0 {
         text += &format!(", {doomed} on a doomed node");
     }
-    if *retiring > 0 {
-        text += &format!(", {retiring} about to go in a rollout or scale-down");
+    if *ready_surplus > 0 {
+        text += &format!(", {ready_surplus} about to go in a rollout or scale-down");
     }
     text
 }

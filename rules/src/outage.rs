@@ -11,7 +11,7 @@ impl Case<'_> {
         let pods = self.availability(cleared);
         self.pod.is_ready()
             && self.settings.covered
-            && pods.ready <= pods.cleared + pods.retiring + 1
+            && pods.ready <= pods.cleared + pods.ready_surplus + 1
     }
 
     /// If the verdict lets the workload's last Ready pod go, what made it do so.

@@ -50,7 +50,7 @@ pub enum Cause {
         floor: Floor,
     },
     /// The pod is about to turn Ready, upon which its controller would delete a Ready sibling.
-    Starting,
+    PodAboutToTurnReady,
     /// `why` says what keeps the replacement off the other nodes.
     SameNode {
         node: Name,
@@ -102,7 +102,7 @@ impl Cause {
 
     pub fn rule(&self) -> Rule {
         match self {
-            Self::MinReplicas { .. } | Self::Starting => Rule::MinReplicas,
+            Self::MinReplicas { .. } | Self::PodAboutToTurnReady => Rule::MinReplicas,
             Self::SameNode { .. } => Rule::SameNode,
             Self::NoNode { .. } => Rule::NoNode,
             Self::StartsSurge(_) | Self::Surging(_) => Rule::Surging,

@@ -23,7 +23,7 @@ pub struct Request {
 
 impl Request {
     /// The caller's first request for the pod.
-    pub fn first(caller: CallerKind) -> Self {
+    pub fn first_attempt(caller: CallerKind) -> Self {
         Request { caller, has_outwaited_holds: false, steer_to: None }
     }
 }
@@ -147,7 +147,7 @@ fn verdict(
     let mut decide_at = |now| {
         let case = case.clone().with_surge(SurgeContext {
             slots,
-            veto: (!setup.guard_surges).then_some(Obstacle::Disabled),
+            veto: (!setup.guard_may_surge).then_some(Obstacle::Disabled),
             ..SurgeContext::new(now, &setup.scheduler, &setup.guard_memory)
         });
         case.decide(request.caller, History { held: &held, ..History::default() }, &mut forecast)

@@ -14,7 +14,7 @@ pub struct Setup {
     /// Where that is known. The guard steers no pod there.
     pub guard_namespace: Option<String>,
     /// False for a guard that runs with `--no-surge`.
-    pub guard_surges: bool,
+    pub guard_may_surge: bool,
     /// Has the returns to the same node that the guard has seen.
     pub guard_memory: Memory,
     /// Has the workloads that the descheduler backs off from.
@@ -36,7 +36,7 @@ impl Setup {
             simulates_guard: true,
             guard: GuardConfig::default(),
             guard_namespace: None,
-            guard_surges: true,
+            guard_may_surge: true,
             guard_memory: Memory::default(),
             descheduler_memory: Memory::default(),
             descheduler_namespaces: Vec::new(),

@@ -86,7 +86,7 @@ impl<'a> Simulation<'a> {
             && case.exemption(CallerKind::Rebalancer).is_none();
         let cause = case.min_replicas(&[]).filter(|_| is_judged)?;
         let context = SurgeContext {
-            veto: (!setup.guard_surges).then_some(Obstacle::Disabled),
+            veto: (!setup.guard_may_surge).then_some(Obstacle::Disabled),
             ..SurgeContext::new(setup.now, &setup.scheduler, &setup.guard_memory)
         };
         let obstacle =

@@ -24,7 +24,7 @@ fn id(simulation: &Simulation, pod: &str) -> PodId {
 }
 
 fn evict(simulation: &mut Simulation, pod: &str) -> Review {
-    simulation.evict(id(simulation, pod), Request::first(CallerKind::Other)).unwrap()
+    simulation.evict(id(simulation, pod), Request::first_attempt(CallerKind::Other)).unwrap()
 }
 
 /// The nodes of the Ready pods whose names start so.
@@ -74,7 +74,7 @@ fn surges_keep_to_the_guard_s_cap_and_to_its_switch() {
     assert_eq!(evict(&mut simulation, "y-0").effect, Effect::Surged);
     drop(simulation);
 
-    let off = Setup { guard_surges: false, ..setup() };
+    let off = Setup { guard_may_surge: false, ..setup() };
     let review = evict(&mut Simulation::new(cluster.what_if(), &off), "x-0");
     assert_eq!(obstacle(review), Some(Obstacle::Disabled));
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::Router;
 use evictwise_certs::Credentials;
 use evictwise_client::ledger::Ledger;
-use evictwise_client::{ApiServer, Mirror, Outcomes, OutcomesUser, Reading};
+use evictwise_client::{ApiServer, KindsToRead, Mirror, Outcomes, OutcomesUser};
 use evictwise_config::Reloader;
 use evictwise_model::Kind;
 use evictwise_placement::SchedulerConfig;
@@ -74,7 +74,7 @@ impl Guard {
         let Options { namespace, config, mut registry, credentials, .. } = options;
         // No verdict depends on quotas, whose status changes with every pod.
         let kinds = Kind::ALL.iter().copied().filter(|kind| *kind != Kind::ResourceQuota);
-        let reading = Reading { kinds: kinds.collect(), required: REQUIRED.to_vec() };
+        let reading = KindsToRead { kinds: kinds.collect(), required: REQUIRED.to_vec() };
         let current = config.as_ref().map(|file| Arc::clone(file.current()));
         let scheduler = Arc::new(options.scheduler);
         let outcomes = Outcomes::new(server, &namespace, OutcomesUser::Guard, &mut registry);

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::{RwLock, RwLockReadGuard, broadcast};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{ApiServer, Error, Permission, Reading, list::report_skipped};
+use crate::{ApiServer, Error, KindsToRead, Permission, list::report_skipped};
 
 const CHANGES_KEPT: usize = 1024;
 
@@ -87,13 +87,13 @@ pub struct MirrorStatus {
 
 impl Mirror {
     /// Returns at once. From then on every failure is logged and retried, without end.
-    pub fn start(server: &ApiServer, reading: &Reading) -> Self {
+    pub fn start(server: &ApiServer, reading: &KindsToRead) -> Self {
         let health = reading.kinds.iter().map(|&kind| {
             (kind, Health { is_required: reading.required.contains(&kind), ..Health::default() })
         });
         let shared = Arc::new(Shared {
             server: server.clone(),
-            cluster: Arc::new(RwLock::new(Reading::blank())),
+            cluster: Arc::new(RwLock::new(KindsToRead::blank())),
             decoder: Mutex::default(),
             health: tokio::sync::watch::Sender::new(health.collect()),
             changes: broadcast::Sender::new(CHANGES_KEPT),

@@ -69,7 +69,7 @@ impl StoredOutcomes {
 
     /// The memory that the program's next decision or cycle would use.
     pub fn into_memory(mut self, cluster: &Cluster, config: &SchedulerConfig) -> Memory {
-        let settled = self.tracked.settle(cluster, Timestamp::now()).into_iter();
+        let settled = self.tracked.observe_replacements(cluster, Timestamp::now()).into_iter();
         let updates = settled.map(|each| MemoryUpdate::Outcome(Box::new(each)));
         apply(&mut self.memory, &Vec::from_iter(updates.chain([MemoryUpdate::Cycle])), config);
         self.memory.awaiting(&self.tracked)
@@ -151,8 +151,9 @@ impl Outcomes {
     }
 
     /// Learns from the outcomes that now show, and returns them.
-    pub fn settle(&self, cluster: &Cluster) -> Vec<Observation> {
-        let observations = self.0.state.lock().tracked.settle(cluster, Timestamp::now());
+    pub fn observe_replacements(&self, cluster: &Cluster) -> Vec<Observation> {
+        let observations =
+            self.0.state.lock().tracked.observe_replacements(cluster, Timestamp::now());
         if !observations.is_empty() {
             observations.iter().for_each(|observation| self.0.metrics.count_outcome(observation));
             self.learn(

@@ -45,7 +45,7 @@ impl Outcomes {
             if !self.0.state.lock().tracked.is_empty() && mirror.is_synced() {
                 let cluster = mirror.read().await;
                 let started = Instant::now();
-                let observations = self.settle(&cluster);
+                let observations = self.observe_replacements(&cluster);
                 took = started.elapsed();
                 drop(cluster);
                 observations.iter().for_each(&report);

@@ -89,11 +89,9 @@ impl Answered {
             && *prediction.estimate() != Landing::NotReplaced
             && !matches!(drain.fate, Fate::Held | Fate::Lost)
         {
-            let may_return = prediction
-                .estimate()
-                .nodes()
-                .iter()
-                .any(|it| cluster.node(*it).is_some_and(|node| drained.contains(node.name())));
+            let nodes = prediction.estimate().nodes().iter().filter_map(|id| cluster.node(*id));
+            let mut cordoned = nodes.filter(|node| node.unschedulable);
+            let may_return = cordoned.any(|node| drained.contains(node.name()));
             drain.land(Destination::new(cluster, prediction), may_return);
         }
         let lingers_on = unreachable::node_of(cluster, pod);
@@ -159,7 +157,7 @@ impl PodDrain {
 }
 
 fn describe_no_room(cluster: &Cluster, pod: &Pod, prediction: &Prediction) -> String {
-    match Forecast::new(cluster, pod, prediction).objection {
+    match Forecast::new(cluster, pod, prediction).landing_problem {
         Some(Cause::NoNode { why }) => format!("the replacement fits on no node ({why})"),
         _ => format!("the replacement fits {}", Destination::new(cluster, prediction)),
     }

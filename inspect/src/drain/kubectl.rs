@@ -67,7 +67,7 @@ impl<'a> Drain<'a> {
             }
         }
 
-        let first = Request::first(CallerKind::Other);
+        let first = Request::first_attempt(CallerKind::Other);
         let patient = Request { has_outwaited_holds: true, ..first };
         let mut answered = Vec::new();
         while self.round(&mut waiting, &mut answered, first)

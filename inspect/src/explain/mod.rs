@@ -108,8 +108,11 @@ impl PodAnswer {
         with_nearest: bool,
     ) -> Self {
         let (cluster, case) = (simulation.cluster(), simulation.case(&pod));
-        let Review { verdict, effect, prediction, .. } =
-            simulation.review_predicted(pod, Request::first(caller), shared.eviction.clone());
+        let Review { verdict, effect, prediction, .. } = simulation.review_predicted(
+            pod,
+            Request::first_attempt(caller),
+            shared.eviction.clone(),
+        );
         let reason = match (verdict.reason(), effect) {
             (
                 reason,

@@ -64,7 +64,8 @@ impl HeldPod {
         let record = setup.ledger.get(case.workload.as_ref()?)?;
         let holds = || record.holds().iter().filter(|hold| hold.uid == pod.meta.uid);
         let latest = holds().max_by_key(|hold| hold.asked)?;
-        let verdict = simulation.review(pod, Request::first(caller_kind(latest, setup))).verdict;
+        let verdict =
+            simulation.review(pod, Request::first_attempt(caller_kind(latest, setup))).verdict;
         let refusal = verdict.refusal().filter(|_| verdict.is_refused())?;
         let first = holds().min_by_key(|hold| hold.since)?;
         let until = refusal.lapses_in.and_then(|left| setup.now.checked_add(left).ok());

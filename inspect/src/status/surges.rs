@@ -115,7 +115,7 @@ impl SurgeProgress {
 fn why_unschedulable(simulation: &Simulation, namespace: &str, name: &str) -> Option<String> {
     let pod = simulation.cluster().pod_named(namespace, name)?;
     let prediction = simulation.predictor().schedule(&pod);
-    match Forecast::new(simulation.cluster(), &pod, &prediction).objection {
+    match Forecast::new(simulation.cluster(), &pod, &prediction).landing_problem {
         Some(Cause::NoNode { why }) => Some(why),
         _ => None,
     }

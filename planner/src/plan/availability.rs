@@ -61,7 +61,7 @@ struct WorkloadFloor {
 
 impl ExhaustedWorkloads {
     /// What is known without counting the workload's pods.
-    pub fn check_without_counting(&self, case: &Case) -> Result<(), SkipReason> {
+    pub fn check_budget_and_cached_refusal(&self, case: &Case) -> Result<(), SkipReason> {
         if let Some(block) = BudgetBlock::of(case.cluster, case.pod) {
             return Err(SkipReason::DisruptionBudget(block));
         }

@@ -53,7 +53,7 @@ pub(super) fn run<'u>(
     }
     // Moves under way were counted when they began.
     let earlier_moves = setup.descheduler_memory.hourly_moves.count(setup.now);
-    state.evictions.in_last_hour = earlier_moves.saturating_add(input.simulated_moves as u32);
+    state.evictions.in_last_hour = earlier_moves.saturating_add(input.earlier_preview_moves as u32);
 
     let mut strategies = Vec::new();
     for (profile, config) in input.policy.enabled_strategies() {

@@ -131,7 +131,9 @@ impl<'a> Evaluator<'a> {
             other => other,
         };
         if !needs_surge {
-            self.exhausted.check_without_counting(&case).map_err(add_that_guard_would_not_surge)?;
+            self.exhausted
+                .check_budget_and_cached_refusal(&case)
+                .map_err(add_that_guard_would_not_surge)?;
         }
         // A DaemonSet makes no new pod for a node that it may no longer use.
         let is_barred =
@@ -139,10 +141,10 @@ impl<'a> Evaluator<'a> {
         let is_barred_daemon = pod.is_daemon() && scene.home(pod).is_some_and(|it| is_barred(&it));
         if !is_barred_daemon {
             check.rule_out_cheaply(scene, pod, proposal)?;
-        } else if proposal.goal != Goal::Required {
+        } else if proposal.goal != Goal::FixHardConstraint {
             return Err(SkipReason::NotReplaced);
         }
-        let mut request = Request::first(match check.lifts_same_node(proposal.goal) {
+        let mut request = Request::first_attempt(match check.lifts_same_node(proposal.goal) {
             true => CallerKind::SameNodeExemptRebalancer,
             false => CallerKind::Rebalancer,
         });

@@ -61,7 +61,7 @@ pub enum Answer {
     /// The guard starts the replacement first, whether or not the plan expected that.
     Surging,
     /// The pod migrates by other means. That counts as a move.
-    UnderWay,
+    Migrating,
     /// It had gone already. That is no move, but its workload is a pod short all the same.
     Gone,
     /// It may have been evicted. That is no move, but it counts against the limits as one.

@@ -15,7 +15,7 @@ pub struct Input<'a> {
     /// Pods whose move began in an earlier cycle. They count against the limits, and are not asked again.
     pub surging_or_migrating: &'a [PodId],
     /// Those of the earlier cycles of a preview, which no memory holds.
-    pub simulated_moves: usize,
+    pub earlier_preview_moves: usize,
     /// The simulation's guard may not be installed. It is then asked only for the surges that the
     /// policy's own floor calls for, and a policy can set that floor below the guard's default.
     pub guard_may_be_absent: bool,
@@ -39,7 +39,7 @@ impl<'a> Input<'a> {
             plugins,
             usage,
             surging_or_migrating: &[],
-            simulated_moves: 0,
+            earlier_preview_moves: 0,
             guard_may_be_absent: false,
             steers: false,
             unsteered_namespaces: &[],

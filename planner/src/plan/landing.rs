@@ -216,7 +216,7 @@ impl<'a> LandingCheck<'a> {
         let others = self
             .strategies
             .iter()
-            .filter(|other| goal == Goal::Preferred && !std::ptr::eq(*other, self.strategy));
+            .filter(|other| goal == Goal::ImprovePlacement && !std::ptr::eq(*other, self.strategy));
         let concerned = others.filter(|other| other.plugin.measures_nodes() || other.covers(&pod));
         concerned
             .filter_map(|other| Some((&other.origin.strategy, other.plugin.objection(scene, pod)?)))

@@ -104,7 +104,7 @@ impl<'a> MobilityCheck<'a> {
             availability::case(self.scene.cluster, &simulation.setup().guard, pod, availability);
         if !availability::needs_surge(simulation, self.input, &case) {
             let mut exhausted = ExhaustedWorkloads::default();
-            exhausted.check_without_counting(&case)?;
+            exhausted.check_budget_and_cached_refusal(&case)?;
             exhausted.check(&case, availability.max_unavailable)?;
         } else if self.input.guard_may_be_absent {
             return Err(SkipReason::NotSurged(None));

@@ -63,7 +63,7 @@ pub fn plan_cycles(simulation: &mut Simulation, input: &Input, most: usize) -> V
         let input = if plans.is_empty() { input } else { &later };
         let plan;
         (plan, usage) = cycle::run(simulation, input, usage, &mut DryRun);
-        later.simulated_moves += plan.moves().count();
+        later.earlier_preview_moves += plan.moves().count();
         plans.push(plan);
         simulation.settle();
         // What a pod adds to such a sample is not known, so it says nothing of later cycles.

@@ -147,7 +147,7 @@ impl StrategyRun<'_, '_, '_> {
                 self.simulate(&approval);
                 return Flow::Continue(true);
             }
-            Answer::Evicted | Answer::Surging | Answer::UnderWay | Answer::Unclear => {
+            Answer::Evicted | Answer::Surging | Answer::Migrating | Answer::Unclear => {
                 self.count(&approval);
                 self.simulate(&approval);
                 let made = Move { is_surge: answer == Answer::Surging, ..approval.planned };

@@ -78,8 +78,8 @@ pub struct Proposal<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Goal {
     Restart,
-    Required,
-    Preferred,
+    FixHardConstraint,
+    ImprovePlacement,
 }
 
 impl<'a> Proposal<'a> {
@@ -91,12 +91,12 @@ impl<'a> Proposal<'a> {
     /// The pod breaks a rule that the scheduler enforces. The move can never be undone, so no
     /// other strategy may object to it.
     pub fn required(reason: impl Into<String>, is_better: impl Fn(NodeRef) -> bool + 'a) -> Self {
-        Self::new(reason.into(), Goal::Required, Box::new(is_better))
+        Self::new(reason.into(), Goal::FixHardConstraint, Box::new(is_better))
     }
 
     /// The pod would be better off on the nodes that pass the test.
     pub fn preferred(reason: impl Into<String>, is_better: impl Fn(NodeRef) -> bool + 'a) -> Self {
-        Self::new(reason.into(), Goal::Preferred, Box::new(is_better))
+        Self::new(reason.into(), Goal::ImprovePlacement, Box::new(is_better))
     }
 
     /// The move is worth trying only if one of these nodes is better and can take the pod.

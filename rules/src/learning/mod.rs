@@ -1,8 +1,8 @@
 //! Learning from where pods really land, so that a loop ends even where the model is wrong.
 //!
 //! ```text
-//! TrackedEviction ── TrackedEvictions::settle ──> Observation ──┐
-//! any new pod ── PlacementSample::of_placement ─────────────────┴──> Memory
+//! TrackedEviction ── TrackedEvictions::observe_replacements ──> Observation ──┐
+//! any new pod ── PlacementSample::of_placement ───────────────────────────────┴──> Memory
 //! ```
 //!
 //! The guard reads the [`Memory`] through [`Forecast::informed`](crate::Forecast::informed), and

@@ -105,9 +105,9 @@ impl World {
         self.memory.prune(&self.config, self.now);
     }
 
-    fn settle(&mut self) -> Vec<Observation> {
+    fn observe_replacements(&mut self) -> Vec<Observation> {
         self.now += SignedDuration::from_millis(1);
-        let observations = self.tracked.settle(&self.cluster, self.now);
+        let observations = self.tracked.observe_replacements(&self.cluster, self.now);
         for observation in &observations {
             self.learn(MemoryUpdate::Outcome(Box::new(observation.clone())));
         }
@@ -117,7 +117,7 @@ impl World {
     fn moves(&mut self, from: &str, to: &str) -> Observation {
         self.evict("web", from, true);
         self.create("web", to);
-        self.settle().pop().unwrap()
+        self.observe_replacements().pop().unwrap()
     }
 
     fn move_limit(&self, node: &str) -> MoveLimit {
@@ -135,7 +135,7 @@ impl World {
         let pod = self.pod_on(app, node);
         let forecast =
             Forecast::informed(&self.cluster, &pod, &self.predict(&pod), &self.memory, self.now);
-        matches!(forecast.objection, Some(Cause::SameNode { .. }))
+        matches!(forecast.landing_problem, Some(Cause::SameNode { .. }))
     }
 
     /// Has the scheduler place a pod, which then goes again.
@@ -202,12 +202,12 @@ fn restarts_and_foreseen_returns_teach_nothing() {
     let mut world = world(STOCK);
     world.evict("web", "a", false);
     world.create("web", "a");
-    assert!(world.settle()[0].came_back());
+    assert!(world.observe_replacements()[0].came_back());
 
     world.run(deployment("pinned", 1).node_selector(HOSTNAME, "b"), &["b"]);
     world.evict("pinned", "b", true);
     world.create("pinned", "b");
-    assert_eq!(world.settle()[0].accuracy, Accuracy::Hit);
+    assert_eq!(world.observe_replacements()[0].accuracy, Accuracy::Hit);
     assert_eq!(world.memory.futile_workloads(), 0);
 }
 
@@ -222,10 +222,10 @@ fn going_round_in_a_circle_or_being_stranded_is_futile_too() {
     let mut stranded = world("other");
     stranded.evict("web", "a", true);
     stranded.create("web", "");
-    assert_eq!(stranded.settle(), []);
+    assert_eq!(stranded.observe_replacements(), []);
     assert_eq!(stranded.move_limit("a"), MoveLimit::AwaitOutcome);
     stranded.wait(10);
-    assert_eq!(stranded.settle()[0].landed, None);
+    assert_eq!(stranded.observe_replacements()[0].landed, None);
     assert!(stranded.back_off("web").is_some());
 }
 
@@ -241,10 +241,10 @@ fn evictions_under_way_together_are_one_attempt_and_share_no_replacement() {
     world.evict("web", "a", true);
     world.evict("web", "a", true);
     world.create("web", "a");
-    let first = world.settle();
-    assert_eq!((first.len(), world.settle().len()), (1, 0));
+    let first = world.observe_replacements();
+    assert_eq!((first.len(), world.observe_replacements().len()), (1, 0));
     world.create("web", "a");
-    assert_ne!(world.settle()[0].replacement, first[0].replacement);
+    assert_ne!(world.observe_replacements()[0].replacement, first[0].replacement);
 
     // Another replica saw the same.
     world.learn(MemoryUpdate::Outcome(Box::new(first[0].clone())));
@@ -257,11 +257,11 @@ fn neither_a_sibling_of_the_same_second_nor_a_scale_up_is_the_replacement() {
     let mut world = world(STOCK);
     world.create("web", "b");
     world.evict("web", "a", true);
-    assert_eq!(world.settle(), []);
+    assert_eq!(world.observe_replacements(), []);
     let replacement = world.create("web", "c");
     world.wait(1);
     world.create("web", "a");
-    assert_eq!(world.settle()[0].replacement, replacement.meta.name);
+    assert_eq!(world.observe_replacements()[0].replacement, replacement.meta.name);
 }
 
 #[test]
@@ -269,9 +269,9 @@ fn an_eviction_that_never_happened_is_dropped() {
     let mut world = world(STOCK);
     world.allow(&world.pod_on("web", "a"), true);
     world.create("web", "a");
-    assert_eq!((world.settle(), world.tracked.is_empty()), (vec![], false));
+    assert_eq!((world.observe_replacements(), world.tracked.is_empty()), (vec![], false));
     world.wait(2);
-    assert_eq!((world.settle(), world.tracked.is_empty()), (vec![], true));
+    assert_eq!((world.observe_replacements(), world.tracked.is_empty()), (vec![], true));
 }
 
 #[test]
@@ -282,7 +282,7 @@ fn a_run_days_later_still_finds_the_replacement() {
     let stored = serde_json::to_string(&world.tracked.trimmed_for_storage()).unwrap();
     world.tracked = serde_json::from_str(&stored).unwrap();
     world.wait(3 * 24 * 60);
-    assert!(world.settle()[0].came_back());
+    assert!(world.observe_replacements()[0].came_back());
 }
 
 #[test]
@@ -390,7 +390,7 @@ fn a_forced_move_that_comes_back_as_predicted_is_futile() {
     world.tracked.add(followed.unwrap().forced());
     world.cluster.remove(Kind::Pod, "default", &pod.meta.name);
     world.create("pinned", "a");
-    world.settle();
+    world.observe_replacements();
     assert!(world.back_off("pinned").is_some());
 }
 
@@ -419,7 +419,7 @@ fn a_workload_that_is_made_anew_inherits_nothing_from_its_namesake() {
     open.evict("web", "a", true);
     make_anew(&mut open);
     open.create("web", "a");
-    assert_eq!((open.settle(), open.tracked.is_empty()), (vec![], true));
+    assert_eq!((open.observe_replacements(), open.tracked.is_empty()), (vec![], true));
 }
 
 #[test]

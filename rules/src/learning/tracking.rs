@@ -258,7 +258,7 @@ impl TrackedEvictions {
     }
 
     /// Takes out the evictions whose outcome now shows, and drops those that will have none.
-    pub fn settle(&mut self, cluster: &Cluster, now: Timestamp) -> Vec<Observation> {
+    pub fn observe_replacements(&mut self, cluster: &Cluster, now: Timestamp) -> Vec<Observation> {
         self.0.retain(|eviction| !eviction.is_of_earlier_workload(cluster));
         let mut by_workload: BTreeMap<&Workload, Vec<&TrackedEviction>> = BTreeMap::new();
         for eviction in self.0.iter().filter(|eviction| eviction.has_happened(cluster)) {

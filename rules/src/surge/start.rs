@@ -101,14 +101,14 @@ impl Case<'_> {
     pub(crate) fn surge_landing(
         &self,
         context: &SurgeContext,
-        wants_move: bool,
+        forbids_same_node: bool,
     ) -> Result<String, Obstacle> {
         let predictor = Predictor::new(self.cluster, context.scheduler);
         let prediction = predictor.surge(self.pod);
-        let Forecast { landing, objection } =
+        let Forecast { landing, landing_problem } =
             Forecast::informed(self.cluster, self.pod, &prediction, context.memory, context.now);
-        match objection {
-            Some(Cause::SameNode { node, why }) if wants_move => {
+        match landing_problem {
+            Some(Cause::SameNode { node, why }) if forbids_same_node => {
                 Err(Obstacle::SameNode { node, why })
             }
             Some(Cause::NoNode { why }) if self.is_blocked_by_old_pod(context) => {

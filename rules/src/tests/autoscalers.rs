@@ -79,10 +79,10 @@ fn only_a_refusal_that_waiting_does_not_end_is_remembered_through_a_pause() {
         let scene = scene.config("defaults: {maxHold: 10m}").edit("Node", "", Object::cordoned);
         let is_remembered = scene.examine("web-0", |case, history| {
             let case = case.clone().with_surge(SurgeContext::new(at(600), &scheduler, &memory));
-            let forecast = || Forecast { landing: String::new(), objection: None };
+            let forecast = || Forecast { landing: String::new(), landing_problem: None };
             let verdict = case.decide(CallerKind::Other, history, forecast);
             assert!(verdict.is_refused());
-            case.remembered_for(&verdict).is_some()
+            case.hold_retention(&verdict).is_some()
         });
         assert_eq!(is_remembered, expected, "{case}");
     }

@@ -105,7 +105,7 @@ impl SetupArgs {
             let intents = Store::new(server, &guard.namespace).get(INTENTS_LEASE).await;
             setup.intents = intents.map(|stored| stored.value).unwrap_or_default();
             setup.guard_namespace = Some(guard.namespace.clone());
-            setup.guard_surges = guard.surges;
+            setup.guard_may_surge = guard.surges;
             if self.guard_config.is_none() {
                 setup.guard = guard.config.clone();
             }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::anyhow;
-use evictwise_client::{ApiServer, Connection, Error, LoadObserver, Reading};
+use evictwise_client::{ApiServer, Connection, Error, KindsToRead, LoadObserver};
 use evictwise_inspect::input::{self, Observed, Reader};
 use evictwise_inspect::snapshot::Snapshot;
 use evictwise_model::{Kind, Timestamp};
@@ -53,7 +53,7 @@ impl SourceArgs {
         let connection =
             Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
         let server = ApiServer::connect(&connection).await?;
-        let loaded = server.load(&Reading::default(), &mut observer).await?;
+        let loaded = server.load(&KindsToRead::default(), &mut observer).await?;
         let mut warnings = input::gaps(&loaded.cluster, "you may not list");
         warnings.extend(
             loaded

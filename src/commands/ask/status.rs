@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use evictwise_client::{ApiServer, Mirror, Reading};
+use evictwise_client::{ApiServer, KindsToRead, Mirror};
 use evictwise_inspect::status::{GuardState, GuardStatus, Status, status};
 use evictwise_model::{Cluster, Timestamp};
 use evictwise_rules::ledger::MAX_STALENESS;
@@ -96,7 +96,7 @@ impl Args {
         given: &Setup,
         mut shown: Status,
     ) -> anyhow::Result<ExitCode> {
-        let mirror = Mirror::start(server, &Reading::default());
+        let mirror = Mirror::start(server, &KindsToRead::default());
         mirror.synced().await?;
         let mut is_failing = false;
         loop {

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use evictwise_client::{Change, Mirror, Reading, rbac_rules};
+use evictwise_client::{Change, KindsToRead, Mirror, rbac_rules};
 use evictwise_model::{Cluster, Kind};
 
 use super::*;
@@ -8,13 +8,14 @@ use crate::support::lag::Lag;
 
 const MORE_THAN_A_PAGE: usize = 510;
 
-fn start(kubeconfig: &Path, reading: &Reading) -> Mirror {
+fn start(kubeconfig: &Path, reading: &KindsToRead) -> Mirror {
     let server = connect(kubeconfig);
     run(async { Mirror::start(&server, reading) })
 }
 
 fn synced(kubeconfig: &Path, kinds: &[Kind]) -> Mirror {
-    let mirror = start(kubeconfig, &Reading { kinds: kinds.to_vec(), ..Reading::default() });
+    let mirror =
+        start(kubeconfig, &KindsToRead { kinds: kinds.to_vec(), ..KindsToRead::default() });
     wait_until("the mirror to sync", || mirror.is_synced());
     mirror
 }
@@ -123,7 +124,7 @@ fn a_slow_list_ends_fresh_and_undoes_no_change_made_meanwhile() {
     let lag = Lag::to(&bed);
     lag.hold_requests("continue=");
     let kinds = vec![Kind::ReplicaSet];
-    let mirror = start(lag.kubeconfig(), &Reading { kinds, ..Reading::default() });
+    let mirror = start(lag.kubeconfig(), &KindsToRead { kinds, ..KindsToRead::default() });
     lag.wait_until_holding(1);
     let first_page = Instant::now();
 
@@ -204,7 +205,7 @@ fn a_forbidden_kind_is_unreadable_unless_it_is_required() {
     let services = rule(json!(["services"]), json!(["list"]));
     let account = grant(&bed, "reader", json!([nodes, services]), "list nodes");
     let kinds = vec![Kind::Node, Kind::Pod, Kind::Service, Kind::ReplicaSet, Kind::Deployment];
-    let mirror = start(account.kubeconfig(), &Reading { kinds, ..Reading::default() });
+    let mirror = start(account.kubeconfig(), &KindsToRead { kinds, ..KindsToRead::default() });
 
     let error = run(mirror.synced()).unwrap_err().to_string();
     assert!(error.starts_with("may not list pods"), "{error}");

@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 
 use evictwise_client::{
-    Event, Events, Eviction, EvictionResult, LoadObserver, Reading, Record, Store, Subject, Written,
+    Event, Events, Eviction, EvictionResult, KindsToRead, LoadObserver, Record, Store, Subject,
+    Written,
 };
 use evictwise_model::Kind;
 use serde::{Deserialize, Serialize};
@@ -34,7 +35,7 @@ fn a_load_reads_what_it_may_and_names_the_rest() {
     make_undecodable(&bed, "odd");
 
     let mut items = Items::default();
-    let all = run(connect(bed.kubeconfig()).load(&Reading::default(), &mut items)).unwrap();
+    let all = run(connect(bed.kubeconfig()).load(&KindsToRead::default(), &mut items)).unwrap();
     assert_eq!((all.cluster.minor_version, all.cluster.pod_count()), (Some(34), 1));
     assert_eq!((all.cluster.unreadable_kinds().count(), all.denied.len()), (0, 0));
     assert_eq!(all.skipped[0].to_string(), "cannot read Pod default/odd");
@@ -42,11 +43,11 @@ fn a_load_reads_what_it_may_and_names_the_rest() {
 
     let rules = json!([{"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["list"]}]);
     let narrow = connect(grant(&bed, "lister", rules, "list pods").kubeconfig());
-    let some = run(narrow.load(&Reading::default(), &mut ())).unwrap();
+    let some = run(narrow.load(&KindsToRead::default(), &mut ())).unwrap();
     assert_eq!(some.cluster.unreadable_kinds().count(), Kind::ALL.len() - 2);
     assert!(some.denied.iter().any(|denied| denied.to_string() == "list replicasets.apps"));
 
-    let strict = Reading { required: vec![Kind::Job], ..Reading::default() };
+    let strict = KindsToRead { required: vec![Kind::Job], ..KindsToRead::default() };
     let error = run(narrow.load(&strict, &mut ())).unwrap_err().to_string();
     assert!(error.starts_with("may not list jobs.batch"), "{error}");
     let eviction = Eviction::of(&some.cluster.pod_named("default", "web").unwrap().meta);

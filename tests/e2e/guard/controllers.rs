@@ -85,7 +85,7 @@ fn a_rollout_deletes_ready_pods_that_are_not_available_so_they_do_not_count() {
     let bed = two_nodes();
     bed.kubelet()
         .keep_unready(|pod| pod["spec"]["containers"][0]["image"].to_string().contains("broken"));
-    let [fresh, settled] = [("fresh", 3600), ("settled", 0)].map(|(app, seconds)| {
+    let [fresh, settled] = [("fresh", 500), ("settled", 0)].map(|(app, seconds)| {
         bed.apply(anywhere(deployment(app, 2)).set("/spec/minReadySeconds", seconds));
         let pod = bed.wait_ready(app, 2).remove(0);
         bed.patch("deployment", app, image("broken:1"));

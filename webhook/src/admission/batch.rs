@@ -68,7 +68,7 @@ pub async fn answer(context: &Context, workload: &Workload, mut batch: Vec<Queue
                 if let Some(tracked) = answer.iter().find_map(|it| review.take_tracked(it)) {
                     context.outcomes.follow(tracked);
                 }
-                context.reporter.metrics.decision_duration.observe(review.deciding.as_secs_f64());
+                context.reporter.metrics.decision_duration.observe(review.time_spent.as_secs_f64());
                 reply.send(answer).unwrap_or_default();
             }
         }
@@ -110,7 +110,7 @@ async fn try_to_decide(
         };
         (Vec::from_iter(batch.iter_mut().map(|queued| decider.decide(queued))), decider.writes)
     };
-    batch.iter_mut().for_each(|queued| queued.review.deciding += started.elapsed());
+    batch.iter_mut().for_each(|queued| queued.review.time_spent += started.elapsed());
     if writes.has_record_changed && commit(context, &mut stored).await? == Written::Conflict {
         return Ok(None);
     }

@@ -92,7 +92,7 @@ impl Reviewer {
         };
         match first_look {
             FirstLook::Answer(verdict) => {
-                context.reporter.metrics.decision_duration.observe(review.deciding.as_secs_f64());
+                context.reporter.metrics.decision_duration.observe(review.time_spent.as_secs_f64());
                 Ok(*verdict)
             }
             FirstLook::Queue(workload) => {
@@ -118,7 +118,7 @@ impl Reviewer {
         let is_repeat = verdict.is_refused()
             && !verdict.starts_surge()
             && !review.record_holds(&case, &verdict, &mut record, now);
-        review.deciding += started.elapsed();
+        review.time_spent += started.elapsed();
         Some(if is_fresh && is_repeat {
             FirstLook::Answer(verdict.into())
         } else {
@@ -143,7 +143,7 @@ impl Reviewer {
             None => FirstLook::Answer(case.allowed_verdict(case.exemption(review.caller)).into()),
         };
         review.pod = Some(pod);
-        review.deciding += started.elapsed();
+        review.time_spent += started.elapsed();
         Ok(first_look)
     }
 

@@ -38,7 +38,7 @@ pub struct PendingReview {
     /// As it was last read live.
     pub pod: Option<Pod>,
     /// The time spent on it so far with the model, waits for the model included.
-    pub deciding: Duration,
+    pub time_spent: Duration,
     /// The costly part of a verdict, kept across attempts.
     forecast: Option<(Uid, Forecast)>,
     /// Made with the forecast, to be followed if the eviction is allowed.
@@ -53,7 +53,7 @@ impl PendingReview {
             config,
             caller,
             pod: None,
-            deciding: Duration::ZERO,
+            time_spent: Duration::ZERO,
             forecast: None,
             tracked: None,
         }
@@ -85,14 +85,21 @@ impl PendingReview {
         let destination = intents.destination(uid, now);
         let caller =
             if destination.is_some() { self.caller.exempt_from_same_node() } else { self.caller };
-        let (cluster, pod, wants_move) = (case.cluster, case.pod, case.wants_move(caller));
+        let (cluster, pod, forbids_same_node) =
+            (case.cluster, case.pod, case.forbids_same_node(caller));
         let predictor = Predictor::new(cluster, &context.scheduler);
         let mut verdict = case.decide(caller, History { cleared: &cleared, held: &held }, || {
             self.forecast.take_if(|(made_for, _)| made_for != uid);
             let (_, forecast) = self.forecast.get_or_insert_with(|| {
                 let prediction = predictor.evict(pod);
-                self.tracked =
-                    TrackedEviction::new(cluster, pod, &prediction, &memory, wants_move, now);
+                self.tracked = TrackedEviction::new(
+                    cluster,
+                    pod,
+                    &prediction,
+                    &memory,
+                    forbids_same_node,
+                    now,
+                );
                 (uid.clone(), Forecast::informed(cluster, pod, &prediction, &memory, now))
             });
             forecast.clone()
@@ -102,8 +109,14 @@ impl PendingReview {
             (self.forecast, self.tracked) = (None, None);
         } else if verdict.starts_surge() {
             self.forecast = None;
-            self.tracked =
-                TrackedEviction::new(cluster, pod, &predictor.surge(pod), &memory, wants_move, now);
+            self.tracked = TrackedEviction::new(
+                cluster,
+                pod,
+                &predictor.surge(pod),
+                &memory,
+                forbids_same_node,
+                now,
+            );
         }
         verdict.outage_cause = case.outage_cause(&verdict, &cleared);
         let holds_drain = verdict.is_refused()
@@ -138,7 +151,7 @@ impl PendingReview {
         let rules =
             verdict.rule().into_iter().chain(verdict.waivers.iter().map(|waiver| waiver.rule));
         let forget_after = self.config.holds.forget_after.0;
-        let remembered_for = case.remembered_for(verdict);
+        let hold_retention = case.hold_retention(verdict);
         let mut has_changed = false;
         // No way out ends a budget's hold. That of a drain is noted for people to see.
         let is_noted = |rule: &Rule| {
@@ -148,7 +161,7 @@ impl PendingReview {
         for rule in rules.map(Rule::hold_counted_as).filter(is_noted) {
             let (rule, user) = (rule.into(), &self.request.user);
             has_changed |=
-                record.record_refusal(case.pod, rule, user, now, forget_after, remembered_for);
+                record.record_refusal(case.pod, rule, user, now, forget_after, hold_retention);
         }
         has_changed
     }

@@ -38,7 +38,7 @@ impl Guard<'_> {
         };
         let case = Case::new(cluster, &setup.guard, pod).with_surge(SurgeContext {
             slots: &self.slots,
-            veto: (!setup.guard_surges).then_some(Obstacle::Disabled),
+            veto: (!setup.guard_may_surge).then_some(Obstacle::Disabled),
             ..SurgeContext::new(setup.now, &setup.scheduler, &setup.guard_memory)
         });
         let forecast =

@@ -85,7 +85,7 @@ pub fn setup(rng: &mut Rng) -> (Setup, bool) {
         "callers": {"replaceBuiltIn": rng.bool()},
     });
     let guard = Source::from_text("guard", config.to_string()).parse().unwrap();
-    (Setup { guard, guard_surges: !one_in(rng, 6), ..crate::tests::setup() }, mode == "enforce")
+    (Setup { guard, guard_may_surge: !one_in(rng, 6), ..crate::tests::setup() }, mode == "enforce")
 }
 
 pub fn policy(rng: &mut Rng) -> Policy {

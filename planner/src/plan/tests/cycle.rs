@@ -47,7 +47,7 @@ fn only_successes_use_up_a_limit() {
     assert_eq!(moves_of(&refused), ["two-0>b"]);
     assert_eq!(refused.stays[0].why, SkipReason::Refused("429".into()));
     assert_eq!(moves_of(&answered(capped(), Answer::Gone)), ["two-0>b"]);
-    assert_eq!(moves_of(&answered(capped(), Answer::UnderWay)), ["one-0>b"]);
+    assert_eq!(moves_of(&answered(capped(), Answer::Migrating)), ["one-0>b"]);
     assert_eq!(moves_of(&answered(capped(), Answer::Surging)), ["one-0>b"]);
     assert_eq!(moves_of(&answered(capped(), Answer::Stop)), NOTHING);
 }
