@@ -82,7 +82,7 @@ fn verdicts(cluster: Cluster) {
         let started = Instant::now();
         let cluster = &cluster.read();
         let forecast = || {
-            let prediction = Predictor::new(cluster, &scheduler).evict(pod);
+            let prediction = Predictor::new(cluster, &scheduler).predict_eviction(pod);
             black_box(TrackedEviction::new(cluster, pod, &prediction, &memory, true, now));
             Forecast::informed(cluster, pod, &prediction, &memory, now)
         };

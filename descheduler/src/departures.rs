@@ -66,11 +66,12 @@ impl Departures {
     /// Shows every departing pod as terminating, and returns those whose surge or migration is under way.
     pub fn show_as_terminating(&mut self, cluster: &mut WhatIf<'_>) -> Vec<PodId> {
         let (mut evicted, mut surging_or_migrating) = (Vec::new(), Vec::new());
-        let is_leaving = |pod: &Pod| {
+        let is_surging_or_migrating = |pod: &Pod| {
             (has_surge_marker(pod) && pod.is_active())
                 || (self.tracks_migrations && is_migrating(pod))
         };
-        surging_or_migrating.extend(cluster.pods().filter(|pod| is_leaving(pod)).map(|pod| pod.id));
+        surging_or_migrating
+            .extend(cluster.pods().filter(|pod| is_surging_or_migrating(pod)).map(|pod| pod.id));
         self.unconfirmed.retain(|uid, departure| {
             let pod = cluster.pod_named(&departure.namespace, &departure.name);
             let Some(pod) = pod.filter(|pod| pod.meta.uid == *uid && !pod.meta.terminating) else {

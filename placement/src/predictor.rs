@@ -93,7 +93,7 @@ impl<'a> Predictor<'a> {
 
     /// Where the replacement lands if the pod is evicted now. The pod may be a fresher copy than
     /// the cluster's.
-    pub fn evict(&self, old: &Pod) -> Prediction {
+    pub fn predict_eviction(&self, old: &Pod) -> Prediction {
         self.predict(
             old,
             Replacement::of(self.cluster, old).filter(|_| !is_already_replaced(old)),
@@ -102,7 +102,7 @@ impl<'a> Predictor<'a> {
     }
 
     /// Where the replacement lands if the pod is released from its ReplicaSet and keeps running.
-    pub fn surge(&self, old: &Pod) -> Prediction {
+    pub fn predict_surge(&self, old: &Pod) -> Prediction {
         let replacement = Replacement::of(self.cluster, old);
         self.predict(
             old,

@@ -58,7 +58,7 @@ impl Plugins {
     }
 
     /// Every check, with its entry in `args` or else with no arguments.
-    pub(crate) fn build_checks(&self, args: &BTreeMap<String, Node>) -> Checks {
+    pub(crate) fn build_checks(&self, args: &BTreeMap<String, Node>) -> CustomChecks {
         let none = Node { line: 0, value: Value::Map(Vec::new()) };
         let built = self
             .checks
@@ -69,7 +69,7 @@ impl Plugins {
 }
 
 /// The custom checks, by name. One that cannot be built matters only once it is switched on.
-pub(crate) type Checks = BTreeMap<&'static str, Result<Box<dyn FitCheck>, Error>>;
+pub(crate) type CustomChecks = BTreeMap<&'static str, Result<Box<dyn FitCheck>, Error>>;
 
 impl CustomPlugins for Plugins {
     fn plugins(&self) -> Vec<(&str, PluginKind)> {

@@ -120,7 +120,7 @@ impl<'a> Case<'a> {
             return verdict;
         }
         if let Some(cause) = self.min_replicas(history.cleared) {
-            self.hold(cause.clone(), caller, history, &mut verdict);
+            self.refuse_or_waive(cause.clone(), caller, history, &mut verdict);
             if !verdict.waivers.is_empty()
                 && let Some(surge) = self.surge_for_budget(cause, caller, history)
             {
@@ -144,14 +144,14 @@ impl<'a> Case<'a> {
         match landing_problem {
             _ if verdict.refusal().is_some() => {}
             Some(cause @ Cause::SameNode { .. }) if self.forbids_same_node(caller) => {
-                self.hold(cause, caller, history, &mut verdict);
+                self.refuse_or_waive(cause, caller, history, &mut verdict);
             }
             Some(cause @ Cause::NoNode { .. }) => match self.settings.no_node {
                 NoNodeAction::Allow if verdict.waivers.is_empty() => {}
                 NoNodeAction::Allow | NoNodeAction::Warn => {
                     verdict.outcome = Outcome::Warned(Box::new(self.refusal(cause, None)));
                 }
-                NoNodeAction::Deny => self.hold(cause, caller, history, &mut verdict),
+                NoNodeAction::Deny => self.refuse_or_waive(cause, caller, history, &mut verdict),
             },
             _ => {}
         }
@@ -308,7 +308,7 @@ impl<'a> Case<'a> {
         let waiting = surge.waiting();
         let no_node =
             waiting.replacement.is_unschedulable().then(|| waiting.replacement.to_string());
-        self.hold(Cause::Surging(waiting.into()), caller, history, &mut verdict);
+        self.refuse_or_waive(Cause::Surging(waiting.into()), caller, history, &mut verdict);
         if let Some(why) = no_node.filter(|_| !verdict.waivers.is_empty()) {
             verdict.outcome = Outcome::Warned(self.refusal(Cause::NoNode { why }, None).into());
         }

@@ -104,7 +104,7 @@ impl Case<'_> {
     }
 
     /// Refuses, unless the rule has held the pod for as long as it may.
-    pub(crate) fn hold(
+    pub(crate) fn refuse_or_waive(
         &self,
         cause: Cause,
         caller: CallerKind,

@@ -19,7 +19,7 @@ pub struct Verdict {
     /// Where the replacement will land. Absent where the verdict was clear without it.
     pub landing: Option<String>,
     pub bad_annotations: Vec<BadAnnotation>,
-    /// [`Case::outage`](crate::Case::outage). Only the guard fills in this and the next.
+    /// [`Case::outage_cause`](crate::Case::outage_cause). Only the guard fills in this and the next.
     pub outage_cause: Option<String>,
     /// The node, if it is leaving and the refusal will not end by waiting.
     pub held_node_uid: Option<Uid>,

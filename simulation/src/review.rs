@@ -94,17 +94,17 @@ impl Review {
             request.caller = request.caller.exempt_from_same_node();
         }
         let verdict = verdict(cluster, setup, slots, &pod, request, || {
-            let prediction = prediction.get_or_insert_with(|| predictor.evict(&pod));
+            let prediction = prediction.get_or_insert_with(|| predictor.predict_eviction(&pod));
             Forecast::informed(cluster, &pod, prediction, &setup.guard_memory, setup.now)
         });
         let (effect, prediction) = if verdict.starts_surge() {
-            let prediction = predictor.surge(&pod);
+            let prediction = predictor.predict_surge(&pod);
             let quota = QuotaShortage::find(cluster, &pod, Quota::clone);
             (shortage(quota, &prediction).map_or(Effect::Surged, Effect::SurgeFails), prediction)
         } else if verdict.is_refused() && verdict.rule() != Some(Rule::Surging) {
             return Review { pod: pod.id, verdict, effect: Effect::Refused, prediction: None };
         } else {
-            let prediction = prediction.unwrap_or_else(|| predictor.evict(&pod));
+            let prediction = prediction.unwrap_or_else(|| predictor.predict_eviction(&pod));
             let effect =
                 match verdict.refusal().filter(|_| verdict.is_refused()).map(|it| &it.cause) {
                     // Its surge began before the simulation, so the cluster has the replacement already.
@@ -122,7 +122,7 @@ impl Review {
 
     /// For a pod that is deleted, which neither the guard nor a budget can refuse.
     pub(crate) fn of_deletion(cluster: &Cluster, setup: &Setup, pod: PodRef) -> Self {
-        let prediction = Predictor::new(cluster, &setup.scheduler).evict(&pod);
+        let prediction = Predictor::new(cluster, &setup.scheduler).predict_eviction(&pod);
         let effect = effect_of_eviction(cluster, &pod, &prediction);
         Review { pod: pod.id, verdict: Verdict::default(), effect, prediction: Some(prediction) }
     }

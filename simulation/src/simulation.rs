@@ -68,7 +68,7 @@ impl<'a> Simulation<'a> {
 
     /// Whether the guard would let the pod go only by a surge, since its Deployment is no larger
     /// than its floor. This costs far less than a review, which alone says whether a surge starts.
-    pub fn needs_surge(&self, pod: &Pod) -> bool {
+    pub fn guard_requires_surge(&self, pod: &Pod) -> bool {
         let Case { owner, settings, .. } = self.case(pod);
         let size = owner.filter(|it| it.kind == Kind::Deployment).map(|owner| owner.replicas);
         self.setup.simulates_guard
@@ -89,8 +89,11 @@ impl<'a> Simulation<'a> {
             veto: (!setup.guard_may_surge).then_some(Obstacle::Disabled),
             ..SurgeContext::new(setup.now, &setup.scheduler, &setup.guard_memory)
         };
-        let obstacle =
-            if self.needs_surge(pod) { Some(case.surge(&cause, &context).err()?) } else { None };
+        let obstacle = if self.guard_requires_surge(pod) {
+            Some(case.surge(&cause, &context).err()?)
+        } else {
+            None
+        };
         Some(Refusal { obstacle, ..case.refusal(cause, None) })
     }
 

@@ -75,7 +75,7 @@ pub fn explain(
     let (mut answers, mut pending) = (Vec::new(), 0);
     // A prediction reads every node, so the replicas on one node share theirs.
     for alike in by_node.chunk_by(|(_, one), (_, other)| are_interchangeable(one, other)) {
-        let eviction = simulation.predictor().evict(&alike[0].1);
+        let eviction = simulation.predictor().predict_eviction(&alike[0].1);
         let mut shared = SharedPrediction { eviction, named_nodes, described: None };
         for (index, pod) in alike {
             let with_nearest = pending < PENDING_PODS;

@@ -212,7 +212,8 @@ fn what_if_changes_free_and_take_devices() {
     let claims = [allocated("0", "a", "0", &["web-0"]), allocated("1", "b", "0", &["web-1"])];
     let TestCluster { mut cluster, config } = with_devices(claims).with(pods);
     let old = cluster.pod_named("default", "web-1").unwrap();
-    let (old_id, replacement) = (old.id, Predictor::new(&cluster, &config).evict(&old).replacement);
+    let (old_id, replacement) =
+        (old.id, Predictor::new(&cluster, &config).predict_eviction(&old).replacement);
     let replacement = replacement.unwrap().pod;
     let mut probe = replacement.clone();
     probe.meta.name = "probe".into();

@@ -74,7 +74,7 @@ impl TestCluster {
     }
 
     fn evict(&self, name: &str) -> Prediction {
-        self.predictor().evict(self.pod(name))
+        self.predictor().predict_eviction(self.pod(name))
     }
 
     fn name(&self, node: NodeId) -> &str {

@@ -47,7 +47,10 @@ fn a_surge_must_fit_beside_the_old_pod_for_good() {
     let scene =
         scene(deployment("web", 1).node_selector(HOSTNAME, "a").host_port(80).running_on(&["a"]));
     assert!(scene.evict("web-0").waits_for_exit);
-    assert_eq!(scene.predictor().surge(scene.pod("web-0")).describe(&scene.cluster), "nowhere");
+    assert_eq!(
+        scene.predictor().predict_surge(scene.pod("web-0")).describe(&scene.cluster),
+        "nowhere"
+    );
 }
 
 #[test]

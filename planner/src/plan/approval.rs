@@ -14,13 +14,13 @@ pub(super) struct Approval {
     pub planned: Move,
     /// The simulated verdict, and the nodes that the replacement may land on. None for a pod that
     /// is only removed.
-    pub replacement: Option<(Review, TargetNodes)>,
+    pub review_and_targets: Option<(Review, TargetNodes)>,
 }
 
 impl Approval {
     /// With every check on.
     pub fn prediction(&self) -> Option<&Prediction> {
-        self.replacement.as_ref()?.0.prediction.as_ref()
+        self.review_and_targets.as_ref()?.0.prediction.as_ref()
     }
 }
 

@@ -6,7 +6,7 @@ use evictwise_simulation::Simulation;
 use foldhash::HashMap;
 
 use super::{input::Input, skip_reason::SkipReason};
-use crate::policy::{Availability, MaxUnavailable};
+use crate::policy::{AvailabilityLimits, MaxUnavailable};
 
 /// The pod under the guard's rules, with the policy's floor in place of the guard's default. Where
 /// the policy and the guard's configuration or an annotation both set one, the higher holds.
@@ -14,7 +14,7 @@ pub(super) fn case<'a>(
     cluster: &'a Cluster,
     guard: &'a GuardConfig,
     pod: &'a Pod,
-    policy: Availability,
+    policy: AvailabilityLimits,
 ) -> Case<'a> {
     let mut defaults = Settings::default();
     defaults.min_replicas = policy.min_replicas.unwrap_or(defaults.min_replicas);
@@ -36,7 +36,7 @@ pub(super) fn needs_surge(simulation: &Simulation, input: &Input, case: &Case) -
         Some(1..) => !input.guard_may_be_absent,
         _ => false,
     };
-    calls_for_surge && simulation.needs_surge(case.pod)
+    calls_for_surge && simulation.guard_requires_surge(case.pod)
 }
 
 /// By how many pods a Deployment's size exceeds the floor. None for other kinds of workload.

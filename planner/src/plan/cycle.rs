@@ -48,7 +48,7 @@ pub(super) fn run<'u>(
     let mut plan = Plan { nodes: NodeLoad::of_all(cluster), ..Plan::default() };
     state.ignored_pods.extend(placeholders);
     for pod in cluster.resolve(input.surging_or_migrating) {
-        state.evictions.count(pod);
+        state.evictions.record(pod);
         state.ignored_pods.insert(pod.id);
     }
     // Moves under way were counted when they began.

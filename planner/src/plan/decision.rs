@@ -68,7 +68,7 @@ impl<'a> Evaluator<'a> {
         drop(proposal);
 
         let planned = method.describe(scene.cluster, pod, reason, goal, check);
-        let replacement = match method {
+        let review_and_targets = match method {
             Method::Removal => None,
             // A forced move claims no knowledge of where its replacement lands.
             Method::ForcedEviction(review, targets) => Some((review, targets)),
@@ -84,7 +84,7 @@ impl<'a> Evaluator<'a> {
                 }
             }
         };
-        Decision::Move(Box::new(Approval { pod: id, planned, replacement }))
+        Decision::Move(Box::new(Approval { pod: id, planned, review_and_targets }))
     }
 
     fn proposal<'s>(&self, scene: Scene<'s>, pod: PodRef<'s>) -> Option<Proposal<'s>>
@@ -150,8 +150,11 @@ impl<'a> Evaluator<'a> {
         });
         if self.input.can_steer(setup, &pod) && self.state.may_steer_more(self.input) {
             let predictor = simulation.predictor();
-            let prediction =
-                if needs_surge { predictor.surge(&pod) } else { predictor.evict(&pod) };
+            let prediction = if needs_surge {
+                predictor.predict_surge(&pod)
+            } else {
+                predictor.predict_eviction(&pod)
+            };
             request.steer_to = (prediction.can_be_steered())
                 .then(|| check.best_useful_node(scene, pod, proposal, &prediction.result))
                 .flatten();
@@ -213,7 +216,7 @@ impl<'a> Evaluator<'a> {
                 scene,
                 pod,
                 proposal,
-                &simulation.predictor().surge(&pod),
+                &simulation.predictor().predict_surge(&pod),
                 &all_checks,
             )?;
         }
@@ -232,12 +235,13 @@ impl<'a> Evaluator<'a> {
         mut request: Request,
     ) -> Result<Method, SkipReason> {
         let (scene, all_checks) = (self.state.scene(simulation.cluster()), Checks::default());
-        let prediction = simulation.predictor().evict(&pod);
+        let prediction = simulation.predictor().predict_eviction(&pod);
         let prediction = request.steer_to.into_iter().fold(prediction, Prediction::steered_to);
         let strict = check.targets(scene, pod, proposal, &prediction, &all_checks);
         let is_forced = strict.is_err() && check.fit.checks != all_checks;
         let targets = if is_forced {
-            let lenient = simulation.predictor().with_checks(&check.fit.checks).evict(&pod);
+            let lenient =
+                simulation.predictor().with_checks(&check.fit.checks).predict_eviction(&pod);
             let targets = check.targets(scene, pod, proposal, &lenient, &check.fit.checks)?;
             if availability::awaits_replacement(case) {
                 return Err(SkipReason::AwaitsReplacement);
@@ -292,9 +296,9 @@ impl<'a> Evaluator<'a> {
         let predict = |cluster: &Cluster| {
             let (predictor, pod) = (check.predictor(cluster), cluster.pod(review.pod)?);
             Some(if review.verdict.starts_surge() {
-                predictor.surge(&pod)
+                predictor.predict_surge(&pod)
             } else {
-                predictor.evict(&pod)
+                predictor.predict_eviction(&pod)
             })
         };
         let useful_nodes = |cluster: &Cluster, prediction: Prediction| {

@@ -3,8 +3,8 @@
 use evictwise_model::{Pod, Selector};
 
 use super::{evictor::Protections, report::Origin};
-use crate::plugins::Checks;
-use crate::policy::{Availability, Fit, Profile, SharedArgs, StrategyArgs, StrategyConfig};
+use crate::plugins::CustomChecks;
+use crate::policy::{AvailabilityLimits, Fit, Profile, SharedArgs, StrategyArgs, StrategyConfig};
 use crate::strategy::{self, Scene, Strategy};
 use crate::{FitCheck, Plugins};
 
@@ -15,7 +15,7 @@ pub(super) struct EnabledStrategy<'a> {
     pub protections: Protections<'a>,
     pub profile: &'a Profile,
     shared: &'a SharedArgs,
-    checks: Checks,
+    checks: CustomChecks,
 }
 
 impl Origin {
@@ -54,7 +54,7 @@ impl<'a> EnabledStrategy<'a> {
             && self.shared.label_selector.as_ref().is_none_or(|own| own.matches(&pod.meta.labels))
     }
 
-    pub fn availability(&self) -> Availability {
+    pub fn availability(&self) -> AvailabilityLimits {
         self.shared.availability(&self.profile.evictor)
     }
 
@@ -69,7 +69,7 @@ impl<'a> EnabledStrategy<'a> {
     }
 
     /// The error says why a check that is switched on cannot be made.
-    pub fn check(&self, name: &str) -> Result<&dyn FitCheck, String> {
+    pub fn custom_check_named(&self, name: &str) -> Result<&dyn FitCheck, String> {
         let built = self.checks.get(name).ok_or("there is no such check")?;
         built.as_deref().map_err(ToString::to_string)
     }

@@ -80,7 +80,7 @@ impl PlannedMove {
     fn try_out(&self, run: &mut StrategyRun) -> Result<NodeId, SkipReason> {
         let node = match self.evaluate(run) {
             Ok(approval) => {
-                let targets = approval.replacement.as_ref().map(|(_, targets)| targets);
+                let targets = approval.review_and_targets.as_ref().map(|(_, targets)| targets);
                 let node = targets.and_then(|it| it.likeliest).ok_or(SkipReason::NotReplaced)?;
                 run.simulate(&approval);
                 run.simulation.wait();
@@ -99,8 +99,10 @@ impl PlannedMove {
         let nodes = {
             let (scene, predictor) = (run.scene(), run.simulation.predictor());
             let pod = scene.cluster.pod(self.pod)?;
-            let (proposal, feasible) =
-                (run.strategy.plugin.propose(scene, pod)?, predictor.evict(&pod).result.feasible);
+            let (proposal, feasible) = (
+                run.strategy.plugin.propose(scene, pod)?,
+                predictor.predict_eviction(&pod).result.feasible,
+            );
             let nodes = feasible.iter().filter_map(|id| scene.cluster.node(*id));
             let mut nodes = Vec::from_iter(nodes.filter(|node| (proposal.is_better)(*node)));
             nodes.sort_by_key(|node| (Reverse(node.load.demand.requests.cpu), node.name()));

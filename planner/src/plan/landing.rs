@@ -241,7 +241,7 @@ impl<'a> LandingCheck<'a> {
         let failed = self.fit.custom.iter().find_map(|name| {
             let finding = self
                 .strategy
-                .check(name)
+                .custom_check_named(name)
                 .map_or_else(Some, |check| check.reject(scene.cluster, &pod, node))?;
             Some(Flaw::CustomCheckFails(name, finding))
         });

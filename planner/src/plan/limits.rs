@@ -39,7 +39,7 @@ pub(super) struct Evictions {
 }
 
 impl Evictions {
-    pub fn count(&mut self, pod: PodRef) {
+    pub fn record(&mut self, pod: PodRef) {
         self.total += 1;
         self.in_last_hour = self.in_last_hour.saturating_add(1);
         *self.by_node.entry(pod.node).or_default() += 1;

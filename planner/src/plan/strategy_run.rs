@@ -148,7 +148,7 @@ impl StrategyRun<'_, '_, '_> {
                 return Flow::Continue(true);
             }
             Answer::Evicted | Answer::Surging | Answer::Migrating | Answer::Unclear => {
-                self.count(&approval);
+                self.charge_to_limits(&approval);
                 self.simulate(&approval);
                 let made = Move { is_surge: answer == Answer::Surging, ..approval.planned };
                 moves.extend((answer != Answer::Unclear).then_some(made));
@@ -173,10 +173,10 @@ impl StrategyRun<'_, '_, '_> {
     }
 
     /// Charges the move to the limits.
-    fn count(&mut self, approval: &Approval) {
+    fn charge_to_limits(&mut self, approval: &Approval) {
         let Some(pod) = self.simulation.cluster().pod(approval.pod) else { return };
-        self.state.evictions.count(pod);
-        self.state.strategy_evictions.count(pod);
+        self.state.evictions.record(pod);
+        self.state.strategy_evictions.record(pod);
         self.state.moved_workloads.extend(approval.planned.workload.clone());
     }
 
@@ -187,7 +187,7 @@ impl StrategyRun<'_, '_, '_> {
             return;
         };
         state.revision += 1;
-        let Some((review, targets)) = &approval.replacement else {
+        let Some((review, targets)) = &approval.review_and_targets else {
             return simulation.remove_pod(approval.pod);
         };
         let replacement = simulation.apply(review, targets.likeliest);

@@ -21,7 +21,7 @@ pub struct SharedArgs {
 
 /// What a strategy must leave of a workload. `None` means that the policy does not say.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Availability {
+pub struct AvailabilityLimits {
     pub min_replicas: Option<u32>,
     pub min_ready_percent: Option<Percent>,
     pub max_unavailable: MaxUnavailable,
@@ -29,10 +29,10 @@ pub struct Availability {
 
 impl SharedArgs {
     /// The strategy's settings, else its profile's.
-    pub fn availability(&self, evictor: &Evictor) -> Availability {
+    pub fn availability(&self, evictor: &Evictor) -> AvailabilityLimits {
         // Generated policies write Go's zero for "not set".
         let set = |count: Option<u32>| count.filter(|&count| count > 0);
-        Availability {
+        AvailabilityLimits {
             min_replicas: set(self.min_replicas).or(set(evictor.min_replicas)),
             min_ready_percent: self.min_ready_percent.or(evictor.min_ready_percent),
             max_unavailable: self.max_unavailable.or(evictor.max_unavailable).unwrap_or_default(),

@@ -61,7 +61,7 @@ impl World {
     }
 
     fn predict(&self, pod: &Pod) -> Prediction {
-        Predictor::new(&self.cluster, &self.config).evict(pod)
+        Predictor::new(&self.cluster, &self.config).predict_eviction(pod)
     }
 
     fn allow(&mut self, pod: &Pod, wants_move: bool) {

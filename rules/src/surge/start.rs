@@ -104,7 +104,7 @@ impl Case<'_> {
         forbids_same_node: bool,
     ) -> Result<String, Obstacle> {
         let predictor = Predictor::new(self.cluster, context.scheduler);
-        let prediction = predictor.surge(self.pod);
+        let prediction = predictor.predict_surge(self.pod);
         let Forecast { landing, landing_problem } =
             Forecast::informed(self.cluster, self.pod, &prediction, context.memory, context.now);
         match landing_problem {
@@ -132,8 +132,13 @@ impl Case<'_> {
         let predictor = Predictor::new(self.cluster, context.scheduler).with_checks(&roomy);
         let home = self.cluster.node_of(self.pod).map(|node| node.id);
         // Its own node proves nothing: a new node beside it could serve as well.
-        *predictor.surge(self.pod).estimate() == Landing::Nowhere
-            && predictor.evict(self.pod).result.feasible.iter().any(|node| Some(*node) != home)
+        *predictor.predict_surge(self.pod).estimate() == Landing::Nowhere
+            && predictor
+                .predict_eviction(self.pod)
+                .result
+                .feasible
+                .iter()
+                .any(|node| Some(*node) != home)
     }
 
     /// Whether the workload is of a kind whose pods are alike, and keeps no data of its own.

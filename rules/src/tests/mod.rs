@@ -105,8 +105,8 @@ impl Scene {
 
     fn verdict(&self, pod: &str) -> Verdict {
         self.examine(pod, |case, history| {
-            let prediction =
-                Predictor::new(case.cluster, &SchedulerConfig::default()).evict(case.pod);
+            let prediction = Predictor::new(case.cluster, &SchedulerConfig::default())
+                .predict_eviction(case.pod);
             case.decide(self.caller, history, || Forecast::new(case.cluster, case.pod, &prediction))
         })
     }

@@ -24,7 +24,7 @@ impl Scene {
         self.examine(pod, |case, history| {
             let (scheduler, memory) = (SchedulerConfig::default(), Memory::default());
             let case = case.clone().with_surge(SurgeContext::new(now, &scheduler, &memory));
-            let prediction = Predictor::new(case.cluster, &scheduler).evict(case.pod);
+            let prediction = Predictor::new(case.cluster, &scheduler).predict_eviction(case.pod);
             case.decide(self.caller, history, || Forecast::new(case.cluster, case.pod, &prediction))
         })
     }

@@ -69,7 +69,7 @@ pub fn run(
 
     let cluster = decode(&objects, parameters.version);
     let pod = cluster.pod_named(old.namespace(), old.name()).unwrap();
-    let prediction = Predictor::new(&cluster, config).evict(&pod);
+    let prediction = Predictor::new(&cluster, config).predict_eviction(&pod);
     let is_refused = is_refused_as_same_node(&cluster, &pod, &prediction);
 
     // A refusal must be right however fast the old pod exits.

@@ -11,7 +11,7 @@ fn predict(bed: &Testbed, pod: &Value) -> String {
     let cluster =
         decode(&Vec::from_iter(kinds.iter().flat_map(|kind| bed.list(kind))), bed.version());
     let pod = cluster.pod_named(pod.namespace(), pod.name()).unwrap();
-    Predictor::new(&cluster, &SchedulerConfig::default()).evict(&pod).describe(&cluster)
+    Predictor::new(&cluster, &SchedulerConfig::default()).predict_eviction(&pod).describe(&cluster)
 }
 
 /// As Kueue does: admission gates each pod, and a controller then picks its host.

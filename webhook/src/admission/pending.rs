@@ -91,7 +91,7 @@ impl PendingReview {
         let mut verdict = case.decide(caller, History { cleared: &cleared, held: &held }, || {
             self.forecast.take_if(|(made_for, _)| made_for != uid);
             let (_, forecast) = self.forecast.get_or_insert_with(|| {
-                let prediction = predictor.evict(pod);
+                let prediction = predictor.predict_eviction(pod);
                 self.tracked = TrackedEviction::new(
                     cluster,
                     pod,
@@ -112,7 +112,7 @@ impl PendingReview {
             self.tracked = TrackedEviction::new(
                 cluster,
                 pod,
-                &predictor.surge(pod),
+                &predictor.predict_surge(pod),
                 &memory,
                 forbids_same_node,
                 now,

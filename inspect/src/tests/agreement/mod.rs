@@ -41,8 +41,13 @@ impl Guard<'_> {
             veto: (!setup.guard_may_surge).then_some(Obstacle::Disabled),
             ..SurgeContext::new(setup.now, &setup.scheduler, &setup.guard_memory)
         });
-        let forecast =
-            || Forecast::new(cluster, pod, &Predictor::new(cluster, &setup.scheduler).evict(pod));
+        let forecast = || {
+            Forecast::new(
+                cluster,
+                pod,
+                &Predictor::new(cluster, &setup.scheduler).predict_eviction(pod),
+            )
+        };
         let history = History { cleared: &self.cleared, ..History::default() };
         let verdict = case.decide(caller.kind(&setup.guard), history, forecast);
         assert_eq!(
