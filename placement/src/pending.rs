@@ -28,7 +28,7 @@ pub(crate) fn place_ahead<'a>(
         .filter(|pending| priority(pending) >= priority(pod) && !pending.spec.has_scheduling_gates)
         // Nominated pods are already counted, by the filters.
         .filter(|pending| pending.status.detail.nominated_node.is_none())
-        .filter(|pending| freed.is_some() || !pending.is_unschedulable())
+        .filter(|pending| freed.is_some() || !was_left_pending(pending))
         .collect();
     ahead.sort_by_key(|pending| {
         (Reverse(priority(pending)), pending.meta.created, &pending.meta.name)
@@ -45,7 +45,7 @@ pub(crate) fn place_ahead<'a>(
             return false;
         }
         let context = SchedulingContext { overlay, pod: pending, profile, checks: &checks };
-        let stays_unschedulable = pending.is_unschedulable()
+        let stays_unschedulable = was_left_pending(pending)
             && freed.is_some_and(|node| cycle::reject(context, node).is_some());
         let result = if stays_unschedulable { Default::default() } else { cycle::run(context) };
         match result.best().as_slice() {
@@ -61,6 +61,12 @@ pub(crate) fn place_ahead<'a>(
         }
     }
     is_certain
+}
+
+/// The scheduler has found no room for it, failed on it or found it gated.
+fn was_left_pending(pod: &Pod) -> bool {
+    let mut conditions = pod.status.detail.conditions.iter();
+    conditions.any(|condition| condition.kind == "PodScheduled" && condition.status == "False")
 }
 
 fn is_alike(one: &Pod, other: &Pod) -> bool {

@@ -11,7 +11,7 @@ use crate::strategy::Strategy;
 
 /// A condition on where a replacement lands, which a policy switches on by name in `fitChecks`.
 ///
-/// The scheduler knows nothing of it. So it steers no pod: a pod stays if the scheduler is likely
+/// The scheduler knows nothing of it. So without steering, a pod stays if the scheduler is likely
 /// to pick a node that the check rejects.
 pub trait FitCheck {
     /// What is wrong with the node for this pod, if anything. `cluster` shows the moves planned so

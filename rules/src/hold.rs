@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use evictwise_model::{Pod, Timestamp};
+
 use crate::surge::{Obstacle, Surge};
 use crate::{
     BudgetBlock, CallerKind, Case, Cause, History, Mode, NodeState, Outcome, Refusal, Rule,
@@ -93,14 +95,17 @@ impl Case<'_> {
         }
     }
 
-    /// Whether no pod of the workload is terminating or starting.
+    /// A pod starts until it is available, which `minReadySeconds` puts off.
     fn has_no_pod_starting_or_terminating(&self) -> bool {
         let now = self.surge_context.as_ref().map(|context| context.now);
         let mut pods = self.workload.iter().flat_map(|workload| self.cluster.pods_of(workload));
-        !pods.any(|pod| {
-            pod.meta.terminating
-                || now.is_some_and(|now| pod_start::starting_for(&pod, now).is_some())
-        })
+        let min_ready = i64::from(self.owner.map_or(0, |owner| owner.min_ready_seconds));
+        let is_starting = |pod: &Pod, now: Timestamp| {
+            let ready_for = pod.ready_since().map(|since| now.duration_since(since).as_secs());
+            pod_start::starting_for(pod, now).is_some()
+                || ready_for.is_some_and(|seconds| seconds.max(0) < min_ready)
+        };
+        !pods.any(|pod| pod.meta.terminating || now.is_some_and(|now| is_starting(&pod, now)))
     }
 
     /// Refuses, unless the rule has held the pod for as long as it may.

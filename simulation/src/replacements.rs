@@ -101,8 +101,8 @@ impl Replacements {
         (self.reconciled, self.slots) = (point.reconciled, point.slots.clone());
     }
 
-    pub fn note_room(&mut self, node: NodeId) {
-        self.changes.push(Change::Room(node));
+    pub fn note(&mut self, change: Change) {
+        self.changes.push(change);
     }
 
     pub fn set_turns_ready(&mut self, id: ReplacementId, turns_ready: bool) {
@@ -144,6 +144,9 @@ impl Replacements {
             // Until the surge ends, a quota counts the old pod too.
             cluster.add_quota_usage(&pod, 1);
             self.slots.insert(slot);
+        }
+        if stage == Stage::Scheduled {
+            self.changes.push(Change::Pod(pod.clone().into()));
         }
         self.all.push(Replacement {
             pod: cluster.put_pod(Pod { node_name: Some(node), ..pod }),

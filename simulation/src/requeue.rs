@@ -13,6 +13,8 @@ pub(crate) enum Change {
     Pod(Arc<Pod>),
     /// This node is new, or has more room.
     Room(NodeId),
+    /// A node has gone, and perhaps with it the emptiest domain of a spread.
+    NodeRemoved,
 }
 
 /// Changes, indexed for testing many pods against them.
@@ -21,6 +23,7 @@ pub(crate) struct Changes<'a> {
     pods_by_namespace: HashMap<&'a str, Vec<&'a Pod>>,
     has_cross_namespace_affinity: bool,
     nodes: Vec<NodeId>,
+    has_removed_node: bool,
 }
 
 fn has_cross_namespace_affinity(pod: &Pod) -> bool {
@@ -37,6 +40,7 @@ impl<'a> Changes<'a> {
                     all.has_cross_namespace_affinity |= has_cross_namespace_affinity(pod);
                 }
                 Change::Room(node) => all.nodes.push(*node),
+                Change::NodeRemoved => all.has_removed_node = true,
             }
         }
         all.nodes.sort_unstable();
@@ -71,7 +75,7 @@ impl<'a> Changes<'a> {
                 && fits_any_node(cluster, scheduler, &Checks::default(), &pod, open).is_ok()
         };
         // A node name in the template bypasses the scheduler.
-        ((depends_on_other_pods && is_affected()) || has_room())
+        ((depends_on_other_pods && (self.has_removed_node || is_affected())) || has_room())
             && cluster.controller_of(&pod).is_none_or(|owner| owner.template.node_name.is_none())
     }
 }

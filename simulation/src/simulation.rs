@@ -12,6 +12,7 @@ use evictwise_rules::{CallerKind, Case, Mode, Refusal, learning::BackOff, marks:
 use crate::destination::{first_best_node, likeliest_node};
 use crate::new_node;
 use crate::replacements::{self, Replacement, ReplacementId, Replacements};
+use crate::requeue::Change;
 use crate::review::{Request, Review};
 use crate::setup::Setup;
 
@@ -179,14 +180,14 @@ impl Simulation<'_> {
         let name = node.meta.name.clone();
         self.cluster.put_node(node);
         if let Some(node) = self.cluster.node_named(&name) {
-            self.replacements.note_room(node.id);
+            self.replacements.note(Change::Room(node.id));
         }
     }
 
     /// Adds the node that this one's group would start next, under a name that no node has.
     pub fn add_node_like(&mut self, model: NodeId, name: &Name) {
         if let Some(node) = new_node::add(&mut self.cluster, self.setup, model, name) {
-            self.replacements.note_room(node);
+            self.replacements.note(Change::Room(node));
         }
     }
 
@@ -230,6 +231,7 @@ impl Simulation<'_> {
         });
         let pods = Vec::from_iter(pods.iter().map(|pod| pod.id));
         nodes.iter().for_each(|node| self.cluster.remove_node(*node));
+        self.replacements.note(Change::NodeRemoved);
         pods
     }
 

@@ -208,3 +208,17 @@ fn a_pending_replacement_is_tried_again_when_a_pod_that_kept_it_out_of_a_zone_go
         assert_eq!(ready(simulation, "web"), "c");
     }
 }
+
+#[test]
+fn a_pending_replacement_is_tried_again_when_the_emptiest_domain_of_its_spread_goes() {
+    let web = deployment("web", 2).spread(HOSTNAME, 1).running_on(&["a", "b"]);
+    let (mut cluster, setup) = (cluster([node("a").cordoned(), node("b")], &[web]), setup());
+    let simulation = &mut Simulation::new(cluster.what_if(), &setup);
+    evict(simulation, "web-0");
+    simulation.settle();
+    assert_eq!(ready(simulation, "web"), "b");
+
+    simulation.remove_node(simulation.cluster().node_named("a").unwrap().id);
+    simulation.settle();
+    assert_eq!(ready(simulation, "web"), "b b");
+}

@@ -2,6 +2,7 @@ use evictwise_model::Kind;
 use evictwise_testbed::*;
 
 use super::{TestCluster, scene};
+use crate::{Predictor, SchedulerConfig};
 
 /// The landing, with a `!` if the pod is certain to come back.
 pub(super) fn outcome(scene: &TestCluster) -> String {
@@ -178,6 +179,24 @@ fn a_pending_pod_takes_the_freed_room_first() {
     let running = || scene(pinned(statefulset("web", 1)).running_on(&["a"]));
     assert_eq!(outcome(&running()), "a!");
     assert_eq!(outcome(&running().with([stuck(1)])), "nowhere");
+}
+
+#[test]
+fn a_pod_that_the_scheduler_has_left_pending_takes_no_room_that_was_free_before() {
+    let web = deployment("web", 1).cpu("3").node_selector(HOSTNAME, "b");
+    let with_rival = |conditions: Value| {
+        let rival = pod("rival").cpu("3").node_selector(HOSTNAME, "b");
+        let rival = rival.set("/status", json!({"conditions": conditions}));
+        let scene = scene(web.clone().running_on(&["a"])).with([rival]);
+        let old = scene.cluster.pod_named("default", "web-0").unwrap();
+        let config = SchedulerConfig::default();
+        Predictor::new(&scene.cluster, &config).predict_surge(&old).describe(&scene.cluster)
+    };
+    assert_eq!(with_rival(json!([])), "nowhere");
+    for reason in ["Unschedulable", "SchedulerError", "SchedulingGated"] {
+        let condition = json!({"type": "PodScheduled", "status": "False", "reason": reason});
+        assert_eq!(with_rival(json!([condition])), "b", "{reason}");
+    }
 }
 
 #[test]

@@ -69,8 +69,18 @@ fn only_a_refusal_that_waiting_does_not_end_is_remembered_through_a_pause() {
             pod.running(false).set("/status/startTime", json!(at(second)))
         })
     };
+    let unavailable_sibling_ready_since = |second| {
+        let ready = json!([{"type": "Ready", "status": "True", "lastTransitionTime": at(second)}]);
+        let rolling = json!({"spec": {"minReadySeconds": 300}, "status": {"updatedReplicas": 0}});
+        web(2)
+            .edit("Deployment", "web", |it| it.merge(rolling.clone()))
+            .edit("ReplicaSet", "web", |set| set.set("/status/availableReplicas", 1))
+            .edit("Pod", "web-1", |pod| pod.set("/status/conditions", ready.clone()))
+    };
     for (case, scene, expected) in [
         ("a lone StatefulSet", lone(statefulset("web", 1)), true),
+        ("a sibling within minReadySeconds", unavailable_sibling_ready_since(400), false),
+        ("a sibling that is unavailable for longer", unavailable_sibling_ready_since(200), true),
         ("a sibling that stays down", sibling_down_since(0), true),
         ("a sibling that is starting", sibling_down_since(599), false),
         ("a sibling that is being evicted", web(2).cleared(&["web-1"]), false),
