@@ -33,7 +33,13 @@ spec:
     spec:
       serviceAccountName: {{ $account }}
       restartPolicy: Never
-      {{- include "evictwise.pod" (list . (pick .Values.guard "nodeSelector" "tolerations")) | nindent 6 }}
+      {{- /* The marked nodes may be the only ones with room for the pod that removes the marks. */}}
+      {{- $tolerations := .Values.guard.tolerations | default list }}
+      {{- range list "consolidate" "make-room" }}
+      {{- $key := print "status-taint.cluster-autoscaler.kubernetes.io/evictwise-" . }}
+      {{- $tolerations = append $tolerations (dict "key" $key "operator" "Exists") }}
+      {{- end }}
+      {{- include "evictwise.pod" (list . (dict "nodeSelector" .Values.guard.nodeSelector "tolerations" $tolerations)) | nindent 6 }}
       containers:
         - name: cleanup
           {{- include "evictwise.container" . | nindent 10 }}

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use evictwise_config::Source;
+use evictwise_rules::marks;
 use evictwise_testbed::*;
 
 use super::release::{CHART, DEPLOY, values_file};
@@ -113,6 +114,14 @@ fn the_guards_pods_are_reached_by_the_names_of_their_ports() {
         assert_eq!(&spec("Service")["ports"][index]["targetPort"], name);
         assert_eq!(&spec("NetworkPolicy")["ingress"][index]["ports"][0]["port"], name);
     }
+}
+
+#[test]
+fn the_uninstall_hook_tolerates_the_marks_that_it_removes() {
+    let objects = render(&[], json!({"guard": {"tolerations": [{"key": "own"}]}}));
+    let pod = &find(&objects, "Job", "evictwise-uninstall")["spec"]["template"]["spec"];
+    let keys = Vec::from_iter(pod["tolerations"].as_array().unwrap().iter().map(|it| &it["key"]));
+    assert_eq!(keys, ["own", marks::CONSOLIDATE, marks::MAKE_ROOM]);
 }
 
 #[test]
