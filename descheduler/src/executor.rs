@@ -68,7 +68,15 @@ impl Executor for ApiExecutor {
     }
 
     fn evict(&mut self, planned: &Move, context: MoveContext) -> Answer {
-        self.within_hourly_limit(|this| this.steer_and_ask(planned, context))
+        let answer = self.within_hourly_limit(|this| this.steer_and_ask(planned, context));
+        // No simulation foresees this, so the next search would build the same group again.
+        if let Answer::Refused(message) | Answer::NotSurged(Some(message)) = &answer
+            && matches!(planned.origin.strategy.as_str(), "Consolidate" | "MakeRoom")
+            && is_denied_by_others(message)
+        {
+            self.outcomes.note_denial(context.cluster, context.pod);
+        }
+        answer
     }
 
     fn change_mark(&mut self, change: &MarkChange) -> bool {
@@ -341,6 +349,12 @@ impl ApiExecutor {
     }
 }
 
+/// By the API server's words for the denial of an admission webhook, and of a policy.
+fn is_denied_by_others(message: &str) -> bool {
+    ["denied the request", "denied request"].iter().any(|words| message.contains(words))
+        && !message.contains("evictwise.io\" denied")
+}
+
 #[derive(Debug, PartialEq, Eq)]
 enum FailureKind {
     /// The pod is certainly still there.
@@ -371,7 +385,15 @@ impl FailureKind {
 
 #[cfg(test)]
 mod tests {
-    use super::FailureKind;
+    use super::{FailureKind, is_denied_by_others};
+
+    #[test]
+    fn the_guard_s_refusals_and_a_budget_s_earn_no_back_off() {
+        let by = |name| format!("admission webhook \"{name}\" denied the request: no");
+        assert!(is_denied_by_others(&by("drain.example.com")));
+        assert!(!is_denied_by_others(&by("guard.evictwise.io")));
+        assert!(!is_denied_by_others("it would violate the pod's disruption budget."));
+    }
 
     #[test]
     fn a_pod_counts_as_staying_only_when_that_is_certain() {

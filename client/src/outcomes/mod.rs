@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use evictwise_model::{Cluster, Timestamp};
+use evictwise_model::{Cluster, Pod, Timestamp};
 use evictwise_placement::SchedulerConfig;
 use evictwise_rules::learning::{
     Memory, MemoryUpdate, Observation, TrackedEviction, TrackedEvictions,
@@ -150,6 +150,13 @@ impl Outcomes {
         self.0.state.lock().tracked.add(eviction);
     }
 
+    /// Backs off from the pod's workload, whose eviction another webhook or a policy has denied.
+    pub fn note_denial(&self, cluster: &Cluster, pod: &Pod) {
+        let (workload_uid, time) = (cluster.workload_uid(pod).cloned(), Timestamp::now());
+        let workload = cluster.workload_of(pod);
+        self.learn(workload.map(|workload| MemoryUpdate::Denied { workload, workload_uid, time }));
+    }
+
     /// Learns from the outcomes that now show, and returns them.
     pub fn observe_replacements(&self, cluster: &Cluster) -> Vec<Observation> {
         let observations =
@@ -167,7 +174,7 @@ impl Outcomes {
         observations
     }
 
-    /// Counts a descheduler's cycle, and returns the memory to plan it with. Settle first.
+    /// Counts a descheduler's cycle, and returns the memory to plan it with. Observe replacements first.
     pub fn begin_cycle(&self) -> Memory {
         self.learn([MemoryUpdate::Cycle]);
         let state = self.0.state.lock();

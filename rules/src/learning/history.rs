@@ -93,6 +93,12 @@ impl WorkloadHistory {
         if observation.came_back() {
             keep_latest(&mut self.returns, &eviction.node);
         }
+        self.note_futile(now);
+    }
+
+    /// Begins a back-off that is longer than the last.
+    pub fn note_futile(&mut self, now: Timestamp) {
+        self.seen = self.seen.max(now);
         self.futile = self.futile.saturating_add(1);
         self.failed = Some(now);
         // One more, since each cycle is counted as it begins.

@@ -49,6 +49,12 @@ pub enum MemoryUpdate {
     Placement(PlacementSample),
     /// These replacements have turned Ready or gone.
     NoLongerUnready(Vec<Uid>),
+    /// Another admission webhook or policy has refused a move that a group needed.
+    Denied {
+        workload: Workload,
+        workload_uid: Option<Uid>,
+        time: Timestamp,
+    },
     /// The descheduler begins a cycle.
     Cycle,
 }
@@ -74,6 +80,15 @@ impl Memory {
             }
             MemoryUpdate::Placement(sample) => self.learn_sample(sample, config),
             MemoryUpdate::NoLongerUnready(uids) => self.unready_replacements.remove(uids),
+            MemoryUpdate::Denied { workload, workload_uid, time } => {
+                self.forget_namesake(workload, workload_uid.as_ref());
+                let history = self.history_mut(workload, *time);
+                history.uid.clone_from(workload_uid);
+                // Refusals within one back-off, as of several replicas, count once.
+                if history.back_off(*time).is_none() {
+                    history.note_futile(*time);
+                }
+            }
             MemoryUpdate::Cycle => self.workloads.iter_mut().for_each(WorkloadHistory::begin_cycle),
         }
     }
@@ -190,27 +205,33 @@ impl Memory {
         if !eviction.wants_move {
             return;
         }
-        if let Ok(index) = self.find(&eviction.workload)
-            && !is_same_workload(self.workloads[index].uid.as_ref(), eviction.workload_uid.as_ref())
+        self.forget_namesake(&eviction.workload, eviction.workload_uid.as_ref());
+        if !observation.was_foreseen {
+            self.history_mut(&eviction.workload, observation.time).note(observation);
+        } else if let Ok(index) = self.find(&eviction.workload) {
+            // A move that worked clears the history, unless a sibling's failed alongside it.
+            let has_moved = observation.landed.is_some() && !observation.came_back();
+            if has_moved && !self.workloads[index].is_known_to_fail_after(eviction.time) {
+                self.workloads.remove(index);
+            }
+        }
+    }
+
+    /// Forgets an earlier workload of the same name.
+    fn forget_namesake(&mut self, workload: &Workload, uid: Option<&Uid>) {
+        if let Ok(index) = self.find(workload)
+            && !is_same_workload(self.workloads[index].uid.as_ref(), uid)
         {
             self.workloads.remove(index);
         }
-        match (self.find(&eviction.workload), observation.was_foreseen) {
-            // A move that worked clears the history, unless a sibling's failed alongside it.
-            (Ok(index), true) => {
-                let has_moved = observation.landed.is_some() && !observation.came_back();
-                if has_moved && !self.workloads[index].is_known_to_fail_after(eviction.time) {
-                    self.workloads.remove(index);
-                }
-            }
-            (Err(_), true) => {}
-            (Ok(index), false) => self.workloads[index].note(observation),
-            (Err(index), false) => {
-                let mut history = WorkloadHistory::new(eviction.workload.clone(), observation.time);
-                history.note(observation);
-                self.workloads.insert(index, history);
-            }
-        }
+    }
+
+    fn history_mut(&mut self, workload: &Workload, now: Timestamp) -> &mut WorkloadHistory {
+        let index = self.find(workload).unwrap_or_else(|index| {
+            self.workloads.insert(index, WorkloadHistory::new(workload.clone(), now));
+            index
+        });
+        &mut self.workloads[index]
     }
 
     fn learn_steering(&mut self, observation: &Observation) {

@@ -102,3 +102,36 @@ fn single_runs_finish_each_other_s_group_without_steering_and_marks_never_outsta
     assert_eq!(node["spec"]["taints"], json!([added]));
     assert!(node["metadata"]["annotations"]["evictwise.io/destinations"].is_null());
 }
+
+#[test]
+fn a_pod_whose_eviction_a_policy_denies_keeps_its_node_and_another_is_freed() {
+    let bed = Testbed::lease();
+    bed.add_nodes(&["a", "b", "c"]);
+    bed.apply(pod("fixed").cpu("100m").on("c"));
+    let kept = bed.start_on(deployment("kept", 2).cpu("2"), &["a", "c"]);
+    bed.start_on(deployment("web", 2).cpu("900m"), &["b", "b"]);
+    let admission =
+        |kind, spec| object("admissionregistration.k8s.io/v1", kind, "keep").set("/spec", spec);
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]});
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": "!request.name.startsWith('kept')"}],
+    });
+    let binding = json!({"policyName": "keep", "validationActions": ["Deny"]});
+    bed.apply(admission("ValidatingAdmissionPolicy", policy));
+    bed.apply(admission("ValidatingAdmissionPolicyBinding", binding));
+    let is_denied = || bed.evict_dry_run(&kept[0]).message().contains("denied request");
+    wait_until("the policy to apply", is_denied);
+    let _guard = Guard::start(&bed);
+
+    assert!(deschedule(&bed, consolidate(), GUARD).contains("denied request"));
+    wait_until("the other node to be freed", || {
+        wait_at_rest(&bed, 5);
+        deschedule(&bed, consolidate(), GUARD);
+        !bed.nodes_of("web").contains(&"b".to_owned())
+    });
+    assert_eq!(marked_nodes(&bed), ["b"]);
+
+    bed.delete("ValidatingAdmissionPolicyBinding", "keep");
+    wait_until("the policy to end", || !is_denied());
+}
