@@ -35,6 +35,7 @@ mod settings;
 mod shell;
 pub mod steering;
 pub mod surge;
+pub mod turns;
 mod verdict;
 
 pub use annotations::BadAnnotation;

@@ -8,8 +8,10 @@ use evictwise_model::{
     Toleration, Uid,
 };
 use evictwise_placement::{Check, Checks, Predictor, SchedulerConfig, fits_any_node};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
+
+use crate::turns::take_in_turns;
 
 /// cluster-autoscaler leaves taints under this prefix out of its templates for new nodes.
 pub const CONSOLIDATE: &str = "status-taint.cluster-autoscaler.kubernetes.io/evictwise-consolidate";
@@ -166,7 +168,7 @@ pub fn due_removals(
             MarkPurpose::Consolidate => consolidated.push(node),
         }
     }
-    let needed = needed_by_pending_pods(cluster, scheduler, &consolidated).into_iter();
+    let needed = needed_by_pending_pods(cluster, scheduler, &consolidated, now).into_iter();
     let needed = needed.filter(|(node, _)| consolidated.iter().any(|it| it.id == node.id));
     removals.extend(needed.map(|(node, pod)| {
         MarkChange::removal(&node, format!("Pending pod {} needs the node", pod.meta))
@@ -197,30 +199,32 @@ pub fn needed_by_pending_pods<'a>(
     cluster: &'a Cluster,
     scheduler: &SchedulerConfig,
     among: &[NodeRef],
+    now: Timestamp,
 ) -> Vec<(NodeRef<'a>, &'a Pod)> {
     let waits = |pod: &&Pod| pod.is_unschedulable() && pod.status.detail.nominated_node.is_none();
     let pods = cluster.unscheduled_pods().map(|pod| pod.pod).filter(|_| !among.is_empty());
     let mut pods = Vec::from_iter(pods.filter(waits));
     pods.sort_by_key(|pod| (Reverse(pod.spec.priority), &pod.meta.namespace, &pod.meta.name));
 
-    let (mut needed, mut predictions) = (Vec::new(), 0);
-    let mut options: HashMap<*const PodSpec, Vec<NodeRef>> = HashMap::default();
+    let mut seen = HashSet::default();
+    let examples = pods.iter().copied().filter(|pod| seen.insert(scheduling_key(pod)));
+    let examples = examples.filter(|pod| {
+        let (pod, checks) = (tolerating(pod, CONSOLIDATE), Checks::default());
+        fits_any_node(cluster, scheduler, &checks, &pod, among.iter().copied()).is_ok()
+    });
+    let examples = take_in_turns(examples.collect(), MAX_PREDICTIONS, now);
+    let options = HashMap::from_iter(examples.into_iter().map(|pod| {
+        let nodes = feasible_nodes(cluster, scheduler, &tolerating(pod, CONSOLIDATE));
+        let mut nodes = Vec::from_iter(nodes.iter().filter_map(|id| cluster.node(*id)));
+        // Of the marked nodes, the one that is furthest from empty loses least.
+        nodes.sort_by_key(|it| (NodeMark::of(it).is_some(), Reverse(it.load.pods), it.name()));
+        (scheduling_key(pod), nodes)
+    }));
+
+    let mut needed = Vec::new();
     let mut taken: HashMap<NodeId, Resources> = HashMap::default();
     for pod in pods {
-        let nodes = options.entry(Arc::as_ptr(&pod.spec)).or_insert_with(|| {
-            let (pod, checks) = (tolerating(pod, CONSOLIDATE), Checks::default());
-            if predictions == MAX_PREDICTIONS
-                || fits_any_node(cluster, scheduler, &checks, &pod, among.iter().copied()).is_err()
-            {
-                return Vec::new();
-            }
-            predictions += 1;
-            let nodes = feasible_nodes(cluster, scheduler, &pod);
-            let mut nodes = Vec::from_iter(nodes.iter().filter_map(|id| cluster.node(*id)));
-            // Of the marked nodes, the one that is furthest from empty loses least.
-            nodes.sort_by_key(|it| (NodeMark::of(it).is_some(), Reverse(it.load.pods), it.name()));
-            nodes
-        });
+        let Some(nodes) = options.get(&scheduling_key(pod)) else { continue };
         let requests = &pod.spec.demand.requests;
         let has_room = |node: &&NodeRef| {
             let Some(taken) = taken.get(&node.id) else { return true };
@@ -234,6 +238,12 @@ pub fn needed_by_pending_pods<'a>(
         taken.entry(node.id).or_default().add(requests);
     }
     needed
+}
+
+/// Equal for pods that fit on the same nodes. Replicas share a spec even if each has its own claims.
+fn scheduling_key(pod: &Pod) -> (*const PodSpec, &Name, Option<&Name>) {
+    let has_claims = pod.spec.has_resource_claims || pod.claim_names().next().is_some();
+    (Arc::as_ptr(&pod.spec), &pod.meta.namespace, has_claims.then_some(&pod.meta.name))
 }
 
 /// The pod as it would be scheduled if no node had the mark of this key.

@@ -87,7 +87,8 @@ impl<'a> Pool<'a> {
             nodes.iter().partition(|node| NodeMark::of(node).is_some());
 
         let (mut kept, mut prices) = (HashMap::default(), HashMap::default());
-        for (node, pod) in needed_by_pending_pods(scene.cluster, &setup.scheduler, &open) {
+        for (node, pod) in needed_by_pending_pods(scene.cluster, &setup.scheduler, &open, setup.now)
+        {
             kept.insert(node.id, format!("Pending pod {} needs it", pod.meta));
         }
         for node in &nodes {
@@ -242,7 +243,8 @@ impl<'a> Search<'a> {
             }
             self.rule_out_failures(results, trial);
         }
-        self.closed.retain(|node| self.packing.movable_pods(*node).next().is_none());
+        let may_stay = |pod: &PodIndex| self.packing.pods[*pod].mobility == Mobility::GoesWithNode;
+        self.closed.retain(|node| self.packing.nodes[*node].pods.iter().all(may_stay));
         self.later.clear();
         self.group(run.simulation.cluster(), &[])
     }

@@ -6,6 +6,7 @@ use evictwise_model::{Cluster, Name, NodeId, NodeRef, PodId, PodRef, Resources};
 use evictwise_placement::{Check, Checks, Landing};
 use evictwise_rules::NodeState;
 use evictwise_rules::marks::{MAKE_ROOM, MarkChange, MarkPurpose, NodeMark, tolerating};
+use evictwise_rules::turns::take_in_turns;
 use evictwise_simulation::Simulation;
 use foldhash::{HashMap, HashSet};
 
@@ -27,6 +28,7 @@ const MAX_PENDING: usize = 64;
 const MAX_RESERVED_NODES: usize = 8;
 /// How often the moves are tried in the simulation and mended.
 const TRIALS: usize = 12;
+const OTHERS_FIRST: &str = "more important pods get room first";
 
 /// A Pending pod for which room is sought.
 #[derive(Clone)]
@@ -153,8 +155,7 @@ fn pending_pods<'a>(
         *count += 1;
         *count <= MAX_RESERVED_NODES
     });
-    pods.truncate(MAX_PENDING);
-    pods
+    take_in_turns(pods, MAX_PENDING, now)
 }
 
 /// The error says why the pod is left to others.
@@ -184,13 +185,10 @@ fn awaits_new_node(run: &StrategyRun, pod: PodRef) -> bool {
         let age = node.meta.created.get().map(|created| now.duration_since(created).as_secs());
         !node.ready && age.is_some_and(|age| age < STARTS_WITHIN_SECONDS)
     };
-    let mut requests =
-        [Resources::CPU, Resources::MEMORY].map(|it| (it, pod.demand().requests.get(it)));
     run.simulation.cluster().nodes().filter(is_starting).any(|node| {
+        let mut requests = pod.demand().requests.iter();
         pod.spec.selects(&node)
-            && requests
-                .iter_mut()
-                .all(|(resource, amount)| *amount <= node.allocatable.get(resource))
+            && requests.all(|(resource, amount)| amount <= node.allocatable.get(resource))
     })
 }
 
@@ -281,21 +279,24 @@ impl Search {
         reserved.iter().flatten().for_each(|node| self.packing.set_state(*node, NodeUse::Closed));
         let (mut served_by, mut rooms) = (HashMap::default(), Vec::new());
         for (at, reserved) in reserved.into_iter().enumerate() {
-            let found = match rooms.len() < MAX_RESERVED_NODES {
-                true => self.packing.make_room(cluster, self.index_of(at), reserved),
-                false => {
-                    self.applicants[at].room = Err("more important pods get room first".to_owned());
-                    continue;
-                }
-            };
+            if rooms.len() == MAX_RESERVED_NODES {
+                self.applicants[at].room = Err(OTHERS_FIRST.to_owned());
+                continue;
+            }
+            // A node cannot be marked while the pods that others displace are on their way to it.
+            let (applicant, earlier_moves) = (self.index_of(at), self.packing.moves());
+            earlier_moves.iter().for_each(|(_, to)| self.packing.forbid(applicant, *to));
+            let found = self.packing.make_room(cluster, applicant, reserved);
             for (pod, _) in self.packing.moves() {
                 served_by.entry(pod).or_insert(at);
             }
             let moves = served_by.values().filter(|other| **other == at).count();
             let room = found.map(|node| Room { node, moves });
             rooms.extend(room.as_ref().ok().map(|room| (at, room.node, moves)));
-            self.applicants[at].room =
-                room.map_err(|it| self.describe(run, &self.applicants[at], it));
+            self.applicants[at].room = room.map_err(|shortfall| match shortfall {
+                Shortfall::NoNode if !earlier_moves.is_empty() => OTHERS_FIRST.to_owned(),
+                _ => self.describe(run, &self.applicants[at], shortfall),
+            });
         }
 
         let moves = self.packing.moves();

@@ -369,3 +369,19 @@ fn a_pod_goes_to_another_zone_where_its_spread_demands_that() {
     let world = world(zoned).strategy(CONSOLIDATE, "").steered().fill("b", "1").fill("c", "1");
     assert_eq!(world.run(app("web").spread(ZONE, 1), "a b").moves(), ["web-0>c"]);
 }
+
+#[test]
+fn a_mark_goes_for_a_replica_whose_own_volume_needs_the_node() {
+    let nodes = [node("a").zone("2"), node("b").zone("1")];
+    let mut world = world(nodes).strategy(CONSOLIDATE, "").fill("b", "3");
+    let set = statefulset("db", 2).cpu("2").claim_template("data", "zonal");
+    let mut objects = set.running_on(&["b", "b"]);
+    for (pod, zone) in objects.split_off(1).into_iter().zip(["1", "2"]) {
+        let volume = volume(&format!("in-{zone}")).class("zonal").reachable_from(ZONE, &[zone]);
+        let storage = volume.claimed_by(&format!("default/data-{}", pod.name()));
+        let pod = Object::from(pod).set("/spec/nodeName", Value::Null);
+        world =
+            storage.into_iter().chain([super::make_room::pending(pod)]).fold(world, World::with);
+    }
+    assert_eq!(world.marked("a", in_minutes(50)).marks(), "-a");
+}

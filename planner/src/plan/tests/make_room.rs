@@ -103,6 +103,18 @@ fn two_pods_get_eight_gpus_each_in_four_moves() {
 }
 
 #[test]
+fn a_node_that_takes_displaced_pods_is_cleared_only_once_it_can_be_marked() {
+    let only_on = |node, pod: Object| pending(pod.node_selector(HOSTNAME, node));
+    let world = making_room([node("a").zone("1"), node("b").zone("1"), node("c").zone("2")])
+        .run(app("x").cpu("500m").node_selector(ZONE, "1"), "a")
+        .run(app("y").cpu("2"), "b")
+        .with(only_on("a", pod("p").cpu("4")))
+        .with(only_on("b", pod("q").cpu("3")));
+    assert_eq!(world.moves(), ["x-0>b"]);
+    assert_eq!(world.nominations(), (2, vec!["p>a".to_owned(), "q>b".to_owned()]));
+}
+
+#[test]
 fn a_pod_that_others_are_serving_is_left_alone() {
     let edited =
         |fields: Value| in_pieces().edit("Pod", "large", move |it| it.merge(fields.clone()));
@@ -117,7 +129,13 @@ fn a_pod_that_others_are_serving_is_left_alone() {
 
     let joined = node("new").node_ready(false).taint("node.kubernetes.io/not-ready:NoSchedule");
     let joined = joined.set("/metadata/creationTimestamp", now().to_string());
-    assert!(in_pieces().with(joined).why_no_room().contains("autoscaler"));
+    assert!(in_pieces().with(joined.clone()).why_no_room().contains("autoscaler"));
+    let with_gpu = in_pieces().edit("Node", "a", |node| node.allocatable(GPU, "1")).edit(
+        "Pod",
+        "large",
+        |pod| pod.request(GPU, "1"),
+    );
+    assert_eq!(with_gpu.with(joined).moves(), ["x-0>b"], "the new node has no GPU");
     let mut announced = in_pieces();
     announced.usage.scale_ups.insert(pod("large").stored().json().uid().into());
     assert!(announced.why_no_room().contains("autoscaler"));
