@@ -13,8 +13,8 @@ use crate::{
     NodeSelector, Owner, PodAffinity, PodSpec, SpreadConstraint, StatusDetail, Toleration,
     VolumeProperties,
     device::Property,
-    labels::{Pair, Pairs},
-    well_known::POD_NAME,
+    labels::{Map, Pair, Pairs},
+    well_known::{POD_INDEX, POD_NAME},
 };
 
 /// Hands out one allocation for equal values, and forgets those that nothing uses any more.
@@ -65,7 +65,7 @@ impl Pool<str> {
 
 #[derive(Default)]
 pub(crate) struct Pools {
-    maps: Pool<[Pair]>,
+    maps: Pool<Map>,
     pairs: Pool<(Name, Name)>,
     pub texts: Pool<str>,
     pub owners: Pool<[Owner]>,
@@ -76,6 +76,7 @@ pub(crate) struct Pools {
     pub pod_affinities: Pool<PodAffinity>,
     pub spreads: Pool<[SpreadConstraint]>,
     pub details: Pool<StatusDetail>,
+    pub transitions: Pool<Vec<u32>>,
     pub images: Pool<Image>,
     pub node_selectors: Pool<NodeSelector>,
     pub claims: Pool<ClaimProperties>,
@@ -91,22 +92,22 @@ impl Pools {
             return Labels::default();
         }
         let share = |pair| share_pair(&mut self.pairs, &mut self.texts, pair);
-        let is_equal = |known: &[Pair]| known.iter().map(Arc::as_ref).eq(&read.0);
-        Labels(self.maps.share_with(read, is_equal, || read.0.iter().map(share).collect()))
+        let is_equal = |known: &Map| {
+            matches!(known, Map::Plain(pairs) if pairs.iter().map(Arc::as_ref).eq(&read.0))
+        };
+        let copy = || Arc::new(Map::Plain(read.0.iter().map(share).collect()));
+        Labels(Some(self.maps.share_with(read, is_equal, copy)))
     }
 
-    /// As [`Pools::labels`]. But no other pod has the labels of a StatefulSet's pod, since one
-    /// holds its name, so they take no room in the pools and share that name.
-    pub fn labels_of(&mut self, name: &Name, read: &Pairs) -> Labels {
+    /// As [`Pools::labels`], for an object that may be a StatefulSet's pod of this name.
+    pub fn labels_of(&mut self, name: &Name, mut read: Pairs) -> Labels {
         let is_own_name = |(key, value): &(Name, Name)| key == POD_NAME && value == name;
-        if !read.0.iter().any(is_own_name) {
-            return self.labels(read);
-        }
-        let pairs = read.0.iter().map(|pair| match is_own_name(pair) {
-            true => Arc::new((Name::new_static(POD_NAME), name.clone())),
-            false => share_pair(&mut self.pairs, &mut self.texts, pair),
-        });
-        Labels(pairs.collect())
+        let Some(at) = read.0.iter().position(is_own_name) else { return self.labels(&read) };
+        read.0.remove(at);
+        let index = read.0.iter().position(|(key, _)| key == POD_INDEX).map(|at| read.0.remove(at));
+        let index = index.map(|index| share_pair(&mut self.pairs, &mut self.texts, &index));
+        let common = self.labels(&read);
+        Labels(Some(Arc::new(Map::OfStatefulPod { common, name: name.clone(), index })))
     }
 }
 
@@ -125,7 +126,27 @@ mod tests {
         let mut pools = Pools::default();
         let first: Vec<Labels> = (0..1000).map(|index| pools.labels(&read(index))).collect();
         for (index, labels) in first.iter().enumerate() {
-            assert!(Arc::ptr_eq(&labels.0, &pools.labels(&read(index)).0));
+            let again = pools.labels(&read(index));
+            assert!(Arc::ptr_eq(labels.0.as_ref().unwrap(), &again.0.unwrap()));
+        }
+    }
+
+    #[test]
+    fn the_labels_of_a_stateful_pod_act_as_any_others() {
+        let all = [("app", "db"), (POD_INDEX, "1"), ("b", "c"), (POD_NAME, "db-1"), ("tier", "x")];
+        for left_out in [&[][..], &[POD_INDEX], &["app", "b", "tier"]] {
+            let pairs = all.into_iter().filter(|(key, _)| !left_out.contains(key));
+            let read = Pairs(pairs.clone().map(|(key, value)| (key.into(), value.into())).collect());
+            let plain = Labels::from_iter(pairs);
+            let own = Pools::default().labels_of(&"db-1".into(), read);
+            assert_ne!(own.common(), &plain);
+            assert_eq!((&own, own.cmp(&plain)), (&plain, std::cmp::Ordering::Equal));
+            assert_eq!(Vec::from_iter(own.iter()), Vec::from_iter(plain.iter()));
+            let hasher = RandomState::default();
+            assert_eq!(hasher.hash_one(&own), hasher.hash_one(&plain));
+            for (key, _) in all {
+                assert_eq!((own.get(key), own.without(key)), (plain.get(key), plain.without(key)));
+            }
         }
     }
 }

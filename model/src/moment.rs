@@ -14,6 +14,15 @@ impl Moment {
     pub fn get(self) -> Option<Timestamp> {
         Timestamp::from_second(self.0.checked_sub(1)?.into()).ok()
     }
+
+    /// What [`Moment::after`] turns back into this moment, whichever of the two is `None`.
+    pub(crate) fn offset_from(self, base: Moment) -> u32 {
+        self.0.wrapping_sub(base.0)
+    }
+
+    pub(crate) fn after(base: Moment, offset: u32) -> Self {
+        Moment(base.0.wrapping_add(offset))
+    }
 }
 
 impl From<Timestamp> for Moment {
@@ -39,6 +48,16 @@ mod tests {
         assert!(times.map(Moment::from).is_sorted_by(|one, other| one < other));
         for time in [None, Some(Timestamp::UNIX_EPOCH), Some(now)] {
             assert_eq!(Moment::from(time).get(), time);
+        }
+    }
+
+    #[test]
+    fn an_offset_leads_back_to_any_time_from_any_base() {
+        let times = [None, Some(Timestamp::MIN), Timestamp::from_second(9).ok(), Some(Timestamp::MAX)];
+        for time in times.map(Moment::from) {
+            for base in times.map(Moment::from) {
+                assert_eq!(Moment::after(base, time.offset_from(base)), time);
+            }
         }
     }
 }

@@ -120,9 +120,9 @@ pub struct PodStatus {
     pub qos: Qos,
     pub started: Moment,
     pub detail: Arc<StatusDetail>,
-    /// When each of the detail's conditions last changed. Kept apart so that pods can share the
-    /// detail.
-    pub(crate) transitions: Box<[Moment]>,
+    /// When each of the detail's conditions last changed, in seconds from `started`: many pods take
+    /// the same time to start.
+    pub(crate) transitions: Arc<Vec<u32>>,
 }
 
 impl PodStatus {
@@ -136,13 +136,14 @@ impl PodStatus {
             qos,
             started: time.into(),
             detail: Arc::new(StatusDetail { conditions: vec![ready], ..StatusDetail::default() }),
-            transitions: Box::new([time.into()]),
+            transitions: Arc::new(vec![0]),
         }
     }
 
     /// Each condition, with the time of its last transition.
     pub fn conditions(&self) -> impl Iterator<Item = (&Condition, Option<Timestamp>)> {
-        self.detail.conditions.iter().zip(self.transitions.iter().map(|moment| moment.get()))
+        let times = self.transitions.iter().map(|offset| Moment::after(self.started, *offset).get());
+        self.detail.conditions.iter().zip(times)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use smol_str::format_smolstr;
+use thin_vec::ThinVec;
 
 use crate::{
     Claim, ContainerRole, Labels, Name, Node, NodeAffinity, Pod, PodAffinity, PodResourceClaim,
@@ -26,11 +27,11 @@ pub struct PodSpec {
     pub has_scheduling_group: bool,
     /// Derived from `resource_claims`.
     pub has_resource_claims: bool,
-    pub resource_claims: Box<[PodResourceClaim]>,
+    pub resource_claims: ThinVec<PodResourceClaim>,
     /// The features that a node must declare to take the pod.
-    pub node_features: Box<[&'static str]>,
+    pub node_features: ThinVec<&'static str>,
     /// The images that it mounts as volumes.
-    pub image_volumes: Box<[Name]>,
+    pub image_volumes: ThinVec<Name>,
     /// Its grace period is 0, so an eviction removes it without waiting for the kubelet.
     pub exits_at_once: bool,
     pub node_selector: Labels,

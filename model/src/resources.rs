@@ -1,5 +1,7 @@
 //! Amounts of resources.
 
+use thin_vec::ThinVec;
+
 use crate::{Name, Quantity};
 
 /// An amount of each resource: millicores for `cpu`, whole units for the rest. Absent is zero.
@@ -10,7 +12,7 @@ pub struct Resources {
     /// Read for every node in every prediction, so not among the others.
     pods: i64,
     /// Sorted by name, with no zeros, so that equal amounts compare equal.
-    others: Vec<(Name, i64)>,
+    others: ThinVec<(Name, i64)>,
 }
 
 impl Resources {

@@ -23,11 +23,12 @@ pub(super) fn is_indexed(key: &str) -> bool {
 }
 
 fn indexed_labels(pod: &Pod) -> Labels {
-    let labels = &pod.meta.labels;
-    if labels.0.iter().all(|pair| is_indexed(&pair.0)) {
+    let labels = pod.meta.labels.common();
+    let pairs = || labels.common_pairs().iter();
+    if pairs().all(|pair| is_indexed(&pair.0)) {
         return labels.clone();
     }
-    Labels(labels.0.iter().filter(|pair| is_indexed(&pair.0)).cloned().collect())
+    Labels::of_pairs(pairs().filter(|pair| is_indexed(&pair.0)).cloned())
 }
 
 #[derive(Debug, Default)]
@@ -50,7 +51,7 @@ impl NamespaceIndex {
     pub fn add(&mut self, id: PodId, pod: &Pod, is_alike: impl Fn(PodId) -> bool) {
         let labels = &indexed_labels(pod);
         if self.by_labels.add(labels.clone(), id) {
-            for pair in labels.0.iter() {
+            for pair in labels.common_pairs() {
                 self.by_pair.add(pair.clone(), labels.clone());
             }
         }
@@ -69,7 +70,7 @@ impl NamespaceIndex {
     pub fn remove(&mut self, id: PodId, pod: &Pod) {
         let labels = &indexed_labels(pod);
         if self.by_labels.remove(labels, &id) {
-            for pair in labels.0.iter() {
+            for pair in labels.common_pairs() {
                 self.by_pair.remove(pair, labels);
             }
         }

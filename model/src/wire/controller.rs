@@ -121,7 +121,7 @@ impl<S: Serialize + DeserializeOwned + Default + Into<Selector>> ApiObject for C
         let replaces_after_exit = kind == Kind::StatefulSet
             || is(&spec.pod_replacement_policy, "Failed")
             || spec.pod_failure_policy.is_some();
-        let claim_templates = spec.volume_claim_templates.into_iter();
+        let claim_templates = spec.volume_claim_templates.iter();
         Object::Controller(Box::new(crate::Controller {
             kind,
             meta: self.metadata.convert(kind, pools),
@@ -138,7 +138,7 @@ impl<S: Serialize + DeserializeOwned + Default + Into<Selector>> ApiObject for C
             first_ordinal: spec.ordinals.unwrap_or_default().start,
             creates_in_order: kind == Kind::StatefulSet
                 && !is(&spec.pod_management_policy, "Parallel"),
-            claim_templates: claim_templates.map(|claim| claim.metadata.name).collect(),
+            claim_templates: claim_templates.map(|claim| claim.metadata.name.clone()).collect(),
             replaces_after_exit,
             retries_left,
             status: self.status.convert(),

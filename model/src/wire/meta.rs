@@ -61,7 +61,7 @@ impl Metadata {
             } else {
                 Name::default()
             },
-            labels: pools.labels_of(&self.name, &self.labels.unwrap_or_default()),
+            labels: pools.labels_of(&self.name, self.labels.unwrap_or_default()),
             name: self.name,
             uid: self.uid.unwrap_or_default(),
             resource_version: self.resource_version,

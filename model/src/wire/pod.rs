@@ -4,7 +4,7 @@ use super::{
     ApiObject, Quantities, Requirements, amounts, is, meta::Metadata, non_empty, pod_spec::Spec,
 };
 use crate::{
-    ContainerRole, ContainerState, Demand, Kind, Name, Object, Phase, PodResourceClaim, PodSpec,
+    ContainerRole, ContainerState, Demand, Kind, Moment, Name, Object, Phase, PodResourceClaim, PodSpec,
     PodStatus, Qos, StatusDetail, Timestamp, intern::Pools,
 };
 
@@ -82,8 +82,9 @@ impl Status {
         let resizing = self.demand_while_resizing(spec);
         let ready =
             self.conditions.iter().any(|each| each.r#type == "Ready" && each.status == "True");
-        let transitions =
-            self.conditions.iter().map(|each| each.last_transition_time.into()).collect();
+        let started = Moment::from(self.start_time);
+        let times = self.conditions.iter().map(|each| Moment::from(each.last_transition_time));
+        let transitions = times.map(|time| time.offset_from(started)).collect();
         let conditions = self.conditions.into_iter().map(|condition| crate::Condition {
             kind: condition.r#type,
             status: condition.status,
@@ -108,9 +109,9 @@ impl Status {
             phase: self.phase,
             ready,
             qos: self.qos_class,
-            started: self.start_time.into(),
+            started,
             detail: pools.details.share(&detail),
-            transitions,
+            transitions: pools.transitions.share(&transitions),
         }
     }
 

@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use super::{
     Named, Present, Quantities, Requirements, amounts, is, non_empty, or_default,
@@ -79,7 +80,7 @@ impl Spec {
         non_empty(self.node_name.as_ref().map(|name| pools.texts.name(name)))
     }
 
-    fn node_features(&self) -> Box<[&'static str]> {
+    fn node_features(&self) -> ThinVec<&'static str> {
         let containers = self.containers.iter().chain(&self.init_containers);
         let mut rules = containers.flat_map(|container| &container.restart_policy_rules);
         let features = [
