@@ -291,7 +291,8 @@ fn all_text_has_a_contrast_of_4_5_in_light_and_dark() {
 #[test]
 fn freed_nodes_and_pending_pods_are_on_the_page_and_in_the_terminal() {
     let nodes = ["a", "b"].map(|name| node(name).label("price", "0.25").json());
-    let waiting = json!({"conditions": [{"type": "PodScheduled", "status": "False"}]});
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    let waiting = json!({"conditions": [condition]});
     let pods =
         [pod("fixed").on("b").stored().running(true), pod("huge").cpu("5").set("/status", waiting)];
     let web = deployment("web", 1).running_on(&["a"]);
@@ -301,6 +302,7 @@ fn freed_nodes_and_pending_pods_are_on_the_page_and_in_the_terminal() {
     let seen = page.run(r##"return texts(".consolidation, #pending").join()"##).to_string();
     for part in [
         "1 of 2 nodes stay (lower bound 1), which saves 0.25",
+        "Freed by 1 move: a",
         "default/fixed",
         "it has no controller",
         "default/huge gets no room: it needs 5000m of cpu",

@@ -88,6 +88,9 @@ fn a_rollout_deletes_ready_pods_that_are_not_available_so_they_do_not_count() {
     let [fresh, settled] = [("fresh", 500), ("settled", 0)].map(|(app, seconds)| {
         bed.apply(anywhere(deployment(app, 2)).set("/spec/minReadySeconds", seconds));
         let pod = bed.wait_ready(app, 2).remove(0);
+        // A rollout scales the oldest ReplicaSet down first, and ages are in whole seconds.
+        let second = jiff::Timestamp::now().as_second();
+        wait_until("the next second", || jiff::Timestamp::now().as_second() > second);
         bed.patch("deployment", app, image("broken:1"));
         bed.wait_object("deployment", app, |it| {
             it["status"]["replicas"] == 3 && it["status"]["readyReplicas"] == 2
