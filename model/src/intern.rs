@@ -92,9 +92,7 @@ impl Pools {
             return Labels::default();
         }
         let share = |pair| share_pair(&mut self.pairs, &mut self.texts, pair);
-        let is_equal = |known: &Map| {
-            matches!(known, Map::Plain(pairs) if pairs.iter().map(Arc::as_ref).eq(&read.0))
-        };
+        let is_equal = |known: &Map| matches!(known, Map::Plain(pairs) if pairs.iter().map(Arc::as_ref).eq(&read.0));
         let copy = || Arc::new(Map::Plain(read.0.iter().map(share).collect()));
         Labels(Some(self.maps.share_with(read, is_equal, copy)))
     }
@@ -136,7 +134,8 @@ mod tests {
         let all = [("app", "db"), (POD_INDEX, "1"), ("b", "c"), (POD_NAME, "db-1"), ("tier", "x")];
         for left_out in [&[][..], &[POD_INDEX], &["app", "b", "tier"]] {
             let pairs = all.into_iter().filter(|(key, _)| !left_out.contains(key));
-            let read = Pairs(pairs.clone().map(|(key, value)| (key.into(), value.into())).collect());
+            let read =
+                Pairs(pairs.clone().map(|(key, value)| (key.into(), value.into())).collect());
             let plain = Labels::from_iter(pairs);
             let own = Pools::default().labels_of(&"db-1".into(), read);
             assert_ne!(own.common(), &plain);

@@ -31,7 +31,11 @@ pub struct Labels(
 pub(crate) enum Map {
     Plain(SmallVec<[Pair; 4]>),
     /// Each pod of a StatefulSet has labels of its own, and holds only what its siblings lack.
-    OfStatefulPod { common: Labels, name: Name, index: Option<Pair> },
+    OfStatefulPod {
+        common: Labels,
+        name: Name,
+        index: Option<Pair>,
+    },
 }
 
 fn as_refs(pair: &Pair) -> (&Name, &Name) {

@@ -53,7 +53,8 @@ mod tests {
 
     #[test]
     fn an_offset_leads_back_to_any_time_from_any_base() {
-        let times = [None, Some(Timestamp::MIN), Timestamp::from_second(9).ok(), Some(Timestamp::MAX)];
+        let times =
+            [None, Some(Timestamp::MIN), Timestamp::from_second(9).ok(), Some(Timestamp::MAX)];
         for time in times.map(Moment::from) {
             for base in times.map(Moment::from) {
                 assert_eq!(Moment::after(base, time.offset_from(base)), time);

@@ -142,7 +142,8 @@ impl PodStatus {
 
     /// Each condition, with the time of its last transition.
     pub fn conditions(&self) -> impl Iterator<Item = (&Condition, Option<Timestamp>)> {
-        let times = self.transitions.iter().map(|offset| Moment::after(self.started, *offset).get());
+        let times =
+            self.transitions.iter().map(|offset| Moment::after(self.started, *offset).get());
         self.detail.conditions.iter().zip(times)
     }
 }

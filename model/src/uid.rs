@@ -36,7 +36,8 @@ impl From<&str> for Uid {
             |uuid: &Uuid| uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()) == text;
         let halves = Uuid::try_parse(text).ok().filter(prints_alike).map(|uuid| uuid.as_u64_pair());
         let packed = halves.and_then(|(high, low)| Some(Form::Packed(NonZeroU64::new(high)?, low)));
-        Uid(packed.unwrap_or_else(|| Form::Text((!text.is_empty()).then(|| text.to_owned().into()))))
+        Uid(packed
+            .unwrap_or_else(|| Form::Text((!text.is_empty()).then(|| text.to_owned().into()))))
     }
 }
 
@@ -68,7 +69,8 @@ mod tests {
 
     #[test]
     fn any_text_prints_as_it_was_read() {
-        let uuids = ["f81d4fae-7dec-11d0-a765-00a0c91e6bf6", "00000000-0000-0000-0000-000000000007"];
+        let uuids =
+            ["f81d4fae-7dec-11d0-a765-00a0c91e6bf6", "00000000-0000-0000-0000-000000000007"];
         for text in uuids.into_iter().chain(["F81D4FAE-7DEC-11D0-A765-00A0C91E6BF6", "u1", ""]) {
             let uid = Uid::from(text);
             assert_eq!((uid.to_string().as_str(), uid.is_empty()), (text, text.is_empty()));

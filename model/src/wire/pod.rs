@@ -4,8 +4,8 @@ use super::{
     ApiObject, Quantities, Requirements, amounts, is, meta::Metadata, non_empty, pod_spec::Spec,
 };
 use crate::{
-    ContainerRole, ContainerState, Demand, Kind, Moment, Name, Object, Phase, PodResourceClaim, PodSpec,
-    PodStatus, Qos, StatusDetail, Timestamp, intern::Pools,
+    ContainerRole, ContainerState, Demand, Kind, Moment, Name, Object, Phase, PodResourceClaim,
+    PodSpec, PodStatus, Qos, StatusDetail, Timestamp, intern::Pools,
 };
 
 #[derive(Serialize, Deserialize)]
