@@ -6,30 +6,40 @@ use crate::{
     Check, Plugin, Rejection, ScheduleResult,
     context::SchedulingContext,
     filter::{self, Filters},
+    rejected::RejectedNodes,
     sampling, score,
 };
+
+/// So many nodes stay in the processor's cache from one filter to the next.
+const NODES_AT_ONCE: usize = 128;
 
 pub(crate) fn run(context: SchedulingContext) -> ScheduleResult {
     let node_count = context.cluster().node_count();
     let filters = Filters::prepare(context);
     let nominees = context.nominees();
     let mut feasible: Vec<NodeRef> = Vec::with_capacity(node_count);
-    let mut rejected = Vec::new();
-    for node in context.overlay.nodes() {
-        match filters.reject(node).or_else(|| reject_with_nominees(context, &nominees, node.id)) {
-            None => feasible.push(node),
-            Some(rejection) => rejected.push((node.id, rejection)),
-        }
-        if Some(feasible.len()) == context.profile.stops_at {
+    let mut rejected = RejectedNodes::default();
+    let enough = context.profile.stops_at.unwrap_or(node_count);
+    let (mut nodes, mut batch) = (context.overlay.nodes(), Vec::with_capacity(NODES_AT_ONCE));
+    while feasible.len() < enough {
+        batch.extend(nodes.by_ref().take(NODES_AT_ONCE));
+        if batch.is_empty() {
             break;
         }
+        filters.retain(&mut batch, &mut rejected);
+        if !nominees.is_empty() {
+            rejected
+                .take_from(&mut batch, |node| reject_with_nominees(context, &nominees, node.id));
+        }
+        feasible.append(&mut batch);
     }
+    feasible.truncate(enough);
     let sample_size = sampling::sample_size(node_count, context.profile);
     let is_scored = feasible.len() > 1 && context.checks.is_on(Check::Scores);
     let scores = if is_scored { score::all(context, &feasible) } else { Vec::new() };
     ScheduleResult::new(
         feasible.iter().map(|node| node.id).collect(),
-        rejected,
+        rejected.into_groups(),
         scores,
         sample_size,
     )

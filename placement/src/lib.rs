@@ -22,6 +22,7 @@ mod predictor;
 mod preemption;
 mod profile;
 mod quick_checks;
+mod rejected;
 mod rejection;
 mod replacement;
 mod sampling;

@@ -16,6 +16,7 @@ use crate::{
     pod_doubts::doubts_about,
     preemption,
     profile::STOCK_PROFILE,
+    rejected::RejectedNodes,
     replacement::is_already_replaced,
     version,
 };
@@ -234,14 +235,13 @@ impl<'a> Predictor<'a> {
     }
 
     fn bypass_scheduler(&self, node_name: &str) -> CycleOutcome {
-        let mut result = ScheduleResult::default();
-        for node in self.cluster.nodes() {
-            if node.name() == node_name {
-                (result.feasible, result.totals) = (vec![node.id], vec![0]);
-            } else {
-                result.rejected.push((node.id, Rejection::NodeName));
-            }
-        }
+        let (mut nodes, mut rejected) =
+            (Vec::from_iter(self.cluster.nodes()), RejectedNodes::default());
+        rejected.take_from(&mut nodes, |node| {
+            (node.name() != node_name).then_some(Rejection::NodeName)
+        });
+        let feasible = Vec::from_iter(nodes.iter().map(|node| node.id));
+        let result = ScheduleResult::new(feasible, rejected.into_groups(), Vec::new(), usize::MAX);
         CycleOutcome {
             landing: Landing::among(result.feasible.clone()),
             result,

@@ -23,17 +23,16 @@ pub(crate) fn candidates(context: SchedulingContext, result: &ScheduleResult) ->
     if context.pod.spec.never_preempts || !context.profile.preempts {
         return Vec::new();
     }
-    let resolvable =
-        result.rejected.iter().filter(|(_, rejection)| rejection.yields_to_preemption());
-    let mut nodes = resolvable
-        .filter_map(|(id, _)| context.overlay.node(*id))
-        .filter(|node| {
-            node.load.lowest_priority().is_some_and(|lowest| lowest < context.priority())
-        })
-        .peekable();
-    if nodes.peek().is_none() {
+    let own_priority = context.priority();
+    let resolvable = result.rejected.iter().filter(|(why, _)| why.yields_to_preemption());
+    let mut nodes = Vec::from_iter(
+        (resolvable.flat_map(|(_, nodes)| nodes).filter_map(|id| context.overlay.node(*id)))
+            .filter(|node| node.load.lowest_priority().is_some_and(|lowest| lowest < own_priority)),
+    );
+    if nodes.is_empty() {
         return Vec::new();
     }
+    nodes.sort_unstable_by_key(|node| node.id);
 
     // On most nodes no victim counts in a topology check, so those checks are prepared only once.
     let (mut topology, mut local) = (context.checks.clone(), context.checks.clone());
@@ -53,7 +52,7 @@ pub(crate) fn candidates(context: SchedulingContext, result: &ScheduleResult) ->
             let lower = context
                 .overlay
                 .pods_on(node.id)
-                .filter(|placed| priority(placed.pod) < context.priority());
+                .filter(|placed| priority(placed.pod) < own_priority);
             lower.filter_map(|placed| placed.id).for_each(|victim| overlay.remove(victim));
             let checks = if affects_topology { context.checks } else { &local };
             cycle::reject(SchedulingContext { overlay: &overlay, checks, ..context }, node.id)

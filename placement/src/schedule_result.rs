@@ -1,7 +1,5 @@
 //! What one scheduling cycle finds.
 
-use std::{cmp::Reverse, collections::BTreeMap};
-
 use evictwise_model::NodeId;
 
 use crate::{Plugin, Rejection};
@@ -10,7 +8,8 @@ use crate::{Plugin, Rejection};
 pub struct ScheduleResult {
     /// The nodes that pass every filter.
     pub feasible: Vec<NodeId>,
-    pub rejected: Vec<(NodeId, Rejection)>,
+    /// The others by reason, the largest group first.
+    pub rejected: Vec<(Rejection, Vec<NodeId>)>,
     /// The plugins that scored. None does when fewer than two nodes are feasible.
     pub scores: Vec<PluginScores>,
     /// The sum of the scores of each feasible node.
@@ -29,7 +28,7 @@ pub struct PluginScores {
 impl ScheduleResult {
     pub(crate) fn new(
         feasible: Vec<NodeId>,
-        rejected: Vec<(NodeId, Rejection)>,
+        rejected: Vec<(Rejection, Vec<NodeId>)>,
         scores: Vec<PluginScores>,
         sample_size: usize,
     ) -> Self {
@@ -49,17 +48,7 @@ impl ScheduleResult {
     }
 
     pub fn rejection_of(&self, node: NodeId) -> Option<&Rejection> {
-        self.rejected.iter().find(|(id, _)| *id == node).map(|(_, rejection)| rejection)
-    }
-
-    /// The rejected nodes grouped by reason, the largest group first.
-    pub fn rejections(&self) -> Vec<(&Rejection, Vec<NodeId>)> {
-        let mut groups: BTreeMap<&Rejection, Vec<NodeId>> = BTreeMap::new();
-        for (node, rejection) in &self.rejected {
-            groups.entry(rejection).or_default().push(*node);
-        }
-        let mut groups = Vec::from_iter(groups);
-        groups.sort_by_key(|(_, nodes)| Reverse(nodes.len()));
-        groups
+        let mut groups = self.rejected.iter();
+        groups.find(|(_, nodes)| nodes.contains(&node)).map(|(rejection, _)| rejection)
     }
 }

@@ -57,8 +57,7 @@ impl Forecast {
 fn explain(result: &ScheduleResult, other: &str) -> String {
     let nodes = |count: usize| format!("{count} {other}node{}", if count == 1 { "" } else { "s" });
     let outscored = result.feasible.len().saturating_sub(1);
-    let rejections = result.rejections();
-    let (named, rest) = rejections.split_at(rejections.len().min(NAMED_GROUPS));
+    let (named, rest) = result.rejected.split_at(result.rejected.len().min(NAMED_GROUPS));
     let groups = [(outscored, "a lower score".to_owned())]
         .into_iter()
         .chain(named.iter().map(|(rejection, nodes)| (nodes.len(), rejection.to_string())))

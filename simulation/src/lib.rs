@@ -24,6 +24,7 @@ mod tests;
 
 pub use destination::{Destination, likeliest_node};
 pub use replacements::{Replacement, ReplacementId, Stage};
+pub use requeue::QueueingHint;
 pub use review::{Effect, QuotaShortage, Request, Review, Shortage};
 pub use setup::Setup;
 pub use simulation::{Checkpoint, Simulation};

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use evictwise_model::{Name, NodeId, Pod, PodId, PodStatus, Quota, Timestamp, Volume, WhatIf};
-use evictwise_placement::{Check, Prediction, Predictor, SchedulerConfig, StartBlocker};
+use evictwise_placement::{Predictor, SchedulerConfig, StartBlocker};
 use evictwise_rules::surge::{Slot, Slots};
 use foldhash::HashMap;
 
 use crate::destination::{Destination, first_best_node};
-use crate::requeue::{Change, Changes};
+use crate::requeue::{Change, Changes, QueueingHint};
 use crate::review::{Effect, QuotaShortage, Review, Shortage};
 
 /// A replacement without a node is bound to this name, which no node can have. Its workload still
@@ -37,10 +37,8 @@ pub struct Replacement {
 pub enum Stage {
     /// It cannot be created yet.
     OverQuota(QuotaShortage),
-    /// It fits on no node. Affinity, spread or a volume may make that depend on where other pods run.
-    Unschedulable {
-        depends_on_other_pods: bool,
-    },
+    /// It fits on no node.
+    Unschedulable(QueueingHint),
     /// It has a node. The next reconciliation finds out whether it can start.
     Scheduled,
     Blocked(StartBlocker),
@@ -133,7 +131,7 @@ impl Replacements {
                 (Stage::OverQuota(shortage.clone()), NO_NODE)
             }
             (_, Some(node)) => (Stage::Scheduled, node),
-            (_, None) => (Stage::unschedulable(prediction), NO_NODE),
+            (_, None) => (Stage::Unschedulable(QueueingHint::of(&prediction.result)), NO_NODE),
         };
         if !matches!(stage, Stage::OverQuota(_)) {
             cluster.add_quota_usage(&pod, 1);
@@ -146,7 +144,7 @@ impl Replacements {
             self.slots.insert(slot);
         }
         if stage == Stage::Scheduled {
-            self.changes.push(Change::Pod(pod.clone().into()));
+            self.changes.push(Change::PodCame(pod.clone().into()));
         }
         self.all.push(Replacement {
             pod: cluster.put_pod(Pod { node_name: Some(node), ..pod }),
@@ -175,8 +173,7 @@ impl Replacements {
         }
         cluster.add_quota_usage(&pod, -1);
         cluster.evict_pod(id);
-        self.changes.push(Change::Pod(pod.clone().into()));
-        self.changes.extend(node.map(Change::Room));
+        self.changes.push(Change::PodLeft(pod.clone().into(), node));
 
         // No replacement has a UID, which spares most pods the search.
         let is_this = |each: &Replacement| each.pod == id && each.stage != Stage::Evicted;
@@ -193,14 +190,14 @@ impl Replacements {
     pub fn reconcile(&mut self, cluster: &mut WhatIf, scheduler: &SchedulerConfig) {
         while self.reconciled < self.changes.len() {
             let latest = self.changes[self.reconciled..].to_vec();
-            let changes = Changes::new(&latest);
+            let mut changes = Changes::new(&latest);
             self.reconciled = self.changes.len();
             for index in 0..self.all.len() {
                 let Replacement { pod, ref stage, .. } = self.all[index];
                 let is_due = match *stage {
                     Stage::OverQuota(_) => admit(cluster, pod),
-                    Stage::Unschedulable { depends_on_other_pods } => {
-                        changes.may_let_fit(cluster, scheduler, pod, depends_on_other_pods)
+                    Stage::Unschedulable(ref hint) => {
+                        changes.may_let_fit(cluster, scheduler, pod, hint)
                     }
                     _ => false,
                 };
@@ -239,7 +236,7 @@ impl Replacements {
     fn end_surge(&mut self, cluster: &mut WhatIf, replacement: &Pod, slot: &Slot) {
         self.slots.free(slot, slot.started, Duration::ZERO);
         cluster.add_quota_usage(replacement, -1);
-        self.changes.push(Change::Pod(replacement.clone().into()));
+        self.changes.push(Change::PodCame(replacement.clone().into()));
     }
 
     fn schedule(&mut self, cluster: &mut WhatIf, scheduler: &SchedulerConfig, index: usize) {
@@ -248,9 +245,10 @@ impl Replacements {
         let prediction = Predictor::new(cluster, scheduler).schedule(&pod);
         let Some(node) = first_best_node(cluster, &prediction).and_then(|id| cluster.node(id))
         else {
-            return self.set_stage(index, Stage::unschedulable(&prediction));
+            return self
+                .set_stage(index, Stage::Unschedulable(QueueingHint::of(&prediction.result)));
         };
-        self.changes.push(Change::Pod(pod.pod.clone().into()));
+        self.changes.push(Change::PodCame(pod.pod.clone().into()));
         let scheduled = self.edit(index);
         scheduled.stage = Stage::Scheduled;
         scheduled.rescheduled = Some(Destination::new(cluster, &prediction));
@@ -262,15 +260,16 @@ impl Replacements {
     /// stays so, whatever is evicted later.
     fn start(&mut self, cluster: &WhatIf) {
         let is_waiting = |stage: &Stage| matches!(stage, Stage::Scheduled | Stage::Blocked(_));
+        let Some(first) = self.all.iter().position(|each| is_waiting(&each.stage)) else { return };
         let mut attached = AttachedClaims::default();
         for each in &self.all {
             if matches!(each.stage, Stage::Starting | Stage::Ready) {
                 attached.add(cluster, each.pod);
             }
         }
-        for index in 0..self.all.len() {
+        for index in first..self.all.len() {
             let Replacement { pod: id, old_node, ref stage, .. } = self.all[index];
-            let Some(pod) = cluster.pod(id).filter(|_| is_waiting(stage)) else { continue };
+            let Some(pod) = is_waiting(stage).then(|| cluster.pod(id)).flatten() else { continue };
             let blocker = StartBlocker::awaiting_lower_ordinal(cluster, &pod).or_else(|| {
                 let holders = old_node.into_iter().chain(attached.nodes_for(&pod));
                 let mut elsewhere = holders.filter(|node| Some(*node) != pod.node);
@@ -300,16 +299,6 @@ fn admit(cluster: &mut WhatIf, pod: PodId) -> bool {
     let pod = cluster.pod(pod).map(|found| found.pod.clone());
     let admitted = pod.filter(|pod| QuotaShortage::find(cluster, pod, Quota::clone).is_none());
     admitted.inspect(|pod| cluster.add_quota_usage(pod, 1)).is_some()
-}
-
-impl Stage {
-    fn unschedulable(prediction: &Prediction) -> Self {
-        let depends_on_other_pods = prediction.result.rejected.iter().any(|(_, rejection)| {
-            use Check::*;
-            matches!(rejection.check(), PodAffinity | PodAntiAffinity | Spread | Volumes)
-        });
-        Stage::Unschedulable { depends_on_other_pods }
-    }
 }
 
 /// The node on which a replacement first used each claim, by namespace and name.

@@ -1,81 +1,142 @@
-//! Which unschedulable replacements are worth another try, as with the scheduler's queueing hints.
+//! Which unschedulable replacements are worth another try.
 
 use std::sync::Arc;
 
-use evictwise_model::{AffinityTerm, Cluster, NodeId, Pod, PodId, Taint};
-use evictwise_placement::{Checks, SchedulerConfig, affects_fit, fits_any_node};
-use foldhash::HashMap;
+use evictwise_model::{AffinityTerm, Cluster, Name, NodeId, Pod, PodId, Taint};
+use evictwise_placement::{
+    Check, Checks, Rejection, ScheduleResult, SchedulerConfig, affects_fit, fits_any_node,
+};
+use foldhash::{HashMap, HashSet};
 
 /// Something after which the scheduler tries unschedulable pods again.
 #[derive(Clone, Debug)]
 pub(crate) enum Change {
-    /// This pod has come or gone.
-    Pod(Arc<Pod>),
-    /// This node is new, or has more room.
-    Room(NodeId),
+    /// This pod has got a node, or its surge has ended.
+    PodCame(Arc<Pod>),
+    PodLeft(Arc<Pod>, Option<NodeId>),
+    /// This node is new, or has changed.
+    Node(NodeId),
     /// A node has gone, and perhaps with it the emptiest domain of a spread.
     NodeRemoved,
+}
+
+/// What could let an unschedulable pod fit on a node that itself stays as it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum QueueingHint {
+    Nothing,
+    /// Less skew in its spread over this key.
+    LessSkew(Name),
+    /// Any pod that its affinity, spread or volumes concern.
+    OtherPods,
+}
+
+impl QueueingHint {
+    pub(crate) fn of(result: &ScheduleResult) -> Self {
+        use Check::*;
+        let reasons = result.rejected.iter().map(|(rejection, _)| rejection);
+        let mut cross_node = reasons
+            .filter(|it| matches!(it.check(), PodAffinity | PodAntiAffinity | Spread | Volumes));
+        match (cross_node.next(), cross_node.next()) {
+            (None, _) => Self::Nothing,
+            (Some(Rejection::Skew { key }), None) => Self::LessSkew(key.clone()),
+            _ => Self::OtherPods,
+        }
+    }
 }
 
 /// Changes, indexed for testing many pods against them.
 #[derive(Default)]
 pub(crate) struct Changes<'a> {
-    pods_by_namespace: HashMap<&'a str, Vec<&'a Pod>>,
+    all: &'a [Change],
+    pods: PodsByNamespace<'a>,
+    /// By topology key, filled as needed: without the pods that left a wholly cordoned domain.
+    pods_lessening_skew: HashMap<Name, PodsByNamespace<'a>>,
     has_cross_namespace_affinity: bool,
     nodes: Vec<NodeId>,
     has_removed_node: bool,
 }
 
+type PodsByNamespace<'a> = HashMap<&'a str, Vec<&'a Pod>>;
+
 fn has_cross_namespace_affinity(pod: &Pod) -> bool {
     pod.spec.pod_affinity.as_ref().is_some_and(|it| !it.terms().all(AffinityTerm::is_local))
 }
 
+/// The pods that came, and those that left a node which `counts`.
+fn changed_pods(changes: &[Change], counts: impl Fn(NodeId) -> bool) -> PodsByNamespace<'_> {
+    let mut pods = PodsByNamespace::default();
+    for change in changes {
+        let pod = match change {
+            Change::PodCame(pod) => pod,
+            Change::PodLeft(pod, node) if node.is_none_or(&counts) => pod,
+            _ => continue,
+        };
+        pods.entry(&pod.meta.namespace).or_default().push(pod);
+    }
+    pods
+}
+
 impl<'a> Changes<'a> {
-    pub fn new(changes: &'a [Change]) -> Self {
-        let mut all = Self::default();
-        for change in changes {
+    pub fn new(all: &'a [Change]) -> Self {
+        let mut changes = Self { all, pods: changed_pods(all, |_| true), ..Self::default() };
+        for change in all {
             match change {
-                Change::Pod(pod) => {
-                    all.pods_by_namespace.entry(&pod.meta.namespace).or_default().push(pod);
-                    all.has_cross_namespace_affinity |= has_cross_namespace_affinity(pod);
-                }
-                Change::Room(node) => all.nodes.push(*node),
-                Change::NodeRemoved => all.has_removed_node = true,
+                Change::Node(node) | Change::PodLeft(_, Some(node)) => changes.nodes.push(*node),
+                Change::NodeRemoved => changes.has_removed_node = true,
+                Change::PodCame(_) | Change::PodLeft(_, None) => {}
             }
         }
-        all.nodes.sort_unstable();
-        all.nodes.dedup();
-        all
+        changes.nodes.sort_unstable();
+        changes.nodes.dedup();
+        changes.has_cross_namespace_affinity =
+            changes.pods.values().flatten().any(|pod| has_cross_namespace_affinity(pod));
+        changes
     }
 
     /// False where a prediction would fail as before.
     pub fn may_let_fit(
-        &self,
+        &mut self,
         cluster: &Cluster,
         scheduler: &SchedulerConfig,
         pod: PodId,
-        depends_on_other_pods: bool,
+        hint: &QueueingHint,
     ) -> bool {
         let Some(pod) = cluster.pod(pod) else { return false };
-        let is_affected = || {
-            let affects = |other: &&Pod| affects_fit(cluster, scheduler, other, &pod);
-            if self.has_cross_namespace_affinity || has_cross_namespace_affinity(&pod) {
-                return self.pods_by_namespace.values().flatten().any(affects);
+        let tolerates_cordon = pod.spec.tolerates(&Taint::UNSCHEDULABLE);
+        let affects = |other: &&Pod| affects_fit(cluster, scheduler, other, &pod);
+        let any_in_namespace = |pods: &PodsByNamespace| {
+            pods.get(pod.meta.namespace.as_str()).is_some_and(|pods| pods.iter().any(affects))
+        };
+        let is_affected = match hint {
+            QueueingHint::Nothing => false,
+            _ if self.has_removed_node => true,
+            QueueingHint::LessSkew(key) if !tolerates_cordon => {
+                any_in_namespace(self.pods_lessening_skew(cluster, key))
             }
-            let near = self.pods_by_namespace.get(pod.meta.namespace.as_str());
-            near.into_iter().flatten().any(affects)
+            _ if self.has_cross_namespace_affinity || has_cross_namespace_affinity(&pod) => {
+                self.pods.values().flatten().any(affects)
+            }
+            _ => any_in_namespace(&self.pods),
         };
         let has_room = || {
             // In a drain most changes are on cordoned nodes, and preparing the filters takes time.
             let nodes = self.nodes.iter().filter_map(|id| cluster.node(*id));
-            let mut open = nodes
-                .filter(|node| !node.unschedulable || pod.spec.tolerates(&Taint::UNSCHEDULABLE))
-                .peekable();
+            let mut open = nodes.filter(|node| tolerates_cordon || !node.unschedulable).peekable();
             open.peek().is_some()
                 && fits_any_node(cluster, scheduler, &Checks::default(), &pod, open).is_ok()
         };
         // A node name in the template bypasses the scheduler.
-        ((depends_on_other_pods && (self.has_removed_node || is_affected())) || has_room())
+        (is_affected || has_room())
             && cluster.controller_of(&pod).is_none_or(|owner| owner.template.node_name.is_none())
+    }
+
+    /// A pod that leaves lessens the skew of its own domain only.
+    fn pods_lessening_skew(&mut self, cluster: &Cluster, key: &Name) -> &PodsByNamespace<'a> {
+        self.pods_lessening_skew.entry(key.clone()).or_insert_with(|| {
+            let topology = cluster.topology(key);
+            let uncordoned = cluster.nodes().filter(|node| !node.unschedulable);
+            let open = HashSet::from_iter(uncordoned.map(|node| topology.domain_of(node.id)));
+            changed_pods(self.all, |node| open.contains(&topology.domain_of(node)))
+        })
     }
 }

@@ -180,14 +180,14 @@ impl Simulation<'_> {
         let name = node.meta.name.clone();
         self.cluster.put_node(node);
         if let Some(node) = self.cluster.node_named(&name) {
-            self.replacements.note(Change::Room(node.id));
+            self.replacements.note(Change::Node(node.id));
         }
     }
 
     /// Adds the node that this one's group would start next, under a name that no node has.
     pub fn add_node_like(&mut self, model: NodeId, name: &Name) {
         if let Some(node) = new_node::add(&mut self.cluster, self.setup, model, name) {
-            self.replacements.note(Change::Room(node));
+            self.replacements.note(Change::Node(node));
         }
     }
 

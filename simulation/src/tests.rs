@@ -222,3 +222,19 @@ fn a_pending_replacement_is_tried_again_when_the_emptiest_domain_of_its_spread_g
     simulation.settle();
     assert_eq!(ready(simulation, "web"), "b b");
 }
+
+#[test]
+fn a_pending_replacement_is_tried_again_when_a_sibling_leaves_a_zone_that_has_an_open_node() {
+    let web = deployment("web", 2).spread(ZONE, 1).running_on(&["a", "b"]);
+    let nodes =
+        [node("a").zone("x").cordoned(), node("b").zone("y").cordoned(), node("c").zone("y")];
+    let (mut cluster, setup) = (cluster(nodes, &[web]), setup());
+    let simulation = &mut Simulation::new(cluster.what_if(), &setup);
+    evict(simulation, "web-0");
+    simulation.settle();
+    assert_eq!(ready(simulation, "web"), "b");
+
+    simulation.remove_pod(id(simulation, "web-1"));
+    simulation.settle();
+    assert_eq!(ready(simulation, "web"), "c");
+}

@@ -118,7 +118,7 @@ impl Answered {
                 drain.land(destination.clone(), may_return);
             }
             let trouble = match &replacement.stage {
-                Stage::Unschedulable { .. } => Some((
+                Stage::Unschedulable(_) => Some((
                     Fate::NoRoom,
                     self.no_room.unwrap_or_else(|| "the replacement fits on no node".to_owned()),
                 )),

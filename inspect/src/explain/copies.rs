@@ -44,7 +44,7 @@ impl Copies {
         for count in 0..MOST {
             copy.meta.name = format!("{}+{count}", pod.meta.name).into();
             if let Err(result) = simulation.add_pod(copy.clone()) {
-                let limits = result.rejections().into_iter();
+                let limits = result.rejected.iter();
                 let limits = limits
                     .map(|(why, nodes)| Limit { reason: why.to_string(), node_count: nodes.len() });
                 return Some(Copies { count, limited_by: limits.collect() });

@@ -84,8 +84,10 @@ fn all_rejections(simulation: &Simulation, pod: &Pod) -> BTreeMap<NodeId, BTreeS
     let mut by_node: BTreeMap<NodeId, BTreeSet<Rejection>> = BTreeMap::new();
     for checks in others.map(|check| only(*check, ResourceScope::All)).chain(of_resources) {
         let result = simulation.predictor().with_checks(&checks).schedule(pod).result;
-        for (node, rejection) in result.rejected {
-            by_node.entry(node).or_default().insert(rejection);
+        for (rejection, nodes) in result.rejected {
+            for node in nodes {
+                by_node.entry(node).or_default().insert(rejection.clone());
+            }
         }
     }
     // A cordon also comes as a taint.

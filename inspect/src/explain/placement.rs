@@ -79,11 +79,11 @@ impl Placement {
 }
 
 fn rejections(cluster: &Cluster, result: &ScheduleResult, named_nodes: usize) -> Vec<Rejected> {
-    let groups = result.rejections().into_iter().map(|(rejection, ids)| Rejected {
+    let groups = result.rejected.iter().map(|(rejection, ids)| Rejected {
         plugin: rejection.plugin().into(),
         reason: rejection.to_string(),
         node_count: ids.len(),
-        nodes: first_names(cluster, &ids, named_nodes).into_iter().cloned().collect(),
+        nodes: first_names(cluster, ids, named_nodes).into_iter().cloned().collect(),
     });
     groups.collect()
 }

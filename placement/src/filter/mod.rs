@@ -21,9 +21,24 @@ use evictwise_model::NodeRef;
 pub(crate) use self::{
     devices::doubt as device_doubt, pod_affinity::is_skipped as skips_pod_affinity,
 };
-use crate::{Check, Plugin, Rejection, context::SchedulingContext};
+use crate::{Check, Plugin, Rejection, context::SchedulingContext, rejected::RejectedNodes};
 
-type Filter<'a> = Box<dyn Fn(NodeRef<'_>) -> Option<Rejection> + 'a>;
+trait NodeTest {
+    fn reject(&self, node: NodeRef) -> Option<Rejection>;
+
+    /// One dynamic call for many nodes costs far less than one for each.
+    fn retain(&self, nodes: &mut Vec<NodeRef>, rejected: &mut RejectedNodes) {
+        rejected.take_from(nodes, |node| self.reject(node));
+    }
+}
+
+impl<F: Fn(NodeRef<'_>) -> Option<Rejection>> NodeTest for F {
+    fn reject(&self, node: NodeRef) -> Option<Rejection> {
+        self(node)
+    }
+}
+
+type Filter<'a> = Box<dyn NodeTest + 'a>;
 type Prepare = for<'a> fn(SchedulingContext<'a>) -> Option<Filter<'a>>;
 
 /// In the scheduler's order, which decides the reason given for a node that fails several.
@@ -58,13 +73,18 @@ impl<'a> Filters<'a> {
     }
 
     pub fn reject(&self, node: NodeRef) -> Option<Rejection> {
-        self.0.iter().find_map(|filter| filter(node))
+        self.0.iter().find_map(|filter| filter.reject(node))
+    }
+
+    /// Keeps the nodes that pass.
+    pub fn retain(&self, nodes: &mut Vec<NodeRef>, rejected: &mut RejectedNodes) {
+        self.0.iter().for_each(|filter| filter.retain(nodes, rejected));
     }
 }
 
 /// For a single node: the costly filters come last, and are prepared only if it gets that far.
 pub(crate) fn reject_one(context: SchedulingContext, node: NodeRef) -> Option<Rejection> {
-    prepared(context, None).find_map(|filter| filter(node))
+    prepared(context, None).find_map(|filter| filter.reject(node))
 }
 
 fn prepared(

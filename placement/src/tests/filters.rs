@@ -321,11 +321,8 @@ fn each_node_has_the_first_reason_in_the_schedulers_order() {
         node("d"),
     ]);
     let result = scene.schedule(new().cpu("5")).result;
-    let groups: Vec<_> = result
-        .rejections()
-        .iter()
-        .map(|(why, nodes)| format!("{} with {why}", nodes.len()))
-        .collect();
+    let groups: Vec<_> =
+        result.rejected.iter().map(|(why, nodes)| format!("{} with {why}", nodes.len())).collect();
     assert_eq!(
         groups,
         ["2 with insufficient cpu", "1 with a cordon", "1 with untolerated taint k:NoSchedule"]

@@ -228,7 +228,8 @@ impl Search {
         let checks = Checks { off: off.into(), ..Checks::default() };
         let predictor = run.simulation.predictor().with_checks(&checks);
         for (pod, index) in pending.iter().zip(packing.pods.len() - pending.len()..) {
-            for (node, _) in predictor.schedule(&tolerating(pod, MAKE_ROOM)).result.rejected {
+            let rejected = predictor.schedule(&tolerating(pod, MAKE_ROOM)).result.rejected;
+            for node in rejected.into_iter().flat_map(|(_, nodes)| nodes) {
                 packing.index_of(node).into_iter().for_each(|node| packing.forbid(index, node));
             }
         }

@@ -97,12 +97,7 @@ impl RejectionCounts {
     }
 
     pub(super) fn of(result: &ScheduleResult) -> Self {
-        Self::new(
-            result
-                .rejections()
-                .into_iter()
-                .map(|(rejection, nodes)| (rejection.clone(), nodes.len())),
-        )
+        Self::new(result.rejected.iter().map(|(why, nodes)| (why.clone(), nodes.len())))
     }
 }
 
