@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
-use evictwise_model::{NodeId, PodRef};
 use evictwise_rules::marks::due_removals;
 use evictwise_simulation::Simulation;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::{
     availability::ExhaustedWorkloads,
@@ -15,11 +14,10 @@ use super::{
     input::Input,
     limits::Evictions,
     make_room,
-    mobility::{MobilityCheck, goes_with_node},
-    report::{Group, NodeLoad, Origin, Plan, PodKey, Skipped},
-    skip_reason::SkipReason,
+    report::{NodeLoad, Origin, Plan, PodKey, Skipped},
+    single_moves,
     state::CycleState,
-    strategy_run::{Flow, STOPPED, StrategyRun},
+    strategy_run::{Flow, StrategyRun},
 };
 use crate::policy::StrategyArgs;
 use crate::strategy::SelectedNodes;
@@ -87,8 +85,8 @@ pub(super) fn run<'u>(
             StrategyArgs::Consolidate(args) => consolidate::run(&mut run, args, executor),
             StrategyArgs::MakeRoom(args) => make_room::run(&mut run, args, executor),
             _ if !run.may_start_or_skip(executor) => Flow::Continue(()),
-            StrategyArgs::HighNodeUtilization(_) => empty_underused_nodes(&mut run, executor),
-            _ => move_candidates(&mut run, &HashMap::default(), executor),
+            StrategyArgs::HighNodeUtilization(_) => single_moves::empty_nodes(&mut run, executor),
+            _ => single_moves::run(&mut run, executor),
         };
         executor.strategy_finished(origin);
     }
@@ -98,78 +96,4 @@ pub(super) fn run<'u>(
     plan.stays.retain(|stay| !moved.contains(&stay.pod));
     plan.nodes.iter_mut().for_each(|node| node.update(simulation.cluster()));
     (plan, state.usage)
-}
-
-/// Moves the strategy's candidates one by one, except from the nodes that `pinned` has a reason for.
-fn move_candidates(
-    run: &mut StrategyRun,
-    pinned: &HashMap<NodeId, SkipReason>,
-    executor: &mut dyn Executor,
-) -> Flow {
-    let candidates = match run.strategy.plugin.candidates(run.scene()) {
-        Ok(pods) => Vec::from_iter(pods.iter().map(|pod| (pod.id, pod.node))),
-        Err(reason) => {
-            run.skip(reason);
-            return Flow::Continue(());
-        }
-    };
-    for (id, node) in candidates {
-        let Some(mut approval) = run.decide(id)? else { continue };
-        if let Some(why) = node.and_then(|node| pinned.get(&node)) {
-            run.stay(id, approval.planned.reason, why.clone())?;
-            continue;
-        }
-        let Some(live) = executor.prepare(&approval.planned) else { return Flow::Break(STOPPED) };
-        if run.update_model(live) {
-            let Some(again) = run.decide(id)? else { continue };
-            approval = again;
-        }
-        if let Err(why) = run.may_start(executor) {
-            return run.stay(id, approval.planned.reason, SkipReason::NoStart(why.into()));
-        }
-        let mut moves = Vec::new();
-        let flow = run.execute(approval, &mut moves, executor);
-        if !moves.is_empty() {
-            run.plan.groups.push(Group { purpose: None, moves, remaining: 0 });
-        }
-        flow?;
-    }
-    Flow::Continue(())
-}
-
-/// HighNodeUtilization gains nothing on a node that one of its pods cannot leave.
-fn empty_underused_nodes(run: &mut StrategyRun, executor: &mut dyn Executor) -> Flow {
-    let (scene, plugin, mut check) = (run.scene(), &run.strategy.plugin, MobilityCheck::new(run));
-    let mut pinned = HashMap::default();
-    let is_wanted = |pod: PodRef| !goes_with_node(&pod) && plugin.propose(scene, pod).is_some();
-    for pod in scene.victims(is_wanted) {
-        if let (Some(node), Err(why)) = (pod.node, check.has_other_node(pod)) {
-            let (pod, why) = (pod.meta.to_string().into(), why.to_string());
-            pinned.entry(node).or_insert(SkipReason::NodeNotEmptied { pod, why });
-        }
-    }
-    let (groups, stays, skipped) =
-        (run.plan.groups.len(), run.plan.stays.len(), run.plan.skipped.len());
-    move_candidates(run, &pinned, executor)?;
-
-    const INSTEAD: &str = "the Consolidate strategy frees nodes under any scheduler";
-    let is_spread_again = |why: &SkipReason| {
-        matches!(
-            why,
-            SkipReason::SameNode { .. }
-                | SkipReason::NotBetter { .. }
-                | SkipReason::Unlikely { .. }
-        )
-    };
-    let plan = &mut *run.plan;
-    if let Some(skipped) = plan.skipped.get_mut(skipped) {
-        skipped.reason = format!("{}; {INSTEAD}", skipped.reason);
-    } else if plan.groups.len() == groups && plan.stays.len() > stays {
-        let why = match plan.stays[stays..].iter().any(|stay| is_spread_again(&stay.why)) {
-            true => "the scheduler would spread the pods out again",
-            false => "no underused node can be emptied into the others",
-        };
-        run.skip(format!("{why}; {INSTEAD}"));
-    }
-    Flow::Continue(())
 }

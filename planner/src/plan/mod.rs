@@ -24,6 +24,7 @@ mod make_room;
 mod mobility;
 mod recent_moves;
 mod report;
+mod single_moves;
 mod skip_reason;
 mod start;
 mod state;
