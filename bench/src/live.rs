@@ -73,7 +73,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         );
     }
     for (name, policy) in [("capped", POLICY), ("uncapped", &uncapped_policy())] {
-        println!("a dry run, {name}: {}", run_once(&bed, &descheduler, policy, &["--dry-run"])?);
+        let cost = churn::slight(&bed, || run_once(&bed, &descheduler, policy, &["--dry-run"]))?;
+        println!("a dry run, {name}: {cost}");
     }
     if !args.no_guard {
         live_guard::run(&bed, args.size, &evictwise)?;
@@ -91,7 +92,7 @@ fn time_pod_list(bed: &Testbed) {
 /// Runs one cycle from start to exit, then puts the evicted pods back.
 fn cycle(bed: &Testbed, size: Size, program: &Path) -> anyhow::Result<Cost> {
     let earlier_evictions = bed.audited_evictions().len();
-    let cost = run_once(bed, program, POLICY, &[])?;
+    let cost = churn::slight(bed, || run_once(bed, program, POLICY, &[]))?;
     let evicted: BTreeSet<String> = (bed.audited_evictions().iter().skip(earlier_evictions))
         .filter(|event| {
             event["responseStatus"]["code"] == 201
@@ -117,7 +118,7 @@ pub fn run_once(
     command.args(["--bind-address=127.0.0.1", &format!("--secure-port={}", free_port())]);
     command.arg("--cert-dir").arg(scratch_dir()).args(flags);
     let process = Process::spawn(&mut command);
-    let cost = churn::slight(bed, || cost_to_exit(process.id()))?;
+    let cost = cost_to_exit(process.id())?;
     process.wait().success();
     Ok(cost)
 }

@@ -124,15 +124,17 @@ impl PodAffinity {
         })
     }
 
+    pub(crate) fn terms_mut(&mut self) -> impl Iterator<Item = &mut AffinityTerm> {
+        [&mut self.affinity, &mut self.anti_affinity].into_iter().flat_map(|rules| {
+            let preferred = rules.preferred.iter_mut().map(|weighted| &mut weighted.term);
+            rules.required.iter_mut().chain(preferred)
+        })
+    }
+
     /// Folds `matchLabelKeys` and `mismatchLabelKeys` into the selectors, as the API server does
     /// when it creates a pod with these labels.
     pub fn resolve_label_keys(&mut self, labels: &Labels) {
-        for rules in [&mut self.affinity, &mut self.anti_affinity] {
-            let preferred = rules.preferred.iter_mut().map(|weighted| &mut weighted.term);
-            for term in rules.required.iter_mut().chain(preferred) {
-                term.resolve_label_keys(labels);
-            }
-        }
+        self.terms_mut().for_each(|term| term.resolve_label_keys(labels));
     }
 }
 

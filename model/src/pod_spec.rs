@@ -62,6 +62,7 @@ impl PodSpec {
     }
 
     /// The first taint that keeps the pod off the node.
+    #[inline]
     pub fn barring_taint<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
         node.taints.iter().find(|taint| taint.is_hard() && !self.tolerates(taint))
     }

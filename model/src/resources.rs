@@ -48,8 +48,14 @@ impl Resources {
             Self::CPU => self.cpu,
             Self::MEMORY => self.memory,
             Self::PODS => self.pods,
-            _ => self.others.iter().find(|(name, _)| name == resource).map_or(0, |entry| entry.1),
+            _ => self.other(resource),
         }
+    }
+
+    /// Apart, so that [`Resources::get`] is small enough to be inlined in loops over nodes.
+    #[inline(never)]
+    fn other(&self, resource: &str) -> i64 {
+        self.others.iter().find(|(name, _)| name == resource).map_or(0, |entry| entry.1)
     }
 
     pub fn set(&mut self, resource: &str, amount: i64) {

@@ -131,7 +131,9 @@ impl Replacements {
                 (Stage::OverQuota(shortage.clone()), NO_NODE)
             }
             (_, Some(node)) => (Stage::Scheduled, node),
-            (_, None) => (Stage::Unschedulable(QueueingHint::of(&prediction.result)), NO_NODE),
+            (_, None) => {
+                (Stage::Unschedulable(QueueingHint::new(&pod, &prediction.result)), NO_NODE)
+            }
         };
         if !matches!(stage, Stage::OverQuota(_)) {
             cluster.add_quota_usage(&pod, 1);
@@ -245,8 +247,10 @@ impl Replacements {
         let prediction = Predictor::new(cluster, scheduler).schedule(&pod);
         let Some(node) = first_best_node(cluster, &prediction).and_then(|id| cluster.node(id))
         else {
-            return self
-                .set_stage(index, Stage::Unschedulable(QueueingHint::of(&prediction.result)));
+            return self.set_stage(
+                index,
+                Stage::Unschedulable(QueueingHint::new(&pod, &prediction.result)),
+            );
         };
         self.changes.push(Change::PodCame(pod.pod.clone().into()));
         let scheduled = self.edit(index);

@@ -1,6 +1,6 @@
 //! Which unschedulable replacements are worth another try.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, sync::Arc};
 
 use evictwise_model::{AffinityTerm, Cluster, Name, NodeId, Pod, PodId, Taint};
 use evictwise_placement::{
@@ -20,9 +20,17 @@ pub(crate) enum Change {
     NodeRemoved,
 }
 
-/// What could let an unschedulable pod fit on a node that itself stays as it is.
+/// Tells which changes could let an unschedulable pod fit, mostly without a look at the pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum QueueingHint {
+pub struct QueueingHint {
+    namespace: Name,
+    tolerates_cordon: bool,
+    waits_for: WaitsFor,
+}
+
+/// What could let the pod fit on a node that itself stays as it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum WaitsFor {
     Nothing,
     /// Less skew in its spread over this key.
     LessSkew(Name),
@@ -31,16 +39,20 @@ pub enum QueueingHint {
 }
 
 impl QueueingHint {
-    pub(crate) fn of(result: &ScheduleResult) -> Self {
+    pub(crate) fn new(pod: &Pod, result: &ScheduleResult) -> Self {
         use Check::*;
+        let tolerates_cordon = pod.spec.tolerates(&Taint::UNSCHEDULABLE);
         let reasons = result.rejected.iter().map(|(rejection, _)| rejection);
         let mut cross_node = reasons
             .filter(|it| matches!(it.check(), PodAffinity | PodAntiAffinity | Spread | Volumes));
-        match (cross_node.next(), cross_node.next()) {
-            (None, _) => Self::Nothing,
-            (Some(Rejection::Skew { key }), None) => Self::LessSkew(key.clone()),
-            _ => Self::OtherPods,
-        }
+        let waits_for = match (cross_node.next(), cross_node.next()) {
+            (None, _) => WaitsFor::Nothing,
+            (Some(Rejection::Skew { key }), None) if !tolerates_cordon => {
+                WaitsFor::LessSkew(key.clone())
+            }
+            _ => WaitsFor::OtherPods,
+        };
+        Self { namespace: pod.meta.namespace.clone(), tolerates_cordon, waits_for }
     }
 }
 
@@ -50,7 +62,7 @@ pub(crate) struct Changes<'a> {
     all: &'a [Change],
     pods: PodsByNamespace<'a>,
     /// By topology key, filled as needed: without the pods that left a wholly cordoned domain.
-    pods_lessening_skew: HashMap<Name, PodsByNamespace<'a>>,
+    pods_lessening_skew: Vec<(Name, PodsByNamespace<'a>)>,
     has_cross_namespace_affinity: bool,
     nodes: Vec<NodeId>,
     has_removed_node: bool,
@@ -101,42 +113,51 @@ impl<'a> Changes<'a> {
         pod: PodId,
         hint: &QueueingHint,
     ) -> bool {
-        let Some(pod) = cluster.pod(pod) else { return false };
-        let tolerates_cordon = pod.spec.tolerates(&Taint::UNSCHEDULABLE);
-        let affects = |other: &&Pod| affects_fit(cluster, scheduler, other, &pod);
+        let pod = LazyCell::new(|| cluster.pod(pod));
+        let affects =
+            |other: &&Pod| pod.is_some_and(|pod| affects_fit(cluster, scheduler, other, &pod));
         let any_in_namespace = |pods: &PodsByNamespace| {
-            pods.get(pod.meta.namespace.as_str()).is_some_and(|pods| pods.iter().any(affects))
+            pods.get(hint.namespace.as_str()).is_some_and(|pods| pods.iter().any(affects))
         };
-        let is_affected = match hint {
-            QueueingHint::Nothing => false,
+        let is_affected = match &hint.waits_for {
+            WaitsFor::Nothing => false,
             _ if self.has_removed_node => true,
-            QueueingHint::LessSkew(key) if !tolerates_cordon => {
-                any_in_namespace(self.pods_lessening_skew(cluster, key))
-            }
-            _ if self.has_cross_namespace_affinity || has_cross_namespace_affinity(&pod) => {
+            WaitsFor::LessSkew(key) => any_in_namespace(self.pods_lessening_skew(cluster, key)),
+            _ if self.has_cross_namespace_affinity
+                || pod.is_some_and(|pod| has_cross_namespace_affinity(&pod)) =>
+            {
                 self.pods.values().flatten().any(affects)
             }
-            _ => any_in_namespace(&self.pods),
+            WaitsFor::OtherPods => any_in_namespace(&self.pods),
         };
         let has_room = || {
             // In a drain most changes are on cordoned nodes, and preparing the filters takes time.
             let nodes = self.nodes.iter().filter_map(|id| cluster.node(*id));
-            let mut open = nodes.filter(|node| tolerates_cordon || !node.unschedulable).peekable();
+            let mut open =
+                nodes.filter(|node| hint.tolerates_cordon || !node.unschedulable).peekable();
             open.peek().is_some()
-                && fits_any_node(cluster, scheduler, &Checks::default(), &pod, open).is_ok()
+                && pod.is_some_and(|pod| {
+                    fits_any_node(cluster, scheduler, &Checks::default(), &pod, open).is_ok()
+                })
         };
         // A node name in the template bypasses the scheduler.
         (is_affected || has_room())
-            && cluster.controller_of(&pod).is_none_or(|owner| owner.template.node_name.is_none())
+            && pod
+                .and_then(|pod| cluster.controller_of(pod.pod))
+                .is_none_or(|owner| owner.template.node_name.is_none())
     }
 
     /// A pod that leaves lessens the skew of its own domain only.
     fn pods_lessening_skew(&mut self, cluster: &Cluster, key: &Name) -> &PodsByNamespace<'a> {
-        self.pods_lessening_skew.entry(key.clone()).or_insert_with(|| {
+        let known = &mut self.pods_lessening_skew;
+        let at = known.iter().position(|(each, _)| each == key).unwrap_or_else(|| {
             let topology = cluster.topology(key);
             let uncordoned = cluster.nodes().filter(|node| !node.unschedulable);
             let open = HashSet::from_iter(uncordoned.map(|node| topology.domain_of(node.id)));
-            changed_pods(self.all, |node| open.contains(&topology.domain_of(node)))
-        })
+            let pods = changed_pods(self.all, |node| open.contains(&topology.domain_of(node)));
+            known.push((key.clone(), pods));
+            known.len() - 1
+        });
+        &known[at].1
     }
 }

@@ -168,6 +168,13 @@ impl Spec {
         if let Some(pod) = pod {
             spec.resolve_label_keys(&pod.labels);
         }
+        let terms = spec.pod_affinity.iter_mut().flat_map(|it| Arc::make_mut(it).terms_mut());
+        let spreads = Arc::make_mut(&mut spec.spread).iter_mut();
+        for key in
+            terms.map(|it| &mut it.topology_key).chain(spreads.map(|it| &mut it.topology_key))
+        {
+            *key = pools.texts.name(key);
+        }
         spec.pod_affinity = spec.pod_affinity.map(|affinity| pools.pod_affinities.share(&affinity));
         spec.spread = pools.spreads.share(&spec.spread);
         pools.specs.share(&spec)

@@ -33,6 +33,7 @@ trait NodeTest {
 }
 
 impl<F: Fn(NodeRef<'_>) -> Option<Rejection>> NodeTest for F {
+    #[inline]
     fn reject(&self, node: NodeRef) -> Option<Rejection> {
         self(node)
     }

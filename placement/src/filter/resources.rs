@@ -11,16 +11,24 @@ pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
     let requests: Vec<(&str, i64)> = (context.pod.spec.demand.requests.iter())
         .filter(|(resource, _)| scope.includes(resource) && !is_ignored(context.profile, resource))
         .collect();
+    let &Resources { cpu, memory, .. } = &context.pod.spec.demand.requests;
+    let has_others =
+        requests.iter().any(|(it, _)| ![Resources::CPU, Resources::MEMORY].contains(it));
     filter(move |node| {
         if counts_pods && node.load.pods >= node.allocatable.get(Resources::PODS) {
             return Some(Rejection::TooManyPods);
         }
-        let free = |resource| {
-            node.allocatable.get(resource).saturating_sub(node.load.demand.requests.get(resource))
-        };
+        let (all, used) = (&node.allocatable, &node.load.demand.requests);
+        // The usual case, with no comparing of names.
+        if !has_others
+            && cpu <= all.cpu.saturating_sub(used.cpu)
+            && memory <= all.memory.saturating_sub(used.memory)
+        {
+            return None;
+        }
+        let free = |resource| all.get(resource).saturating_sub(used.get(resource));
         let has_devices = |resource| {
-            node.allocatable.get(resource) == 0
-                && provides_extended_resource(context.cluster(), &node, resource)
+            all.get(resource) == 0 && provides_extended_resource(context.cluster(), &node, resource)
         };
         let (lacking, _) = (requests.iter())
             .find(|(resource, amount)| *amount > free(resource) && !has_devices(resource))?;
