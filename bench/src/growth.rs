@@ -20,6 +20,8 @@ use crate::{
 const NODES: [u16; 2] = [100, 1000];
 /// A command is repeated for so long, since CPU time is counted in ticks.
 const ENOUGH: Duration = Duration::from_secs(1);
+/// The two sizes take turns, and the median turn counts, since a shared machine's speed varies.
+const TURNS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,8 +53,13 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
                         .arg(file),
                 )
             };
-            let (small, large) = (cost(&small)?, cost(&large)?);
-            let times = large.div_duration_f64(small);
+            let turn = |_| {
+                let (small, large) = (cost(&small)?, cost(&large)?);
+                Ok((large.div_duration_f64(small), small, large))
+            };
+            let mut turns: Vec<_> = (0..TURNS).map(turn).collect::<anyhow::Result<_>>()?;
+            turns.sort_by(|one, other| one.0.total_cmp(&other.0));
+            let (times, small, large) = turns[TURNS / 2];
             println!("  {verb} {}: {small:.2?} to {large:.2?} of CPU, {times:.1} times", flags[0]);
         }
     }
