@@ -13,6 +13,7 @@ mod devices;
 mod domain_counts;
 mod doubt;
 mod filter;
+mod label_cache;
 mod mounts;
 mod overlay;
 mod pending;

@@ -5,7 +5,7 @@ use evictwise_model::{
 };
 
 use super::{Filter, filter, reject_all};
-use crate::{Rejection, context::SchedulingContext, mounts::known_mounts};
+use crate::{Rejection, context::SchedulingContext, label_cache::cached, mounts::known_mounts};
 
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 
@@ -36,11 +36,15 @@ pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
         return None;
     }
     unbound.sort_by_key(|each| each.claim.size);
+    let affinities = bound.iter().filter_map(|(_, volume)| volume.node_affinity.as_deref());
+    let terms = Vec::from_iter(affinities.flat_map(|affinity| &affinity.terms));
+    let (claims, volumes): (Vec<_>, Vec<_>) = bound.into_iter().unzip();
+    let first_unreached = cached(cluster, terms, [], move |node| {
+        volumes.iter().position(|volume| !reaches(volume, &node.meta.labels))
+    });
     filter(move |node| {
-        if let Some((claim, _)) =
-            bound.iter().find(|(_, volume)| !reaches(volume, &node.meta.labels))
-        {
-            return Some(Rejection::VolumeElsewhere { claim: claim.clone() });
+        if let Some(at) = first_unreached(node) {
+            return Some(Rejection::VolumeElsewhere { claim: claims[at].clone() });
         }
         let mut taken = Vec::new();
         let left_over = unbound.iter().find(|each| !each.binds_on(node, &mut taken))?;
