@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::thread::available_parallelism;
 
 use anstyle::AnsiColor;
@@ -68,11 +69,7 @@ fn block_on(
     command: impl Future<Output = anyhow::Result<ExitCode>>,
 ) -> anyhow::Result<ExitCode> {
     // This fails only when a provider is installed already.
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange; it is the only backend built"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = Arc::unwrap_or_clone(evictwise_certs::provider()).install_default();
     let mut builder = match threads {
         Threads::One => Builder::new_current_thread(),
         Threads::Several => Builder::new_multi_thread(),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Metric;
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::{CryptoProvider, ring::kx_group};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
@@ -20,9 +20,11 @@ use crate::{Error, issue};
 /// A self-signed certificate lives only as long as its process, and nobody can verify it.
 const SELF_SIGNED_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
 
+/// A client starts with the first key exchange, and P-384 costs ten times as much as the others.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is our only backend")]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
 }
 
 pub(crate) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {

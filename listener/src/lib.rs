@@ -19,8 +19,8 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustls::ServerConfig;
 use rustls::server::NoServerSessionStorage;
+use rustls::{NamedGroup, ServerConfig};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
@@ -142,7 +142,10 @@ impl TlsListener {
 impl Tls {
     async fn handshake(&self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
         stream.set_nodelay(true)?;
-        let builder = ServerConfig::builder_with_provider(provider())
+        // rustls would choose P-384 from any client that offers it, at the price of another round trip.
+        let mut provider = Arc::unwrap_or_clone(provider());
+        provider.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
+        let builder = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .map_err(io::Error::other)?;
         let builder = match self.clients.as_ref().and_then(ClientCheck::verifier) {

@@ -99,6 +99,15 @@ impl Client {
 }
 
 #[tokio::test]
+async fn a_client_that_also_offers_p384_gets_the_quick_key_exchange_at_its_first_try() {
+    let (files, issued) = (Files::new(), issued());
+    let client = Client::connect(spawn(files.listener(&issued).await), &issued).await.unwrap();
+    let connection = client.0.get_ref().1;
+    assert_eq!(connection.negotiated_key_exchange_group().unwrap().name(), NamedGroup::X25519);
+    assert_eq!(connection.handshake_kind(), Some(rustls::HandshakeKind::Full));
+}
+
+#[tokio::test]
 async fn renewed_files_are_served_without_dropping_open_connections() {
     let (files, old, new) = (Files::new(), issued(), issued());
     let address = spawn(files.listener(&old).await);
