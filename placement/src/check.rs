@@ -40,6 +40,9 @@ pub enum Check {
 
 impl Check {
     pub const ALL: &[Check] = <Self as strum::VariantArray>::VARIANTS;
+    /// Those whose answer for one node depends on the pods of others.
+    pub const CROSS_NODE: [Check; 4] =
+        [Check::PodAffinity, Check::PodAntiAffinity, Check::Spread, Check::Volumes];
 }
 
 /// Which checks a placement makes. By default, all of them.

@@ -10,10 +10,6 @@ use crate::{
     profile::STOCK_PROFILE, spread::Spread,
 };
 
-/// Checks whose answer for one node depends on the pods of others.
-const CROSS_NODE: [Check; 4] =
-    [Check::PodAffinity, Check::PodAntiAffinity, Check::Spread, Check::Volumes];
-
 /// Whether any of the nodes could take the pod, going by that node alone. If none could, no
 /// prediction will put it there short of preemption, and the error counts the nodes by reason.
 pub fn fits_any_node<'n>(
@@ -24,7 +20,7 @@ pub fn fits_any_node<'n>(
     nodes: impl IntoIterator<Item = NodeRef<'n>>,
 ) -> Result<(), BTreeMap<Rejection, usize>> {
     let mut checks = checks.clone();
-    checks.off.extend(CROSS_NODE);
+    checks.off.extend(Check::CROSS_NODE);
     let profile: &Profile = config.profile(&pod.spec.scheduler_name).unwrap_or(&STOCK_PROFILE);
     let overlay = ClusterOverlay::new(cluster);
     // Which devices are free can depend on the pod that is about to leave another node.

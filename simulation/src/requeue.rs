@@ -40,11 +40,9 @@ enum WaitsFor {
 
 impl QueueingHint {
     pub(crate) fn new(pod: &Pod, result: &ScheduleResult) -> Self {
-        use Check::*;
         let tolerates_cordon = pod.spec.tolerates(&Taint::UNSCHEDULABLE);
         let reasons = result.rejected.iter().map(|(rejection, _)| rejection);
-        let mut cross_node = reasons
-            .filter(|it| matches!(it.check(), PodAffinity | PodAntiAffinity | Spread | Volumes));
+        let mut cross_node = reasons.filter(|it| Check::CROSS_NODE.contains(&it.check()));
         let waits_for = match (cross_node.next(), cross_node.next()) {
             (None, _) => WaitsFor::Nothing,
             (Some(Rejection::Skew { key }), None) if !tolerates_cordon => {
