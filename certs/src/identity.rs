@@ -20,7 +20,7 @@ use crate::{Error, issue};
 /// A self-signed certificate lives only as long as its process, and nobody can verify it.
 const SELF_SIGNED_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
 
-/// A client starts with the first key exchange, and P-384 costs ten times as much as the others.
+/// A client starts with the first key exchange, and P-384 is by far the slowest.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is our only backend")]
 pub fn provider() -> Arc<CryptoProvider> {
     let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
