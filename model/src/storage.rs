@@ -55,8 +55,14 @@ pub struct PersistentVolume {
     pub properties: Arc<VolumeProperties>,
     /// What its CSI driver calls it.
     pub csi_handle: Name,
+    pub(crate) claim_name: Name,
+}
+
+impl PersistentVolume {
     /// The namespace and name of the claim that it is bound to or reserved for.
-    pub claim: Option<(Name, Name)>,
+    pub fn claim(&self) -> Option<(&Name, &Name)> {
+        Some((self.claim_namespace.as_ref()?, &self.claim_name))
+    }
 }
 
 impl Deref for PersistentVolume {
@@ -80,6 +86,7 @@ pub struct VolumeProperties {
     pub skips_attaching: bool,
     /// Available, and not being deleted.
     pub available: bool,
+    pub(crate) claim_namespace: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -55,7 +55,7 @@ pub(crate) fn mounts<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<It
             _ => {
                 let name = volume.lasting_claim(pod)?;
                 let claim = cluster.claims().get(&pod.meta.namespace, &name);
-                (name, claim.map(Box::as_ref), false)
+                (name, claim, false)
             }
         };
         let classes = cluster.storage_classes();
@@ -68,7 +68,7 @@ pub(crate) fn mounts<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<It
         };
         let bound_to =
             claim.filter(|claim| claim.bound).and_then(|claim| claim.volume_name.as_ref());
-        let volume = bound_to.and_then(|name| cluster.volumes().named(name)).map(Box::as_ref);
+        let volume = bound_to.and_then(|name| cluster.volumes().named(name));
         Some(Mount { name, claim, is_fresh, class, volume })
     })
 }

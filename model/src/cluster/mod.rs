@@ -42,8 +42,8 @@ pub struct Cluster {
     quotas: Table<Quota>,
     services: Table<Service>,
     priority_classes: Table<PriorityClass>,
-    claims: Table<Box<Claim>>,
-    volumes: Table<Box<PersistentVolume>>,
+    claims: Table<Claim>,
+    volumes: Table<PersistentVolume>,
     storage_classes: Table<StorageClass>,
     csi_nodes: Table<CsiNode>,
     /// How often each limit occurs among them.
@@ -52,7 +52,7 @@ pub struct Cluster {
     storage_capacities: Table<StorageCapacity>,
     attachments: Table<VolumeAttachment>,
     attachments_by_node: table::Lists<Name, Name>,
-    resource_claims: Table<Box<ResourceClaim>>,
+    resource_claims: Table<ResourceClaim>,
     resource_claim_templates: Table<Arc<DeviceClaim>>,
     device_classes: Table<DeviceClass>,
     device_taint_rules: Table<DeviceTaintRule>,
@@ -66,7 +66,7 @@ impl Cluster {
         match object {
             Object::Pod(pod) => drop(self.put_pod(pod)),
             Object::Node(node) => drop(self.put_node(node)),
-            Object::Controller(controller) => self.controllers.put(controller),
+            Object::Controller(controller) => self.controllers.put(*controller),
             Object::Namespace(value) => drop(self.namespaces.insert(namespace, name, value)),
             Object::Budget(value) => drop(self.budgets.insert(namespace, name, value)),
             Object::Quota(value) => drop(self.quotas.insert(namespace, name, value)),
@@ -90,7 +90,7 @@ impl Cluster {
                 self.attachments.insert(namespace, name, value);
             }
             Object::ResourceClaim(_, value) => {
-                self.resource_claims.insert(namespace, name, value);
+                self.resource_claims.insert(namespace, name, *value);
             }
             Object::ResourceClaimTemplate(_, value) => {
                 self.resource_claim_templates.insert(namespace, name, value);
@@ -239,11 +239,11 @@ impl Cluster {
         &self.priority_classes
     }
 
-    pub fn claims(&self) -> &Table<Box<Claim>> {
+    pub fn claims(&self) -> &Table<Claim> {
         &self.claims
     }
 
-    pub fn volumes(&self) -> &Table<Box<PersistentVolume>> {
+    pub fn volumes(&self) -> &Table<PersistentVolume> {
         &self.volumes
     }
 
@@ -263,7 +263,7 @@ impl Cluster {
         &self.storage_capacities
     }
 
-    pub fn resource_claims(&self) -> &Table<Box<ResourceClaim>> {
+    pub fn resource_claims(&self) -> &Table<ResourceClaim> {
         &self.resource_claims
     }
 

@@ -12,20 +12,19 @@ fn shared(name: &Name, known: Option<&Name>) -> Name {
 }
 
 impl Cluster {
-    pub(super) fn put_claim(&mut self, namespace: &Name, name: &Name, mut claim: Box<Claim>) {
+    pub(super) fn put_claim(&mut self, namespace: &Name, name: &Name, mut claim: Claim) {
         let volume = claim.volume_name.as_ref().and_then(|name| self.volumes.entry("", name));
         if let Some((volume_name, _)) = volume {
             claim.volume_name = Some(volume_name.clone());
         }
-        let name = shared(name, volume.and_then(|(_, volume)| Some(&volume.claim.as_ref()?.1)));
+        let name = shared(name, volume.map(|(_, volume)| &volume.claim_name));
         self.claims.insert(namespace, &name, claim);
     }
 
-    pub(super) fn put_volume(&mut self, name: &Name, mut volume: Box<PersistentVolume>) {
-        let claim =
-            volume.claim.as_ref().and_then(|(namespace, name)| self.claims.entry(namespace, name));
-        if let (Some((_, reference)), Some((claim_name, _))) = (&mut volume.claim, claim) {
-            reference.clone_from(claim_name);
+    pub(super) fn put_volume(&mut self, name: &Name, mut volume: PersistentVolume) {
+        let claim = volume.claim().and_then(|(namespace, name)| self.claims.entry(namespace, name));
+        if let Some((claim_name, _)) = claim {
+            volume.claim_name = claim_name.clone();
         }
         let name = shared(name, claim.and_then(|(_, claim)| claim.volume_name.as_ref()));
         // Many drivers use the volume's name as its handle.

@@ -1,8 +1,12 @@
 //! Plain containers that the cluster is built from.
 
-use std::{borrow::Borrow, hash::Hash};
+use std::{
+    borrow::Borrow,
+    hash::{BuildHasher, Hash},
+};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, fast::RandomState};
+use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use crate::Name;
@@ -10,22 +14,31 @@ use crate::Name;
 /// Objects of one kind by namespace and name, in no particular order. Cluster-scoped objects are
 /// in the namespace `""`.
 #[derive(Clone, Debug)]
-pub struct Table<T>(HashMap<Name, HashMap<Name, T>>);
+pub struct Table<T> {
+    /// Boxed with its name, since up to half of a hash table's slots are empty.
+    namespaces: HashMap<Name, HashTable<Box<(Name, T)>>>,
+    hasher: RandomState,
+}
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Table(HashMap::default())
+        Table { namespaces: HashMap::default(), hasher: RandomState::default() }
     }
+}
+
+fn entries<T>(objects: &HashTable<Box<(Name, T)>>) -> impl Iterator<Item = (&Name, &T)> {
+    objects.iter().map(|entry| (&entry.0, &entry.1))
 }
 
 impl<T> Table<T> {
     pub fn get(&self, namespace: &str, name: &str) -> Option<&T> {
-        self.0.get(namespace)?.get(name)
+        self.entry(namespace, name).map(|(_, object)| object)
     }
 
     /// As [`Table::get`], with the table's own copy of the name.
-    pub(super) fn entry(&self, namespace: &str, name: &str) -> Option<(&Name, &T)> {
-        self.0.get(namespace)?.get_key_value(name)
+    pub(super) fn entry(&self, namespace: &str, name: &str) -> Option<&(Name, T)> {
+        let objects = self.namespaces.get(namespace)?;
+        objects.find(self.hasher.hash_one(name), |entry| entry.0 == name).map(Box::as_ref)
     }
 
     /// A cluster-scoped object.
@@ -37,18 +50,18 @@ impl<T> Table<T> {
         &'a self,
         namespace: &str,
     ) -> impl Iterator<Item = (&'a Name, &'a T)> + use<'a, T> {
-        self.0.get(namespace).into_iter().flatten()
+        self.namespaces.get(namespace).into_iter().flat_map(entries)
     }
 
     /// Every object, with its name.
     pub fn iter(&self) -> impl Iterator<Item = (&Name, &T)> {
-        self.0.values().flatten()
+        self.namespaces.values().flat_map(entries)
     }
 
     /// Every object, with its namespace and name.
     pub fn with_keys(&self) -> impl Iterator<Item = (&Name, &Name, &T)> {
-        self.0.iter().flat_map(|(namespace, objects)| {
-            objects.iter().map(move |(name, object)| (namespace, name, object))
+        self.namespaces.iter().flat_map(|(namespace, objects)| {
+            entries(objects).map(move |(name, object)| (namespace, name, object))
         })
     }
 
@@ -56,17 +69,25 @@ impl<T> Table<T> {
         self.with_keys().map(|(namespace, name, _)| (namespace.clone(), name.clone())).collect()
     }
 
+    /// An object that is replaced keeps its copy of the name.
     pub(super) fn insert(&mut self, namespace: &Name, name: &Name, value: T) -> Option<T> {
-        self.0.entry(namespace.clone()).or_default().insert(name.clone(), value)
+        let hash_of = |name: &str| self.hasher.hash_one(name);
+        let objects = self.namespaces.entry(namespace.clone()).or_default();
+        if let Some(entry) = objects.find_mut(hash_of(name), |entry| entry.0 == *name) {
+            return Some(std::mem::replace(&mut entry.1, value));
+        }
+        objects.insert_unique(hash_of(name), Box::new((name.clone(), value)), |it| hash_of(&it.0));
+        None
     }
 
     pub(super) fn remove(&mut self, namespace: &str, name: &str) -> Option<T> {
-        let objects = self.0.get_mut(namespace)?;
-        let removed = objects.remove(name);
+        let objects = self.namespaces.get_mut(namespace)?;
+        let entry = objects.find_entry(self.hasher.hash_one(name), |entry| entry.0 == name).ok()?;
+        let (removed, _) = entry.remove();
         if objects.is_empty() {
-            self.0.remove(namespace);
+            self.namespaces.remove(namespace);
         }
-        removed
+        Some(removed.1)
     }
 }
 

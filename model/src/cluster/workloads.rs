@@ -7,7 +7,7 @@ use crate::{Controller, Kind, Name, Pod, Rollout, Uid, Workload, well_known::TEM
 
 #[derive(Debug, Default)]
 pub(super) struct Controllers {
-    pub tables: HashMap<Kind, Table<Box<Controller>>>,
+    pub tables: HashMap<Kind, Table<Controller>>,
     replica_sets: Lists<Workload, Name>,
 }
 
@@ -40,7 +40,7 @@ fn parent(controller: &Controller) -> Option<Workload> {
 }
 
 impl Controllers {
-    pub fn put(&mut self, controller: Box<Controller>) {
+    pub fn put(&mut self, controller: Controller) {
         let (namespace, name) = (controller.meta.namespace.clone(), controller.meta.name.clone());
         self.remove(controller.kind, &namespace, &name);
         if let Some(parent) = parent(&controller) {
@@ -51,7 +51,7 @@ impl Controllers {
 
     pub fn remove(&mut self, kind: Kind, namespace: &str, name: &str) {
         let removed = self.tables.get_mut(&kind).and_then(|table| table.remove(namespace, name));
-        if let Some(parent) = removed.as_deref().and_then(parent) {
+        if let Some(parent) = removed.as_ref().and_then(parent) {
             self.replica_sets.remove(&parent, &name.into());
         }
     }
@@ -59,12 +59,12 @@ impl Controllers {
 
 impl Cluster {
     pub fn controller(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Controller> {
-        self.controllers.tables.get(&kind)?.get(namespace, name).map(Box::as_ref)
+        self.controllers.tables.get(&kind)?.get(namespace, name)
     }
 
     pub fn controllers(&self, kind: Kind) -> impl Iterator<Item = &Controller> {
         let table = self.controllers.tables.get(&kind);
-        table.into_iter().flat_map(Table::iter).map(|(_, controller)| controller.as_ref())
+        table.into_iter().flat_map(Table::iter).map(|(_, controller)| controller)
     }
 
     /// The object that directly controls the pod, not a later one of the same name.

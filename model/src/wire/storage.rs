@@ -77,7 +77,7 @@ impl ApiObject for Claim {
         let selected_node = meta.annotations.get("volume.kubernetes.io/selected-node");
         claim.selected_node = selected_node.filter(|_| !claim.bound).cloned();
         let properties = pools.claims.share(&claim);
-        Object::Claim(meta, Box::new(crate::Claim { properties, volume_name }))
+        Object::Claim(meta, crate::Claim { properties, volume_name })
     }
 }
 
@@ -138,13 +138,14 @@ impl ApiObject for Volume {
             csi_driver: spec.csi.as_ref().map(|csi| csi.driver.clone()),
             skips_attaching: spec.nfs.is_some() || spec.host_path.is_some(),
             available: !meta.terminating && is(&self.status.phase, "Available"),
+            claim_namespace: spec.claim_ref.as_ref().map(|claim| claim.namespace.clone()),
         };
         let volume = PersistentVolume {
             properties: pools.volumes.share(&properties),
             csi_handle: spec.csi.map(|csi| csi.volume_handle).unwrap_or_default(),
-            claim: spec.claim_ref.map(|claim| (pools.texts.name(&claim.namespace), claim.name)),
+            claim_name: spec.claim_ref.map(|claim| claim.name).unwrap_or_default(),
         };
-        Object::PersistentVolume(meta, Box::new(volume))
+        Object::PersistentVolume(meta, volume)
     }
 }
 

@@ -219,7 +219,7 @@ fn a_claim_and_its_volume_hold_each_name_once_in_either_order() {
         let (claim_key, claim) = cluster.claims().iter().next().unwrap();
         let (volume_key, volume) = cluster.volumes().iter().next().unwrap();
         assert_eq!((claim_key.as_str(), volume_key.as_str()), (&*claim_name, &*volume_name));
-        assert_eq!(volume.claim.as_ref().unwrap().1.as_ptr(), claim_key.as_ptr());
+        assert_eq!(volume.claim().unwrap().1.as_ptr(), claim_key.as_ptr());
         assert_eq!(claim.volume_name.as_ref().unwrap().as_ptr(), volume_key.as_ptr());
         assert_eq!(volume.csi_handle.as_ptr(), volume_key.as_ptr());
     }

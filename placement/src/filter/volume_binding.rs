@@ -64,15 +64,15 @@ impl<'a> Unbound<'a> {
         claim: &'a Claim,
         (class_name, class): (&Name, &'a StorageClass),
     ) -> Self {
-        let volumes = cluster.volumes().iter().map(|(name, volume)| (name, volume.as_ref()));
+        let volumes = cluster.volumes().iter();
         let mut candidates: Vec<_> = volumes
             .filter(|(_, volume)| {
                 volume.class == *class_name
                     && volume.size >= claim.size
                     && volume.block == claim.block
             })
-            .filter(|(_, volume)| match &volume.claim {
-                Some(reserved_for) => (&reserved_for.0, &reserved_for.1) == (namespace, &name),
+            .filter(|(_, volume)| match volume.claim() {
+                Some(reserved_for) => reserved_for == (namespace, &name),
                 None => {
                     volume.available
                         && claim.access_modes.iter().all(|mode| volume.access_modes.contains(mode))
@@ -83,8 +83,8 @@ impl<'a> Unbound<'a> {
                 }
             })
             .collect();
-        if candidates.iter().any(|(_, volume)| volume.claim.is_some()) {
-            candidates.retain(|(_, volume)| volume.claim.is_some());
+        if candidates.iter().any(|(_, volume)| volume.claim().is_some()) {
+            candidates.retain(|(_, volume)| volume.claim().is_some());
         }
         candidates.sort_by_key(|(name, volume)| (volume.size, *name));
 
