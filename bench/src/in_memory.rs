@@ -82,7 +82,8 @@ fn verdicts(cluster: Cluster) {
         let started = Instant::now();
         let cluster = &cluster.read();
         let forecast = || {
-            let prediction = Predictor::new(cluster, &scheduler).predict_eviction(pod);
+            let predictor = Predictor::new(cluster, &scheduler).with_one_sample();
+            let prediction = predictor.predict_eviction(pod);
             black_box(TrackedEviction::new(cluster, pod, &prediction, &memory, true, now));
             Forecast::informed(cluster, pod, &prediction, &memory, now)
         };

@@ -13,36 +13,52 @@ use crate::{
 /// So many nodes stay in the processor's cache from one filter to the next.
 const NODES_AT_ONCE: usize = 128;
 
-pub(crate) fn run(context: SchedulingContext) -> ScheduleResult {
+/// Which of the nodes that fit a cycle finds and scores.
+#[derive(Clone, Copy)]
+pub(crate) enum Extent {
+    AllNodes,
+    /// If very many fit, only as many as the scheduler stops at, and this node.
+    OneSample(Option<NodeId>),
+}
+
+pub(crate) fn run(context: SchedulingContext, extent: Extent) -> ScheduleResult {
     let node_count = context.cluster().node_count();
-    let filters = Filters::prepare(context);
-    let nominees = context.nominees();
-    let mut feasible: Vec<NodeRef> = Vec::with_capacity(node_count);
+    let sample_size = sampling::sample_size(node_count, context.profile);
+    let (limit, included) = match extent {
+        Extent::AllNodes => (node_count, None),
+        Extent::OneSample(included) => (sample_size.max(ScheduleResult::MANY_NODES), included),
+    };
+    let (filters, nominees) = (Filters::prepare(context), context.nominees());
     let mut rejected = RejectedNodes::default();
-    let enough = context.profile.stops_at.unwrap_or(node_count);
+    let mut retain = |batch: &mut Vec<NodeRef>| {
+        filters.retain(batch, &mut rejected);
+        if !nominees.is_empty() {
+            rejected.take_from(batch, |node| reject_with_nominees(context, &nominees, node.id));
+        }
+    };
+    let enough = context.profile.stops_at.unwrap_or(node_count).min(limit + 1);
+    let mut feasible: Vec<NodeRef> = Vec::with_capacity(node_count.min(enough + NODES_AT_ONCE));
     let (mut nodes, mut batch) = (context.overlay.nodes(), Vec::with_capacity(NODES_AT_ONCE));
     while feasible.len() < enough {
         batch.extend(nodes.by_ref().take(NODES_AT_ONCE));
         if batch.is_empty() {
             break;
         }
-        filters.retain(&mut batch, &mut rejected);
-        if !nominees.is_empty() {
-            rejected
-                .take_from(&mut batch, |node| reject_with_nominees(context, &nominees, node.id));
-        }
+        retain(&mut batch);
         feasible.append(&mut batch);
     }
     feasible.truncate(enough);
-    let sample_size = sampling::sample_size(node_count, context.profile);
+    let is_partial = feasible.len() > limit;
+    if let Some(id) = included.filter(|id| is_partial && feasible.iter().all(|it| it.id != *id)) {
+        batch.extend(context.overlay.node(id));
+        retain(&mut batch);
+        feasible.append(&mut batch);
+    }
     let is_scored = feasible.len() > 1 && context.checks.is_on(Check::Scores);
     let scores = if is_scored { score::all(context, &feasible) } else { Vec::new() };
-    ScheduleResult::new(
-        feasible.iter().map(|node| node.id).collect(),
-        rejected.into_groups(),
-        scores,
-        sample_size,
-    )
+    let feasible = feasible.iter().map(|node| node.id).collect();
+    let result = ScheduleResult::new(feasible, rejected.into_groups(), scores, sample_size);
+    ScheduleResult { is_partial, ..result }
 }
 
 /// Filters a single node.

@@ -7,7 +7,8 @@ use evictwise_model::{NodeId, Pod};
 use crate::{
     Checks, SchedulerConfig,
     context::{SchedulingContext, priority},
-    cycle, filter,
+    cycle::{self, Extent},
+    filter,
     overlay::ClusterOverlay,
 };
 
@@ -47,7 +48,11 @@ pub(crate) fn place_ahead<'a>(
         let context = SchedulingContext { overlay, pod: pending, profile, checks: &checks };
         let stays_unschedulable = was_left_pending(pending)
             && freed.is_some_and(|node| cycle::reject(context, node).is_some());
-        let result = if stays_unschedulable { Default::default() } else { cycle::run(context) };
+        let result = if stays_unschedulable {
+            Default::default()
+        } else {
+            cycle::run(context, Extent::AllNodes)
+        };
         match result.best().as_slice() {
             [] => without_room.push(pending),
             [node, tied @ ..] => {

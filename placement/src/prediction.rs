@@ -6,6 +6,7 @@ use crate::{Doubt, Replacement, ScheduleResult, sampling};
 
 /// How many nodes a description names.
 const NAMED_NODES: usize = 3;
+const BEST_OF_A_SAMPLE: &str = "the best of a sample";
 
 /// Converts into a short word for metric labels.
 #[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -13,8 +14,8 @@ pub enum Landing {
     Node(NodeId),
     /// Any one of these, at random.
     Tie(Vec<NodeId>),
-    /// The scheduler scores a sample of the nodes that fit. These have the top score of all, but
-    /// may not be in it: see [`Prediction::possible_nodes`].
+    /// The scheduler scores a sample of the nodes that fit. These have the top score of the
+    /// result's, but may not be in it: see [`Prediction::possible_nodes`].
     Sampled(Vec<NodeId>),
     /// No node has room, so pods of lower priority are preempted on one of these.
     Preempts(Vec<NodeId>),
@@ -52,7 +53,7 @@ impl Landing {
         };
         match self {
             Landing::Node(_) | Landing::Tie(_) => nodes,
-            Landing::Sampled(_) => format!("the best of a sample, at best {nodes}"),
+            Landing::Sampled(_) => format!("{BEST_OF_A_SAMPLE}, at best {nodes}"),
             Landing::Preempts(_) => format!("{nodes}, by preemption"),
             Landing::Nowhere => "nowhere".to_owned(),
             Landing::NotReplaced => "not replaced".to_owned(),
@@ -165,7 +166,10 @@ impl Prediction {
 
     /// The estimate as [`Landing::describe`] gives it, or `n2, steered`.
     pub fn summary(&self, cluster: &Cluster) -> String {
-        let nodes = self.estimate.describe(cluster);
+        let nodes = match self.estimate {
+            Landing::Sampled(_) if self.result.is_partial => BEST_OF_A_SAMPLE.to_owned(),
+            _ => self.estimate.describe(cluster),
+        };
         if self.is_steered { format!("{nodes}, steered") } else { nodes }
     }
 }

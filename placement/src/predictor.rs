@@ -8,7 +8,7 @@ use crate::{
     Checks, Doubt, Landing, Prediction, Rejection, Replacement, ScheduleResult, SchedulerConfig,
     Timing,
     context::SchedulingContext,
-    cycle,
+    cycle::{self, Extent},
     devices::{Release, partial_releases},
     filter,
     overlay::ClusterOverlay,
@@ -28,6 +28,7 @@ pub struct Predictor<'a> {
     cluster: &'a Cluster,
     config: &'a SchedulerConfig,
     checks: &'a Checks,
+    scores_one_sample: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,13 +84,21 @@ impl Prediction {
 
 impl<'a> Predictor<'a> {
     pub fn new(cluster: &'a Cluster, config: &'a SchedulerConfig) -> Self {
-        Predictor { cluster, config, checks: &ALL_CHECKS }
+        Predictor { cluster, config, checks: &ALL_CHECKS, scores_one_sample: false }
     }
 
     /// Predicts as if the scheduler made only these checks. Without scores, all nodes that fit tie.
     #[must_use]
     pub fn with_checks(self, checks: &'a Checks) -> Self {
         Predictor { checks, ..self }
+    }
+
+    /// Where more nodes fit than the scheduler scores, and more than [`ScheduleResult::MANY_NODES`],
+    /// it scores one sample that has the old node. That shows as surely that no landing is certain,
+    /// in a fraction of the time, but not which nodes are the best.
+    #[must_use]
+    pub fn with_one_sample(self) -> Self {
+        Predictor { scores_one_sample: true, ..self }
     }
 
     /// Where the replacement lands if the pod is evicted now. The pod may be a fresher copy than
@@ -220,7 +229,11 @@ impl<'a> Predictor<'a> {
         let is_uncontended = pending::place_ahead(&mut overlay, self.config, pod, freed);
         let profile = self.config.profile(&pod.spec.scheduler_name).unwrap_or(&STOCK_PROFILE);
         let context = SchedulingContext { overlay: &overlay, pod, profile, checks: self.checks };
-        let result = cycle::run(context);
+        let extent = match self.scores_one_sample {
+            true => Extent::OneSample(self.cluster.node_of(old).map(|node| node.id)),
+            false => Extent::AllNodes,
+        };
+        let result = cycle::run(context, extent);
         let landing = if result.feasible.is_empty() {
             let candidates = preemption::candidates(context, &result);
             if candidates.is_empty() { Landing::Nowhere } else { Landing::Preempts(candidates) }

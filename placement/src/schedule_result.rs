@@ -16,6 +16,8 @@ pub struct ScheduleResult {
     pub totals: Vec<i64>,
     /// How many feasible nodes the scheduler stops at, when there are more than that.
     pub sample_size: Option<usize>,
+    /// It covers only some of the nodes: see [`Predictor::with_one_sample`](crate::Predictor::with_one_sample).
+    pub is_partial: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +28,9 @@ pub struct PluginScores {
 }
 
 impl ScheduleResult {
+    /// A sample of more feasible nodes than this can end on most of them, so a list says little.
+    pub const MANY_NODES: usize = 400;
+
     pub(crate) fn new(
         feasible: Vec<NodeId>,
         rejected: Vec<(Rejection, Vec<NodeId>)>,
@@ -37,7 +42,7 @@ impl ScheduleResult {
             totals.iter_mut().zip(&plugin.scores).for_each(|(total, score)| *total += score);
         }
         let sample_size = (feasible.len() > sample_size).then_some(sample_size);
-        ScheduleResult { feasible, rejected, scores, totals, sample_size }
+        ScheduleResult { feasible, rejected, scores, totals, sample_size, is_partial: false }
     }
 
     /// The nodes with the top total. The scheduler picks one of them at random.

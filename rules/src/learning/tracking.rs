@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evictwise_model::{Cluster, Kind, Name, Pod, Timestamp, Uid, Workload};
-use evictwise_placement::{Landing, Prediction};
+use evictwise_placement::{Landing, Prediction, ScheduleResult};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
@@ -23,8 +23,6 @@ const BOUND_WITHIN: SignedDuration = SignedDuration::from_mins(10);
 const SKEW: SignedDuration = SignedDuration::from_mins(1);
 const MAX_TRACKED: usize = 2000;
 const MAX_PEERS: usize = 32;
-/// A sample of more nodes than this can end on most of them, so a list would be large and say little.
-const MAX_LISTED_NODES: usize = 400;
 const MAX_STORED_NODES: usize = 16;
 const MAX_STORED_BYTES: usize = 120_000;
 
@@ -121,7 +119,8 @@ impl TrackedEviction {
         }
         let (workload, node) = (cluster.workload_of(pod)?, pod.node_name.clone()?);
         let result = &prediction.result;
-        let is_too_many = result.sample_size.is_some() && result.feasible.len() > MAX_LISTED_NODES;
+        let is_too_many =
+            result.sample_size.is_some() && result.feasible.len() > ScheduleResult::MANY_NODES;
         let nodes = (!is_too_many).then(|| {
             let nodes = prediction.possible_nodes().into_iter();
             nodes.filter_map(|id| Some(cluster.node(id)?.name().clone())).collect()
@@ -140,7 +139,7 @@ impl TrackedEviction {
                 nodes,
                 in_doubt: prediction.landing().is_err(),
                 return_foreseen: is_among_best && memory.trusts(pod, prediction),
-                scored_by: PlacementSample::depends_on_scores(prediction)
+                scored_by: (!is_too_many && PlacementSample::depends_on_scores(prediction))
                     .then(|| pod.spec.scheduler_name.clone()),
                 steered_under: prediction.is_steered().then(|| pod.spec.scheduler_name.clone()),
                 unmodelled_version: prediction.unmodelled_version(),

@@ -87,7 +87,7 @@ impl PendingReview {
             if destination.is_some() { self.caller.exempt_from_same_node() } else { self.caller };
         let (cluster, pod, forbids_same_node) =
             (case.cluster, case.pod, case.forbids_same_node(caller));
-        let predictor = Predictor::new(cluster, &context.scheduler);
+        let predictor = Predictor::new(cluster, &context.scheduler).with_one_sample();
         let mut verdict = case.decide(caller, History { cleared: &cleared, held: &held }, || {
             self.forecast.take_if(|(made_for, _)| made_for != uid);
             let (_, forecast) = self.forecast.get_or_insert_with(|| {
