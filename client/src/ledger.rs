@@ -42,10 +42,24 @@ impl Ledger {
     }
 
     pub async fn read(&self, workload: &Workload) -> Result<Stored<LedgerRecord>, Error> {
-        let mut stored = self.store.get(&lease_name(workload)).await?;
+        Ok(self.complete(workload, self.store.get(&lease_name(workload)).await?))
+    }
+
+    /// An empty record, if this replica has neither seen nor assumed one. Only a successful
+    /// [`Ledger::write`] shows that there was none, so no verdict from it holds without that.
+    pub fn assume_absent(&self, workload: &Workload) -> Option<Stored<LedgerRecord>> {
+        let is_known = self.last_seen.lock().contains_key(workload);
+        (!is_known).then(|| self.complete(workload, Stored::absent(&lease_name(workload))))
+    }
+
+    fn complete(
+        &self,
+        workload: &Workload,
+        mut stored: Stored<LedgerRecord>,
+    ) -> Stored<LedgerRecord> {
         stored.value.workload = Some(workload.clone());
         self.remember(&mut stored.value);
-        Ok(stored)
+        stored
     }
 
     /// It is also a conflict if the record was absent only because someone deleted its Lease.

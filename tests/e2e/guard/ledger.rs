@@ -36,7 +36,7 @@ fn a_hundred_rounds_through_two_guards_never_reach_zero() {
 }
 
 #[test]
-fn of_two_guards_that_decide_from_the_same_sheet_one_decides_again() {
+fn of_two_guards_that_decide_from_the_same_record_one_decides_again() {
     let bed = two_nodes();
     let pods = bed.start(anywhere(deployment("web", 2)));
     let lag = Lag::to(&bed);

@@ -86,10 +86,10 @@ fn the_configuration_reloads_and_a_broken_one_leaves_the_last_good_one() {
 }
 
 #[test]
-fn expired_sheets_are_deleted_and_others_still_count() {
+fn expired_records_are_deleted_and_others_still_count() {
     let bed = two_nodes();
     let pods = bed.start(anywhere(deployment("shop/web", 2)));
-    let sheet = |name: &str, until: &str| {
+    let record = |name: &str, until: &str| {
         let state = format!(
             r#"{{"workload":{{"namespace":"shop","name":"web","kind":"Deployment","group":"apps"}},"cleared":{{"{}":"{until}"}}}}"#,
             pods[0].uid()
@@ -99,8 +99,8 @@ fn expired_sheets_are_deleted_and_others_still_count() {
             .annotation("evictwise.io/version", "1")
             .annotation("evictwise.io/state", &state)
     };
-    let current = bed.apply(sheet("ledger-shop-web-f9619453820f6489", "2999-01-01T00:00:00Z"));
-    let spent = bed.apply(sheet("ledger-spent", "2020-01-01T00:00:00Z"));
+    let current = bed.apply(record("ledger-shop-web-f9619453820f6489", "2999-01-01T00:00:00Z"));
+    let spent = bed.apply(record("ledger-spent", "2020-01-01T00:00:00Z"));
     let _guard = Guard::start(&bed);
 
     bed.wait_gone("lease", &spent);
@@ -113,7 +113,7 @@ fn expired_sheets_are_deleted_and_others_still_count() {
 }
 
 #[test]
-fn a_missing_permission_is_named_and_sheets_go_with_the_service_account() {
+fn a_missing_permission_is_named_and_records_go_with_the_service_account() {
     let bed = two_nodes();
     let pods = bed.start(anywhere(deployment("web", 2)));
     let read = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]});
@@ -133,5 +133,5 @@ fn a_missing_permission_is_named_and_sheets_go_with_the_service_account() {
 
     guard.process.kill();
     bed.delete("serviceaccount", "guard");
-    wait_until("the sheet to be collected", || ledger(&bed).is_empty());
+    wait_until("the record to be collected", || ledger(&bed).is_empty());
 }

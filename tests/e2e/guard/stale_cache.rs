@@ -5,6 +5,7 @@ use std::thread;
 use super::*;
 
 const READ_POD: &str = "GET /api/v1/namespaces/default/pods/";
+const READ_RECORD: &str = "GET /apis/coordination.k8s.io/v1/namespaces/evictwise/leases/ledger-";
 
 fn lagging_guard(bed: &Testbed) -> (Lag, Guard) {
     let lag = Lag::to(bed);
@@ -25,13 +26,45 @@ fn an_entry_outlasts_its_pod_for_the_sake_of_a_replica_that_still_sees_it() {
     lag.hold_watches();
     assert_evicted(&bed.evict(&pods[0]));
     bed.wait_gone("pod", &pods[0]);
-    // The current one sweeps as it starts, and writes the sheet as it refuses.
+    // The current one sweeps as it starts, and writes the record as it refuses.
     current.restart();
     assert_refused(&bed.evict(&pods[1]), "MinReplicas");
 
     let reply = bed.user("bob").evict(&pods[1]);
     assert_refused(&reply, "MinReplicas");
     assert!(reply.message().contains("2 of 2 replicas Ready, 1 already cleared"), "{reply:?}");
+}
+
+#[test]
+fn a_first_eviction_creates_the_record_without_reading_it() {
+    let bed = two_nodes();
+    let pods = bed.start(anywhere(statefulset("db", 2)));
+    let (lag, _guard) = lagging_guard(&bed);
+
+    lag.hold_requests(READ_RECORD);
+
+    assert_evicted(&bed.evict(&pods[0]));
+    assert!(is_cleared(&bed, &pods[0]));
+}
+
+#[test]
+fn a_verdict_that_writes_nothing_never_rests_on_a_record_assumed_to_be_absent() {
+    let bed = two_nodes();
+    let pods = bed.start(anywhere(statefulset("db", 3)));
+    let lag = Lag::to(&bed);
+    let lagging = Guard::with().kubeconfig(lag.kubeconfig()).spawn(&bed);
+    let _guards = register_two(&bed, [Guard::with().spawn(&bed), lagging]);
+
+    lag.hold_watches();
+    clear_in_vain(&bed, &pods[0]);
+    bed.annotate("pod", &pods[1], "evictwise.io/min-replicas", "4");
+    // A rebalancer's refusal starts no hold.
+    let annotations = json!({"requested-by": "sigs.k8s.io/descheduler"});
+    let reply =
+        bed.user("bob").evict_with(&pods[1], json!({"metadata": {"annotations": annotations}}));
+
+    assert_refused(&reply, "MinReplicas");
+    assert!(reply.message().contains("1 already cleared"), "{reply:?}");
 }
 
 #[test]
@@ -56,7 +89,7 @@ fn a_pod_that_the_cache_shows_as_exempt_or_not_at_all_is_confirmed_live() {
 }
 
 #[test]
-fn an_unready_pod_is_read_again_after_the_sheet() {
+fn an_unready_pod_is_read_again_after_the_record() {
     let bed = two_nodes();
     let unready = bed.kubelet().keep_unready(named("db-1"));
     bed.apply(anywhere(statefulset("db", 2)));
@@ -67,7 +100,9 @@ fn an_unready_pod_is_read_again_after_the_sheet() {
     let slow = Guard::with().kubeconfig(lag.kubeconfig()).spawn(&bed);
     let _guards = register_two(&bed, [Guard::with().spawn(&bed), slow]);
 
-    lag.hold_requests("/leases/ledger-");
+    // A guard that has never looked at the record would not read it.
+    assert_evicted(&bed.user("bob").evict_dry_run(&pods[1]));
+    lag.hold_requests(READ_RECORD);
     lag.hold_replies(READ_POD);
     let reply = thread::scope(|scope| {
         let reply = scope.spawn(|| bed.user("bob").evict(&pods[1]));

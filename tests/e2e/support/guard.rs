@@ -146,7 +146,7 @@ pub fn wait_for_answer(api: &Api, pod: &Value, cause: &str) -> Reply {
     })
 }
 
-/// The ledger's sheets.
+/// The ledger's records.
 pub fn ledger(api: &Api) -> Vec<Value> {
     let leases = api.list_labelled("leases", "evictwise.io/record=ledger");
     let state = |lease: &Value| {
@@ -154,10 +154,10 @@ pub fn ledger(api: &Api) -> Vec<Value> {
             lease["metadata"]["annotations"]["evictwise.io/state"].as_str().unwrap(),
         )
     };
-    leases.iter().map(|lease| state(lease).expect("a sheet")).collect()
+    leases.iter().map(|lease| state(lease).expect("a record")).collect()
 }
 
 /// Whether the ledger lists the pod as cleared for eviction.
 pub fn is_cleared(api: &Api, pod: &Value) -> bool {
-    ledger(api).iter().any(|sheet| sheet["cleared"].get(pod.uid()).is_some())
+    ledger(api).iter().any(|record| record["cleared"].get(pod.uid()).is_some())
 }

@@ -76,15 +76,25 @@ pub async fn answer(context: &Context, workload: &Workload, mut batch: Vec<Queue
     }
 }
 
-/// None if the record or the workload changed meanwhile.
+/// None if the record or the workload changed meanwhile, or the record has to be read after all.
 async fn try_to_decide(
     context: &Context,
     workload: &Workload,
     batch: &mut [QueuedReview],
 ) -> Result<Option<Vec<Answer>>, Error> {
     let server = &context.server;
+    // Most workloads have no record, and creating one tests that as surely as a read.
+    let expects_write = batch.iter().any(|queued| queued.review.is_allowed_by_cache);
+    let assumed = expects_write.then(|| context.ledger.assume_absent(workload)).flatten();
+    let is_assumed = assumed.is_some();
+    let record = async {
+        match assumed {
+            Some(stored) => Ok(stored),
+            None => context.ledger.read(workload).await,
+        }
+    };
     let (mut stored, owner, ()) = tokio::try_join!(
-        context.ledger.read(workload),
+        record,
         Owner::read(server, workload),
         read_pods(server, batch, Option::is_none),
     )?;
@@ -111,7 +121,11 @@ async fn try_to_decide(
         (Vec::from_iter(batch.iter_mut().map(|queued| decider.decide(queued))), decider.writes)
     };
     batch.iter_mut().for_each(|queued| queued.review.time_spent += started.elapsed());
-    if writes.has_record_changed && commit(context, &mut stored).await? == Written::Conflict {
+    let is_record_confirmed = match writes.has_record_changed {
+        true => commit(context, &mut stored).await? == Written::Done,
+        false => !is_assumed,
+    };
+    if !is_record_confirmed {
         return Ok(None);
     }
     if !writes.lowest_deletion_cost.is_empty() {

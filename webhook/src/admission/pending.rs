@@ -37,6 +37,8 @@ pub struct PendingReview {
     pub caller: CallerKind,
     /// As it was last read live.
     pub pod: Option<Pod>,
+    /// By the cache, the eviction will happen, and so the record be written.
+    pub is_allowed_by_cache: bool,
     /// The time spent on it so far with the model, waits for the model included.
     pub time_spent: Duration,
     /// The costly part of a verdict, kept across attempts.
@@ -53,6 +55,7 @@ impl PendingReview {
             config,
             caller,
             pod: None,
+            is_allowed_by_cache: false,
             time_spent: Duration::ZERO,
             forecast: None,
             tracked: None,
