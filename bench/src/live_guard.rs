@@ -8,7 +8,7 @@ use std::{
 use anyhow::ensure;
 use evictwise_model::Kind;
 use evictwise_testbed::{
-    Api, GuardProcess, Object, ObjectExt, Testbed, Value, json, namespace, wait_within,
+    Api, GuardProcess, Object, ObjectExt, Reply, Testbed, Value, json, namespace, wait_within,
 };
 
 use crate::{
@@ -20,6 +20,8 @@ use crate::{
 
 const TIMED: usize = 1000;
 const BURST: usize = 500;
+/// One garbage collection in the API server can double a burst's time. A small cluster has fewer.
+const BURSTS: usize = 5;
 /// The chart's `timeoutSeconds`.
 const WEBHOOK_TIMEOUT: u32 = 5;
 const FLOW_CONTROL: &str = include_str!("../../deploy/manifests/flow-control.yaml");
@@ -41,8 +43,11 @@ pub fn run(bed: &Testbed, size: Size, evictwise: &Path) -> anyhow::Result<()> {
         Vec::from_iter(objects.into_iter().filter(|object| object["kind"] == "Pod"))
     };
     let mut workloads: Vec<Vec<Value>> =
-        size.workloads().take(BURST + TIMED).map(pods_of).collect();
-    let updated: Vec<Value> = workloads.iter_mut().filter_map(Vec::pop).collect();
+        size.workloads().take(TIMED + BURSTS * BURST).map(pods_of).collect();
+    ensure!(workloads.len() > BURST, "the guard's benchmark needs more than {BURST} workloads");
+    let timed_count = TIMED.min(workloads.len() - BURST);
+    let (timed, at_once) = workloads.split_at_mut(timed_count);
+    let updated: Vec<Value> = timed.iter_mut().filter_map(Vec::pop).collect();
     let take_pairs = |workloads: &mut [Vec<Value>]| -> Vec<Pair> {
         let pair =
             |pods: &mut Vec<Value>| Some(Pair { guarded: pods.pop()?, unguarded: pods.pop()? });
@@ -53,7 +58,6 @@ pub fn run(bed: &Testbed, size: Size, evictwise: &Path) -> anyhow::Result<()> {
         let pod = Object::from(updated[turn % updated.len()].clone());
         bed.store_directly([pod.annotation("turn", &turn.to_string()).json()]);
     };
-    let (at_once, timed) = workloads.split_at_mut(BURST);
 
     let guard = churn::slight(bed, || start(bed, evictwise))?;
     let under_updates = take_pairs(timed);
@@ -64,10 +68,17 @@ pub fn run(bed: &Testbed, size: Size, evictwise: &Path) -> anyhow::Result<()> {
     report_latencies("an allowed eviction", &time_evictions(bed, &take_pairs(timed))?);
     report_memory(&guard, "after those evictions")?;
 
-    let warm_up = Vec::from_iter(at_once.iter_mut().filter_map(Vec::pop));
-    burst(bed, &guard, &take_pairs(at_once), &warm_up)?;
+    // The callers' own connections are opened first, or they would share the cores with the guard's.
+    let warm_up = Vec::from_iter(at_once.iter_mut().take(BURST).filter_map(Vec::pop));
+    bed.evict_at_once(&warm_up, &[UNGUARDED]);
+    let (mut with, mut without) = (Duration::ZERO, Duration::ZERO);
+    for pairs in take_pairs(at_once).chunks_exact(BURST) {
+        let [guarded, unguarded] = burst(bed, &guard, pairs)?;
+        (with, without) = (with + guarded, without + unguarded);
+    }
+    println!("the bursts take {:.2} times as long with the guard", with.div_duration_f64(without));
     std::thread::sleep(REST);
-    report_memory(&guard, "after the burst")?;
+    report_memory(&guard, "after the bursts")?;
 
     let [deciding, whole] = churn::busy(update, || relist(bed, &guard));
     println!("  it decides again {deciding:.1?} after a restarted API server is ready");
@@ -137,48 +148,32 @@ fn time_eviction(user: &Api, pod: &Value) -> anyhow::Result<Duration> {
     Ok(started.elapsed())
 }
 
-fn burst(
-    bed: &Testbed,
-    guard: &GuardProcess,
-    pairs: &[Pair],
-    warm_up: &[Value],
-) -> anyhow::Result<()> {
+/// The time until every pod is evicted, with the guard and without it.
+fn burst(bed: &Testbed, guard: &GuardProcess, pairs: &[Pair]) -> anyhow::Result<[Duration; 2]> {
     let (pods, others): (Vec<Value>, Vec<Value>) =
         pairs.iter().map(|each| (each.guarded.clone(), each.unguarded.clone())).unzip();
-    // The callers' own connections are opened first, or they would share the cores with the guard's.
-    bed.evict_at_once(warm_up, &[UNGUARDED]);
-    let started = Instant::now();
-    bed.evict_at_once(&others, &[UNGUARDED]);
-    println!("{} evictions at once take {:.1?} without the guard", others.len(), started.elapsed());
-
-    let quick_before = quick_calls(bed);
-    let (started, cpu_before) = (Instant::now(), cpu_time(guard.process.id())?);
-    let replies = bed.evict_at_once(&pods, &[GUARDED]);
-    let (elapsed, cpu) = (started.elapsed(), cpu_time(guard.process.id())? - cpu_before);
-    let allowed = replies.iter().filter(|reply| reply.is_success()).count();
-    let undecided = replies.iter().filter(|reply| reply.cause() == "Unavailable").count();
-    let refused = replies.iter().filter(|reply| reply.status == 429).count() - undecided;
-    let failed = replies.len() - allowed - refused - undecided;
+    let (without, _) = evict_all(bed, others, UNGUARDED)?;
+    let cpu_before = cpu_time(guard.process.id())?;
+    let (with, retries) = evict_all(bed, pods, GUARDED)?;
+    let cpu = cpu_time(guard.process.id())? - cpu_before;
     println!(
-        "{} evictions at once take {elapsed:.1?}, and {cpu:.2?} of the guard's CPU:",
-        pods.len()
+        "{BURST} evictions at once take {without:.1?} without the guard, and {with:.1?} with it: \
+         {cpu:.2?} of its CPU, {retries} asked again"
     );
-    println!("  {allowed} allowed, {refused} refused, {undecided} undecided, {failed} unanswered");
-    println!(
-        "  the API server had {} of the answers within 2.5 s",
-        quick_calls(bed) - quick_before
-    );
-    Ok(())
+    Ok([with, without])
 }
 
-/// By the API server's own clock, which includes connecting.
-fn quick_calls(bed: &Testbed) -> u32 {
-    let text = bed.request("GET", "/metrics", None).success();
-    let buckets = text.as_str().unwrap_or_default().lines().filter(|line| {
-        line.starts_with("apiserver_admission_webhook_admission_duration_seconds_bucket")
-            && line.contains(r#"le="2.5""#)
-    });
-    buckets.filter_map(|line| line.rsplit(' ').next()?.parse::<u32>().ok()).sum()
+/// Asks again at once for the pods that got no verdict in time, and counts those requests.
+fn evict_all(bed: &Testbed, mut pods: Vec<Value>, user: &str) -> anyhow::Result<(Duration, usize)> {
+    let (started, mut requests, count) = (Instant::now(), 0, pods.len());
+    while !pods.is_empty() {
+        let replies = bed.evict_at_once(&pods, &[user]);
+        ensure!(replies.iter().any(Reply::is_success), "no eviction passed: {:?}", replies.first());
+        requests += pods.len();
+        let failed = pods.into_iter().zip(replies).filter(|(_, reply)| !reply.is_success());
+        pods = failed.map(|(pod, _)| pod).collect();
+    }
+    Ok((started.elapsed(), requests - count))
 }
 
 /// Writes while the API server is down leave every watch too far behind to resume.
