@@ -155,9 +155,9 @@ impl<'a> ClusterOverlay<'a> {
         })
     }
 
-    /// The pods whose inter-pod affinity could select a pod in this namespace.
-    pub fn affinity_towards(&self, namespace: &'a str) -> impl Iterator<Item = AffinityGroup<'a>> {
-        let stored = self.cluster.affinity_towards(namespace).map(|group| AffinityGroup {
+    /// The pods whose inter-pod affinity could select this one.
+    pub fn affinity_towards(&self, pod: &'a Pod) -> impl Iterator<Item = AffinityGroup<'a>> {
+        let stored = self.cluster.affinity_towards_pod(pod).map(|group| AffinityGroup {
             namespace: group.namespace,
             affinity: group.affinity,
             pods: group.pods,

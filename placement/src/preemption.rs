@@ -82,7 +82,7 @@ fn nodes_affecting_topology(context: SchedulingContext) -> HashSet<NodeId> {
     {
         nodes.extend(overlay.pods_selected_by(term, &pod.meta.namespace).map(|placed| placed.node));
     }
-    for group in overlay.affinity_towards(&pod.meta.namespace) {
+    for group in overlay.affinity_towards(pod) {
         let mut terms = group.affinity.anti_affinity.required.iter();
         if terms.any(|term| overlay.cluster.term_selects(term, group.namespace, pod)) {
             nodes.extend(overlay.nodes_of(&group));

@@ -1,5 +1,6 @@
 //! The objects of one cluster, indexed and updated in place.
 
+mod affinity_index;
 mod namespace_index;
 mod nodes;
 mod pods;

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{
     PodId,
+    affinity_index::AffinityIndex,
     table::{Lists, remove_one},
 };
 use crate::{
@@ -40,7 +41,8 @@ pub(super) struct NamespaceIndex {
     /// By the name of their controller, in groups of alike pods. Ordered, since a Deployment's name
     /// starts its ReplicaSets'.
     by_controller: BTreeMap<Name, SmallVec<[Vec<PodId>; 1]>>,
-    local_affinity: Lists<Arc<PodAffinity>, PodId>,
+    /// Of the pods whose terms all look only at this namespace.
+    pub local_affinity: AffinityIndex,
 }
 
 fn local_affinity(pod: &Pod) -> Option<&Arc<PodAffinity>> {
@@ -63,7 +65,7 @@ impl NamespaceIndex {
             }
         }
         if let Some(affinity) = local_affinity(pod) {
-            self.local_affinity.add(Arc::clone(affinity), id);
+            self.local_affinity.add(affinity, id);
         }
     }
 
@@ -84,7 +86,7 @@ impl NamespaceIndex {
             }
         }
         if let Some(affinity) = local_affinity(pod) {
-            self.local_affinity.remove(affinity, &id);
+            self.local_affinity.remove(affinity, id);
         }
     }
 
@@ -125,9 +127,5 @@ impl NamespaceIndex {
         let range = Name::from(format!("{stem}-"))..Name::from(format!("{stem}."));
         let names = self.by_controller.range(range).map(|(name, _)| name);
         names.filter(move |name| name.rsplit_once('-').is_some_and(|(start, _)| start == stem))
-    }
-
-    pub fn local_affinity(&self) -> impl Iterator<Item = (&PodAffinity, &[PodId])> {
-        self.local_affinity.0.iter().map(|(affinity, pods)| (affinity.as_ref(), pods.as_slice()))
     }
 }

@@ -325,13 +325,26 @@ impl Cluster {
         &'a self,
         namespace: &'a str,
     ) -> impl Iterator<Item = AffinityHolders<'a>> {
-        let near = self.pods.namespaces.get(namespace).into_iter().flat_map(move |index| {
-            index.local_affinity().map(move |(affinity, pods)| AffinityHolders {
-                namespace,
-                affinity,
-                pods,
-            })
-        });
+        let index = self.pods.namespaces.get(namespace);
+        self.affinity_holders(namespace, index.into_iter().flat_map(|it| it.local_affinity.iter()))
+    }
+
+    /// As [`Cluster::affinity_towards`], without most of those that do not select this pod.
+    pub fn affinity_towards_pod<'a>(
+        &'a self,
+        pod: &'a Pod,
+    ) -> impl Iterator<Item = AffinityHolders<'a>> {
+        let index = self.pods.namespaces.get(&pod.meta.namespace);
+        let local = index.map(|index| index.local_affinity.towards(&pod.meta.labels));
+        self.affinity_holders(&pod.meta.namespace, local.into_iter().flatten())
+    }
+
+    fn affinity_holders<'a>(
+        &'a self,
+        namespace: &'a str,
+        local: impl Iterator<Item = (&'a PodAffinity, &'a [PodId])>,
+    ) -> impl Iterator<Item = AffinityHolders<'a>> {
+        let near = local.map(move |(affinity, pods)| AffinityHolders { namespace, affinity, pods });
         let far = self.pods.cross_namespace_affinity.0.iter();
         near.chain(far.map(|((namespace, affinity), pods)| AffinityHolders {
             namespace,

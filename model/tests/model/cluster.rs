@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use evictwise_model::{
-    Cluster, Kind, Labels, Object, Pod, PodRef, Selector, Workload,
+    Cluster, Kind, Labels, Object, Pod, PodAffinity, PodRef, Selector, Workload,
     well_known::{POD_INDEX, POD_NAME},
 };
 use proptest::{collection::vec, prelude::*};
@@ -73,13 +73,17 @@ type Change = (String, Option<Pod>);
 
 fn change() -> impl Strategy<Value = Change> {
     let shape = (labels(), "(n[12])?", 0..500u32, "Running|Failed", "True|False");
-    ("p[0-5]", proptest::option::weighted(0.7, shape)).prop_map(|(name, shape)| {
+    let parts = ("p[0-5]", proptest::option::weighted(0.7, shape), vec(selector(), 0..3));
+    parts.prop_map(|(name, shape, avoided)| {
+        let terms = Vec::from_iter(avoided.iter().map(|it| json!({"labelSelector": it})));
+        let affinity =
+            json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
         let pod = shape.map(|(labels, node, cpu, phase, ready): (Labels, String, u32, String, String)| {
             let containers = json!([{"resources": {"requests": {"cpu": format!("{cpu}m")}}}]);
             let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "job", "controller": true});
             pod(&json!({
                 "metadata": {"name": name, "labels": labels, "ownerReferences": [owner]},
-                "spec": {"nodeName": node, "containers": containers},
+                "spec": {"nodeName": node, "containers": containers, "affinity": affinity},
                 "status": {"phase": phase, "conditions": [{"type": "Ready", "status": ready}]},
             }))
         });
@@ -129,6 +133,16 @@ fn assert_indexes_agree(cluster: &Cluster, pods: &BTreeMap<String, Pod>, selecto
         names(cluster.on_possibly_doomed_nodes(&groups)),
         those(&|pod| pod.is_ready() && pod.node_name.as_deref() == Some("n2"))
     );
+    for target in pods.values() {
+        let selects = |affinity: &PodAffinity| {
+            affinity.terms().any(|term| cluster.term_selects(term, "default", target))
+        };
+        let groups = cluster.affinity_towards_pod(target).filter(|group| selects(group.affinity));
+        assert_eq!(
+            names(groups.flat_map(|group| cluster.resolve(group.pods))),
+            those(&|pod| pod.spec.pod_affinity.as_deref().is_some_and(selects))
+        );
+    }
     let running = pods.values().filter(|pod| on_n1(pod) && !pod.is_finished());
     assert_eq!(
         n1.load.demand.requests.cpu,

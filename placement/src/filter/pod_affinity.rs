@@ -42,7 +42,7 @@ pub(super) fn own_anti_affinity(context: SchedulingContext<'_>) -> Option<Filter
 pub(super) fn others_anti_affinity(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
     let SchedulingContext { overlay, pod, .. } = context;
     let mut conflicts = DomainCounts::new(overlay.cluster);
-    for group in overlay.affinity_towards(&pod.meta.namespace) {
+    for group in overlay.affinity_towards(pod) {
         for term in &group.affinity.anti_affinity.required {
             if overlay.cluster.term_selects(term, group.namespace, pod) {
                 overlay

@@ -18,7 +18,7 @@ pub(super) fn score(context: SchedulingContext, nodes: &[NodeRef]) -> Option<Vec
             credits.add(&term.topology_key, placed.node, weight);
         }
     }
-    for group in overlay.affinity_towards(&pod.meta.namespace) {
+    for group in overlay.affinity_towards(pod) {
         let required = group
             .affinity
             .affinity

@@ -160,7 +160,7 @@ impl Preferred {
     fn others_pull(&self, scene: Scene, pod: &Pod) -> Rc<AffinityScores> {
         self.others.get(scene, pod, || {
             let (cluster, mut scores) = (scene.cluster, AffinityScores::default());
-            for holders in cluster.affinity_towards(&pod.meta.namespace) {
+            for holders in cluster.affinity_towards_pod(pod) {
                 let selects = |(term, _): &(&AffinityTerm, i64)| {
                     cluster.term_selects(term, holders.namespace, pod)
                 };
