@@ -22,11 +22,13 @@ pub(crate) struct Pool<T: ?Sized> {
     values: HashTable<Arc<T>>,
     hasher: RandomState,
     sweep_at: usize,
+    /// A list has a workload's pods one after another, so this mostly spares the hashing.
+    latest: Option<Arc<T>>,
 }
 
 impl<T: ?Sized> Default for Pool<T> {
     fn default() -> Self {
-        Pool { values: HashTable::new(), hasher: RandomState::default(), sweep_at: 0 }
+        Pool { values: HashTable::new(), hasher: RandomState::default(), sweep_at: 0, latest: None }
     }
 }
 
@@ -43,9 +45,12 @@ impl<T: ?Sized + Eq + Hash + ToOwned<Owned: Into<Arc<T>>>> Pool<T> {
         is_equal: impl Fn(&T) -> bool,
         copy: impl FnOnce() -> Arc<T>,
     ) -> Arc<T> {
+        if let Some(latest) = self.latest.as_ref().filter(|latest| is_equal(latest)) {
+            return Arc::clone(latest);
+        }
         let hash = self.hasher.hash_one(key);
         if let Some(shared) = self.values.find(hash, |known| is_equal(known)) {
-            return Arc::clone(shared);
+            return Arc::clone(self.latest.insert(Arc::clone(shared)));
         }
         if self.values.len() >= self.sweep_at {
             self.values.retain(|shared| Arc::strong_count(shared) > 1);
@@ -53,7 +58,7 @@ impl<T: ?Sized + Eq + Hash + ToOwned<Owned: Into<Arc<T>>>> Pool<T> {
         }
         let shared = copy();
         self.values.insert_unique(hash, Arc::clone(&shared), |known| self.hasher.hash_one(known));
-        shared
+        Arc::clone(self.latest.insert(shared))
     }
 }
 

@@ -106,10 +106,19 @@ impl Spec {
             .collect();
         let Affinity { node_affinity, pod_affinity, pod_anti_affinity } =
             self.affinity.unwrap_or_default();
-        let pod_affinity = PodAffinity {
+        let mut pod_affinity = PodAffinity {
             affinity: pod_affinity.unwrap_or_default(),
             anti_affinity: pod_anti_affinity.unwrap_or_default(),
         };
+        let mut spread = self.topology_spread_constraints;
+        if let Some(pod) = pod {
+            pod_affinity.resolve_label_keys(&pod.labels);
+            spread.iter_mut().for_each(|constraint| constraint.resolve_label_keys(&pod.labels));
+        }
+        let term_keys = pod_affinity.terms_mut().map(|term| &mut term.topology_key);
+        for key in term_keys.chain(spread.iter_mut().map(|each| &mut each.topology_key)) {
+            *key = pools.texts.name(key);
+        }
         let has_terms = pod_affinity.terms().next().is_some();
         let resources = self.resources.unwrap_or_default();
         let pod_limits = resources.limits.clone();
@@ -134,8 +143,8 @@ impl Spec {
             exits_at_once: self.termination_grace_period_seconds == Some(0),
             node_selector: pools.labels(&self.node_selector.unwrap_or_default()),
             node_affinity: pools.node_affinities.share(&node_affinity.unwrap_or_default()),
-            pod_affinity: has_terms.then(|| Arc::new(pod_affinity)),
-            spread: self.topology_spread_constraints.into(),
+            pod_affinity: has_terms.then(|| pools.pod_affinities.share(&pod_affinity)),
+            spread: pools.spreads.share(&spread),
             tolerations: pools.tolerations.share(&self.tolerations),
             volumes: self.volumes.into_iter().filter_map(|volume| volume.convert(pod)).collect(),
             pod_requests: Vec::new(),
@@ -165,18 +174,6 @@ impl Spec {
         spec.containers = pools.containers.share(&containers);
         spec.pod_requests = pod_requests(resources, &spec);
         spec.demand = spec.demand_of(&spec.containers);
-        if let Some(pod) = pod {
-            spec.resolve_label_keys(&pod.labels);
-        }
-        let terms = spec.pod_affinity.iter_mut().flat_map(|it| Arc::make_mut(it).terms_mut());
-        let spreads = Arc::make_mut(&mut spec.spread).iter_mut();
-        for key in
-            terms.map(|it| &mut it.topology_key).chain(spreads.map(|it| &mut it.topology_key))
-        {
-            *key = pools.texts.name(key);
-        }
-        spec.pod_affinity = spec.pod_affinity.map(|affinity| pools.pod_affinities.share(&affinity));
-        spec.spread = pools.spreads.share(&spec.spread);
         pools.specs.share(&spec)
     }
 }
