@@ -17,8 +17,10 @@ const NODES_AT_ONCE: usize = 128;
 #[derive(Clone, Copy)]
 pub(crate) enum Extent {
     AllNodes,
-    /// If very many fit, only as many as the scheduler stops at, and this node.
-    OneSample(Option<NodeId>),
+    /// If very many fit, only as many as the scheduler stops at.
+    OneSample {
+        including: NodeId,
+    },
 }
 
 pub(crate) fn run(context: SchedulingContext, extent: Extent) -> ScheduleResult {
@@ -26,12 +28,14 @@ pub(crate) fn run(context: SchedulingContext, extent: Extent) -> ScheduleResult 
     let sample_size = sampling::sample_size(node_count, context.profile);
     let (limit, included) = match extent {
         Extent::AllNodes => (node_count, None),
-        Extent::OneSample(included) => (sample_size.max(ScheduleResult::MANY_NODES), included),
+        Extent::OneSample { including } => {
+            (sample_size.max(ScheduleResult::MANY_NODES), Some(including))
+        }
     };
     let (filters, nominees) = (Filters::prepare(context), context.nominees());
     let mut rejected = RejectedNodes::default();
-    let mut retain = |batch: &mut Vec<NodeRef>| {
-        filters.retain(batch, &mut rejected);
+    let retain = |batch: &mut Vec<NodeRef>, rejected: &mut RejectedNodes| {
+        filters.retain(batch, rejected);
         if !nominees.is_empty() {
             rejected.take_from(batch, |node| reject_with_nominees(context, &nominees, node.id));
         }
@@ -44,14 +48,14 @@ pub(crate) fn run(context: SchedulingContext, extent: Extent) -> ScheduleResult 
         if batch.is_empty() {
             break;
         }
-        retain(&mut batch);
+        retain(&mut batch, &mut rejected);
         feasible.append(&mut batch);
     }
     feasible.truncate(enough);
     let is_partial = feasible.len() > limit;
     if let Some(id) = included.filter(|id| is_partial && feasible.iter().all(|it| it.id != *id)) {
         batch.extend(context.overlay.node(id));
-        retain(&mut batch);
+        retain(&mut batch, &mut RejectedNodes::default());
         feasible.append(&mut batch);
     }
     let is_scored = feasible.len() > 1 && context.checks.is_on(Check::Scores);

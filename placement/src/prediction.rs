@@ -14,8 +14,8 @@ pub enum Landing {
     Node(NodeId),
     /// Any one of these, at random.
     Tie(Vec<NodeId>),
-    /// The scheduler scores a sample of the nodes that fit. These have the top score of the
-    /// result's, but may not be in it: see [`Prediction::possible_nodes`].
+    /// The scheduler scores a sample of the nodes that fit. These are the best that the prediction
+    /// found, and the sample may lack them: see [`Prediction::possible_nodes`].
     Sampled(Vec<NodeId>),
     /// No node has room, so pods of lower priority are preempted on one of these.
     Preempts(Vec<NodeId>),

@@ -94,8 +94,8 @@ impl<'a> Predictor<'a> {
     }
 
     /// Where more nodes fit than the scheduler scores, and more than [`ScheduleResult::MANY_NODES`],
-    /// it scores one sample that has the old node. That shows as surely that no landing is certain,
-    /// in a fraction of the time, but not which nodes are the best.
+    /// it stops if the old node loses in one such sample. That shows in a fraction of the time that
+    /// a return is not to be expected, but not which nodes are the best.
     #[must_use]
     pub fn with_one_sample(self) -> Self {
         Predictor { scores_one_sample: true, ..self }
@@ -229,11 +229,9 @@ impl<'a> Predictor<'a> {
         let is_uncontended = pending::place_ahead(&mut overlay, self.config, pod, freed);
         let profile = self.config.profile(&pod.spec.scheduler_name).unwrap_or(&STOCK_PROFILE);
         let context = SchedulingContext { overlay: &overlay, pod, profile, checks: self.checks };
-        let extent = match self.scores_one_sample {
-            true => Extent::OneSample(self.cluster.node_of(old).map(|node| node.id)),
-            false => Extent::AllNodes,
-        };
-        let result = cycle::run(context, extent);
+        let result = self
+            .run_sample(context, old, timing)
+            .unwrap_or_else(|| cycle::run(context, Extent::AllNodes));
         let landing = if result.feasible.is_empty() {
             let candidates = preemption::candidates(context, &result);
             if candidates.is_empty() { Landing::Nowhere } else { Landing::Preempts(candidates) }
@@ -245,6 +243,21 @@ impl<'a> Predictor<'a> {
         let passing = if result.feasible.is_empty() { landing.nodes() } else { &result.feasible };
         let device_doubt = filter::device_doubt(context, passing);
         CycleOutcome { result, landing, is_uncontended, device_doubt }
+    }
+
+    /// None if it takes every node to tell.
+    fn run_sample(
+        &self,
+        context: SchedulingContext,
+        old: &Pod,
+        timing: Timing,
+    ) -> Option<ScheduleResult> {
+        // The best nodes of several cycles are then joined.
+        let needs_best = timing == Timing::Racing || context.pod.spec.has_resource_claims;
+        let old_node =
+            self.cluster.node_of(old).filter(|_| self.scores_one_sample && !needs_best)?.id;
+        let result = cycle::run(context, Extent::OneSample { including: old_node });
+        (!(result.is_partial && result.best().contains(&old_node))).then_some(result)
     }
 
     fn bypass_scheduler(&self, node_name: &str) -> CycleOutcome {

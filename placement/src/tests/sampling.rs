@@ -1,7 +1,7 @@
 use evictwise_testbed::*;
 
 use super::{TestCluster, scene};
-use crate::Landing;
+use crate::{Landing, Prediction, Timing};
 
 /// 300 nodes, of which the scheduler scores 144. The higher its number, the larger a node.
 fn large() -> TestCluster {
@@ -44,32 +44,59 @@ fn a_node_that_more_nodes_beat_than_a_sample_leaves_out_cannot_win() {
     assert!((total - 1.0).abs() < 1e-3);
 }
 
-/// 1,000 nodes, of which the scheduler scores 420. The pod prefers its own, which is the last.
-fn very_large(pool_size: u32) -> TestCluster {
-    let pool = |index: u32| if 997 - index <= pool_size { "ours" } else { "other" };
+/// 1,000 nodes, of which the scheduler scores 420. The pod may use the last ones, and is on `n995`.
+fn very_large(usable: u32, web: Object) -> TestCluster {
+    let pool = |index: u32| if 997 - index <= usable { "ours" } else { "other" };
     let nodes = (0..997).map(|index| node(&format!("n{index}")).label("pool", pool(index)));
-    let web = deployment("web", 1).node_selector("pool", "ours");
-    scene(nodes).with(web.prefers_node(HOSTNAME, &["n996"], 100).running_on(&["n996"]))
+    scene(nodes).with(web.node_selector("pool", "ours").running_on(&["n995"]))
+}
+
+fn preferring(node: &str) -> Object {
+    deployment("web", 1).prefers_node(HOSTNAME, &[node], 100)
+}
+
+fn evict_with_one_sample(scene: &TestCluster) -> Prediction {
+    scene.predictor().with_one_sample().predict_eviction(scene.pod("web-0"))
 }
 
 #[test]
 fn one_sample_changes_nothing_unless_more_nodes_fit_than_it_holds() {
-    for pool_size in [0, 1, 400, 420] {
-        let scene = very_large(pool_size);
-        let sampled = scene.predictor().with_one_sample().predict_eviction(scene.pod("web-0"));
-        assert_eq!(sampled, scene.evict("web-0"), "{pool_size} nodes");
-        assert_eq!(sampled.returns_for_certain(), pool_size > 0);
+    for (usable, favourite) in [(0, "n995"), (2, "n995"), (420, "n995"), (420, "n600")] {
+        let scene = very_large(usable, preferring(favourite));
+        let sampled = evict_with_one_sample(&scene);
+        assert_eq!(sampled, scene.evict("web-0"), "{usable} nodes");
+        assert_eq!(sampled.returns_for_certain(), usable > 0 && favourite == "n995");
     }
 }
 
 #[test]
-fn one_sample_has_the_old_node_and_names_none_as_the_best() {
-    for pool_size in [421, 422, 997] {
-        let scene = very_large(pool_size);
-        let sampled = scene.predictor().with_one_sample().predict_eviction(scene.pod("web-0"));
+fn one_sample_is_enough_if_the_old_node_loses_in_it() {
+    for (usable, favourite) in [(421, "n600"), (997, "n7")] {
+        let scene = very_large(usable, preferring(favourite));
+        let sampled = evict_with_one_sample(&scene);
         assert!(sampled.result.feasible.len() <= 422);
-        assert_eq!(sampled.estimate(), scene.evict("web-0").estimate());
         assert!(!sampled.returns_for_certain());
         assert_eq!(sampled.describe(&scene.cluster), "the best of a sample");
     }
+}
+
+/// Only a return that was not foreseen teaches the guard to refuse.
+#[test]
+fn one_sample_is_not_enough_if_the_old_node_wins_in_it() {
+    for favourite in ["n995", "n996"] {
+        let scene = very_large(997, preferring(favourite).prefers_node(HOSTNAME, &["n995"], 40));
+        let sampled = evict_with_one_sample(&scene);
+        assert_eq!(
+            sampled.summary(&scene.cluster),
+            format!("the best of a sample, at best {favourite}")
+        );
+    }
+}
+
+#[test]
+fn one_sample_is_not_joined_with_the_landing_of_another_cycle() {
+    let scene = very_large(997, job("web", 1).prefers_node(HOSTNAME, &["n7"], 100));
+    let sampled = evict_with_one_sample(&scene);
+    assert_eq!(sampled.replacement.as_ref().unwrap().timing, Timing::Racing);
+    assert_eq!(sampled, scene.evict("web-0"));
 }
