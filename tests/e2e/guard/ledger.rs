@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use super::*;
 
-const CREATE_LEASE: &str = "POST /apis/coordination.k8s.io";
-
 #[test]
 fn a_hundred_rounds_through_two_guards_never_reach_zero() {
     const WORKLOADS: [(&str, usize); 2] = [("web", 3), ("db", 2)];

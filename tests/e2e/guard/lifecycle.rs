@@ -49,7 +49,7 @@ fn after_the_delay_it_closes_its_port_and_finishes_what_is_in_flight() {
     let lag = Lag::to(&bed);
     let guard = Guard::with().arg("--shutdown-delay=0s").kubeconfig(lag.kubeconfig()).start(&bed);
 
-    lag.hold_requests("/leases/ledger-");
+    lag.hold_requests(CREATE_LEASE);
     thread::scope(|scope| {
         let reply = scope.spawn(|| bed.evict(&pods[0]));
         lag.wait_until_holding(1);

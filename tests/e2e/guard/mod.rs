@@ -18,6 +18,8 @@ use crate::support::guard::*;
 use crate::support::lag::Lag;
 use crate::support::slow_webhook::SlowWebhook;
 
+const CREATE_LEASE: &str = "POST /apis/coordination.k8s.io";
+
 /// A testbed with the nodes `a` and `b`.
 fn two_nodes() -> Testbed {
     let bed = Testbed::lease();

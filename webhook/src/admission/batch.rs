@@ -84,7 +84,7 @@ async fn try_to_decide(
 ) -> Result<Option<Vec<Answer>>, Error> {
     let server = &context.server;
     // Most workloads have no record, and creating one tests that as surely as a read.
-    let expects_write = batch.iter().any(|queued| queued.review.is_allowed_by_cache);
+    let expects_write = batch.iter().any(|queued| queued.review.expects_write);
     let assumed = expects_write.then(|| context.ledger.assume_absent(workload)).flatten();
     let is_assumed = assumed.is_some();
     let record = async {

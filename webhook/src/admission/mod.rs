@@ -118,7 +118,7 @@ impl Reviewer {
         let is_repeat = verdict.is_refused()
             && !verdict.starts_surge()
             && !review.record_holds(&case, &verdict, &mut record, now);
-        review.is_allowed_by_cache = !verdict.is_refused() && !request.dry_run;
+        review.expects_write = !verdict.is_refused() && !request.dry_run;
         review.time_spent += started.elapsed();
         Some(if is_fresh && is_repeat {
             FirstLook::Answer(verdict.into())

@@ -37,8 +37,8 @@ pub struct PendingReview {
     pub caller: CallerKind,
     /// As it was last read live.
     pub pod: Option<Pod>,
-    /// By the cache, the eviction will happen, and so the record be written.
-    pub is_allowed_by_cache: bool,
+    /// The cache allows the eviction, which is no dry run.
+    pub expects_write: bool,
     /// The time spent on it so far with the model, waits for the model included.
     pub time_spent: Duration,
     /// The costly part of a verdict, kept across attempts.
@@ -55,7 +55,7 @@ impl PendingReview {
             config,
             caller,
             pod: None,
-            is_allowed_by_cache: false,
+            expects_write: false,
             time_spent: Duration::ZERO,
             forecast: None,
             tracked: None,
