@@ -112,7 +112,7 @@ fn start(bed: &Testbed, evictwise: &Path) -> anyhow::Result<GuardProcess> {
 
 fn report_memory(guard: &GuardProcess, when: &str) -> anyhow::Result<()> {
     let (now, peak) = (resident_mib(guard.process.id())?, peak_resident_mib(guard.process.id())?);
-    println!("{when} it holds {now:.0} MiB, and has held {peak:.0}");
+    println!("{when} it holds {now:.1} MiB, and has held {peak:.1}");
     Ok(())
 }
 
