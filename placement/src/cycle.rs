@@ -17,7 +17,7 @@ const NODES_AT_ONCE: usize = 128;
 #[derive(Clone, Copy)]
 pub(crate) enum Extent {
     AllNodes,
-    /// If very many fit, only as many as the scheduler stops at.
+    /// Just over the scheduler's sample or [`ScheduleResult::MANY_NODES`], whichever is more.
     OneSample {
         including: NodeId,
     },

@@ -18,7 +18,7 @@ use crate::{
     profile::STOCK_PROFILE,
     rejected::RejectedNodes,
     replacement::is_already_replaced,
-    version,
+    sampling, version,
 };
 
 static ALL_CHECKS: LazyLock<Checks> = LazyLock::new(Checks::default);
@@ -94,8 +94,8 @@ impl<'a> Predictor<'a> {
     }
 
     /// Where more nodes fit than the scheduler scores, and more than [`ScheduleResult::MANY_NODES`],
-    /// it stops if the old node loses in one such sample. That shows in a fraction of the time that
-    /// a return is not to be expected, but not which nodes are the best.
+    /// it stops if one such sample has a node that always outscores the old one. That shows in a
+    /// fraction of the time that a return is not to be expected, but not which nodes are the best.
     #[must_use]
     pub fn with_one_sample(self) -> Self {
         Predictor { scores_one_sample: true, ..self }
@@ -257,7 +257,7 @@ impl<'a> Predictor<'a> {
         let old_node =
             self.cluster.node_of(old).filter(|_| self.scores_one_sample && !needs_best)?.id;
         let result = cycle::run(context, Extent::OneSample { including: old_node });
-        (!(result.is_partial && result.best().contains(&old_node))).then_some(result)
+        (!result.is_partial || sampling::always_loses(&result, old_node)).then_some(result)
     }
 
     fn bypass_scheduler(&self, node_name: &str) -> CycleOutcome {

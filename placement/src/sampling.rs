@@ -66,6 +66,11 @@ pub(crate) fn possible_winners(result: &ScheduleResult, sample_size: usize) -> V
     winners
 }
 
+/// Whether the node wins in no sample that holds all of the result's feasible nodes.
+pub(crate) fn always_loses(result: &ScheduleResult, node: NodeId) -> bool {
+    !possible_winners(result, result.feasible.len()).contains(&node)
+}
+
 /// Each node's chance of winning if every sample were equally likely, the best nodes first.
 pub(crate) fn chances(result: &ScheduleResult, sample_size: usize) -> Vec<(NodeId, f64)> {
     let mut ranked: Vec<_> =

@@ -93,6 +93,20 @@ fn one_sample_is_not_enough_if_the_old_node_wins_in_it() {
     }
 }
 
+/// A sample without `n996` gives `n7` the whole score for node affinity, and not a tenth of it.
+#[test]
+fn one_sample_is_not_enough_if_the_old_node_loses_only_by_relative_scores() {
+    let nodes = (0..997).map(|index| match (index, node(&format!("n{index}"))) {
+        (995, old) => old.allocatable("cpu", "640"),
+        (996, favourite) => favourite.allocatable("cpu", "10").taint("spot:PreferNoSchedule"),
+        (_, other) => other.allocatable("cpu", "10"),
+    });
+    let web = preferring("n996").prefers_node(HOSTNAME, &["n7"], 10).cpu("8");
+    let scene = scene(nodes).with(web.running_on(&["n995"]));
+    let sampled = evict_with_one_sample(&scene);
+    assert_eq!(sampled.summary(&scene.cluster), "the best of a sample, at best n995");
+}
+
 #[test]
 fn one_sample_is_not_joined_with_the_landing_of_another_cycle() {
     let scene = very_large(997, job("web", 1).prefers_node(HOSTNAME, &["n7"], 100));
