@@ -21,7 +21,7 @@ use crate::{
 const TIMED: usize = 1000;
 const BURST: usize = 500;
 /// One garbage collection in the API server can double a burst's time. A small cluster has fewer.
-const BURSTS: usize = 5;
+const BURSTS: usize = 10;
 /// The chart's `timeoutSeconds`.
 const WEBHOOK_TIMEOUT: u32 = 5;
 const FLOW_CONTROL: &str = include_str!("../../deploy/manifests/flow-control.yaml");

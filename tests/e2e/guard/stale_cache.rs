@@ -48,6 +48,46 @@ fn a_first_eviction_creates_the_record_without_reading_it() {
 }
 
 #[test]
+fn a_first_eviction_from_a_replica_set_is_allowed_without_reading_the_pod() {
+    let bed = two_nodes();
+    let pods = bed.start(anywhere(deployment("web", 3)));
+    let (lag, _guard) = lagging_guard(&bed);
+
+    lag.hold_requests(READ_POD);
+
+    assert_evicted(&bed.evict(&pods[0]));
+    assert!(is_cleared(&bed, &pods[0]));
+}
+
+#[test]
+fn a_pod_that_the_cache_allows_is_refused_only_after_a_live_read() {
+    let bed = two_nodes();
+    let pods = bed.start(anywhere(deployment("web", 2)));
+    let (lag, _guard) = lagging_guard(&bed);
+
+    lag.hold_watches();
+    bed.annotate("deployment", "web", "evictwise.io/min-replicas", "3");
+    bed.annotate("pod", &pods[0], "evictwise.io/min-replicas", "1");
+
+    assert_evicted(&bed.evict(&pods[0]));
+}
+
+#[test]
+fn a_stateful_pod_that_the_cache_allows_is_listed_by_its_live_uid() {
+    let bed = two_nodes();
+    let pods = bed.start(anywhere(statefulset("db", 2)));
+    let (lag, _guard) = lagging_guard(&bed);
+
+    lag.hold_watches();
+    bed.delete("pod", &pods[1]);
+    let is_replaced = |now: &[Value]| now.len() == 2 && now[1].uid() != pods[1].uid();
+    let new = bed.wait_pods("db", "replaced", is_replaced).remove(1);
+
+    assert_evicted(&bed.evict(&bed.wait_ready("db", 2)[1]));
+    assert!(is_cleared(&bed, &new));
+}
+
+#[test]
 fn a_verdict_that_writes_nothing_never_rests_on_a_record_assumed_to_be_absent() {
     let bed = two_nodes();
     let pods = bed.start(anywhere(statefulset("db", 3)));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use evictwise_client::{ApiServer, Error, Stored, Written};
-use evictwise_model::{Cluster, Controller, Meta, Pod, Timestamp, Workload};
+use evictwise_model::{Cluster, Controller, Meta, Timestamp, Workload};
 use evictwise_rules::ledger::LedgerRecord;
 use evictwise_rules::{BudgetBlock, Case, DELETION_COST, Exemption, Verdict};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -60,6 +60,7 @@ pub async fn answer(context: &Context, workload: &Workload, mut batch: Vec<Queue
             if let Some(answers) = try_to_decide(context, workload, &mut batch).await? {
                 return Ok::<_, Undecided>(answers);
             }
+            forget_cached_pods(&mut batch);
         }
     };
     match timeout_at(deadline, until_committed).await.unwrap_or_else(|_| Err(Undecided::late())) {
@@ -76,7 +77,11 @@ pub async fn answer(context: &Context, workload: &Workload, mut batch: Vec<Queue
     }
 }
 
-/// None if the record or the workload changed meanwhile, or the record has to be read after all.
+fn forget_cached_pods(batch: &mut [QueuedReview]) {
+    batch.iter_mut().for_each(|queued| queued.review.cached_pod = None);
+}
+
+/// None if the record or the workload changed meanwhile, or more has to be read after all.
 async fn try_to_decide(
     context: &Context,
     workload: &Workload,
@@ -87,6 +92,9 @@ async fn try_to_decide(
     let expects_write = batch.iter().any(|queued| queued.review.expects_write);
     let assumed = expects_write.then(|| context.ledger.assume_absent(workload)).flatten();
     let is_assumed = assumed.is_some();
+    if !is_assumed {
+        forget_cached_pods(batch);
+    }
     let record = async {
         match assumed {
             Some(stored) => Ok(stored),
@@ -96,12 +104,12 @@ async fn try_to_decide(
     let (mut stored, owner, ()) = tokio::try_join!(
         record,
         Owner::read(server, workload),
-        read_pods(server, batch, Option::is_none),
+        read_pods(server, batch, |review| review.known_pod().is_none()),
     )?;
     // An unready pod passes for free. Read before the record, it could have turned Ready since,
     // and a sibling been cleared on the strength of that.
-    let is_unready: fn(&Option<Pod>) -> bool =
-        |pod| pod.as_ref().is_some_and(|pod| pod.is_active() && !pod.is_ready());
+    let is_unready: fn(&PendingReview) -> bool =
+        |review| review.pod.as_ref().is_some_and(|pod| pod.is_active() && !pod.is_ready());
     read_pods(server, batch, is_unready).await?;
 
     let (started, freshness) = (Instant::now(), context.check_freshness());
@@ -121,6 +129,13 @@ async fn try_to_decide(
         (Vec::from_iter(batch.iter_mut().map(|queued| decider.decide(queued))), decider.writes)
     };
     batch.iter_mut().for_each(|queued| queued.review.time_spent += started.elapsed());
+    // The live pod may be one that no rule holds.
+    let refuses_cached_pod = batch.iter().zip(&answers).any(|(queued, answer)| {
+        queued.review.cached_pod.is_some() && answer.as_ref().is_ok_and(Verdict::is_refused)
+    });
+    if refuses_cached_pod {
+        return Ok(None);
+    }
     let is_record_confirmed = match writes.has_record_changed {
         true => commit(context, &mut stored).await? == Written::Done,
         false => !is_assumed,
@@ -141,10 +156,10 @@ async fn try_to_decide(
 async fn read_pods(
     server: &ApiServer,
     batch: &mut [QueuedReview],
-    needs_read: fn(&Option<Pod>) -> bool,
+    needs_read: fn(&PendingReview) -> bool,
 ) -> Result<(), Error> {
     let mut reads = Vec::new();
-    for QueuedReview { review, .. } in batch.iter_mut().filter(|it| needs_read(&it.review.pod)) {
+    for QueuedReview { review, .. } in batch.iter_mut().filter(|it| needs_read(&it.review)) {
         reads.push(async {
             review.pod = review.read_pod(server).await?;
             Ok(())
@@ -198,7 +213,7 @@ impl Decider<'_> {
             return Err(Undecided::late());
         }
         let review = &mut queued.review;
-        let Some(pod) = review.pod.clone() else {
+        let Some(pod) = review.known_pod().cloned() else {
             return Ok(Verdict::exempt(Exemption::NoSuchPod));
         };
         let config = Arc::clone(&review.config);

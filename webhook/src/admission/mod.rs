@@ -10,7 +10,7 @@ mod queue;
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictwise_model::{Timestamp, Workload};
+use evictwise_model::{Kind, Timestamp, Workload};
 use evictwise_rules::{CallerKind, Case, Exemption, GuardConfig, Mode, Outcome, Refusal, Verdict};
 use tokio::time::{Instant, timeout_at};
 
@@ -119,6 +119,10 @@ impl Reviewer {
             && !verdict.starts_surge()
             && !review.record_holds(&case, &verdict, &mut record, now);
         review.expects_write = !verdict.is_refused() && !request.dry_run;
+        // A ReplicaSet does not reuse names, and a pod that may go when Ready may go in any state.
+        let is_cache_enough = pod.is_ready()
+            && pod.meta.controller().is_some_and(|it| it.builtin() == Some(Kind::ReplicaSet));
+        review.cached_pod = (review.expects_write && is_cache_enough).then(|| pod.pod.clone());
         review.time_spent += started.elapsed();
         Some(if is_fresh && is_repeat {
             FirstLook::Answer(verdict.into())

@@ -39,6 +39,8 @@ pub struct PendingReview {
     pub pod: Option<Pod>,
     /// The cache allows the eviction, which is no dry run.
     pub expects_write: bool,
+    /// Spares a live read, if the workload has no record and the eviction is allowed.
+    pub cached_pod: Option<Pod>,
     /// The time spent on it so far with the model, waits for the model included.
     pub time_spent: Duration,
     /// The costly part of a verdict, kept across attempts.
@@ -56,10 +58,15 @@ impl PendingReview {
             caller,
             pod: None,
             expects_write: false,
+            cached_pod: None,
             time_spent: Duration::ZERO,
             forecast: None,
             tracked: None,
         }
+    }
+
+    pub fn known_pod(&self) -> Option<&Pod> {
+        self.pod.as_ref().or(self.cached_pod.as_ref())
     }
 
     /// None if the API server will find nothing to evict.
