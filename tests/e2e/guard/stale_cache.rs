@@ -62,12 +62,13 @@ fn a_first_eviction_from_a_replica_set_is_allowed_without_reading_the_pod() {
 #[test]
 fn a_pod_that_the_cache_allows_is_refused_only_after_a_live_read() {
     let bed = two_nodes();
+    let _terminating = bed.kubelet().hold_terminating(of_app("web"));
     let pods = bed.start(anywhere(deployment("web", 2)));
     let (lag, _guard) = lagging_guard(&bed);
 
     lag.hold_watches();
-    bed.annotate("deployment", "web", "evictwise.io/min-replicas", "3");
-    bed.annotate("pod", &pods[0], "evictwise.io/min-replicas", "1");
+    bed.delete("pod", &pods[0]);
+    bed.scale("deployment", "web", 1);
 
     assert_evicted(&bed.evict(&pods[0]));
 }
