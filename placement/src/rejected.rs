@@ -30,6 +30,17 @@ impl RejectedNodes {
         self.add(latest);
     }
 
+    /// As [`RejectedNodes::take_from`], for a test that has one reason.
+    pub fn take_for(
+        &mut self,
+        reason: Rejection,
+        nodes: &mut Vec<NodeRef>,
+        fails: impl Fn(&NodeRef) -> bool,
+    ) {
+        let ids = Vec::from_iter(nodes.extract_if(.., |node| fails(node)).map(|node| node.id));
+        self.add((!ids.is_empty()).then_some((reason, ids)));
+    }
+
     fn add(&mut self, group: Option<(Rejection, Vec<NodeId>)>) {
         if let Some((reason, ids)) = group {
             self.0.entry(reason).or_default().extend(ids);

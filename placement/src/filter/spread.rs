@@ -1,29 +1,47 @@
 //! PodTopologySpread, as a filter.
 
-use evictwise_model::Unsatisfiable;
+use evictwise_model::{NodeRef, Unsatisfiable};
 
-use super::{Filter, filter};
+use super::{Filter, NodeTest};
 use crate::{
     Rejection,
     context::SchedulingContext,
+    rejected::RejectedNodes,
     spread::{Counted, Spread},
 };
+
+/// Each constraint, with its [`full_domains`].
+struct Constraints(Vec<(Counted, Vec<bool>)>);
 
 pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
     let spread = Spread::of(context, Unsatisfiable::DoNotSchedule)?;
     let full: Vec<Vec<bool>> =
         (spread.constraints.iter()).map(|each| full_domains(context, &spread, each)).collect();
-    filter(move |node| {
-        spread.constraints.iter().zip(&full).find_map(
-            |(Counted { constraint, topology, .. }, full)| {
-                let key = || constraint.topology_key.clone();
-                match topology.domain_of(node.id) {
-                    None => Some(Rejection::MissingSpreadLabel { key: key() }),
-                    Some(domain) => full[domain.index()].then(|| Rejection::Skew { key: key() }),
-                }
-            },
-        )
-    })
+    Some(Box::new(Constraints(spread.constraints.into_iter().zip(full).collect())))
+}
+
+impl NodeTest for Constraints {
+    fn reject(&self, node: NodeRef) -> Option<Rejection> {
+        self.0.iter().find_map(|(counted, full)| {
+            let domain = counted.topology.domain_of(node.id);
+            domain.is_none_or(|it| full[it.index()]).then(|| rejection(counted, domain.is_some()))
+        })
+    }
+
+    /// Whole zones fail here, and a copy of the key for each node would be most of the cost.
+    fn retain(&self, nodes: &mut Vec<NodeRef>, rejected: &mut RejectedNodes) {
+        for (counted, full) in &self.0 {
+            let domain = |node: &NodeRef| counted.topology.domain_of(node.id);
+            let is_full = |node: &NodeRef| domain(node).is_some_and(|it| full[it.index()]);
+            rejected.take_for(rejection(counted, false), nodes, |node| domain(node).is_none());
+            rejected.take_for(rejection(counted, true), nodes, is_full);
+        }
+    }
+}
+
+fn rejection(counted: &Counted, has_label: bool) -> Rejection {
+    let key = counted.constraint.topology_key.clone();
+    if has_label { Rejection::Skew { key } } else { Rejection::MissingSpreadLabel { key } }
 }
 
 /// For each domain, whether one more pod there would exceed the skew.
