@@ -102,7 +102,13 @@ impl WaitingSurge {
         assert!(bed.get("pod", &self.old).is_ready());
         Self::admit(bed, self.app, node);
         bed.wait_gone("pod", &self.old);
-        assert_eq!(bed.wait_ready(self.app, 1)[0].node(), node);
+        // A kubelet that has not yet seen its node's new label fails the first replacement.
+        let mut pods = bed.pods(self.app);
+        pods.retain(|pod| pod["status"]["phase"] != "Failed");
+        assert_eq!(
+            Vec::from_iter(pods.iter().map(|it| (it.node(), it.is_ready()))),
+            [(node, true)]
+        );
         self.traffic.assert_no_failure()
     }
 
