@@ -13,14 +13,13 @@ use crate::{
 /// What the scheduler's scores assume of a container that requests no CPU or no memory.
 const ASSUMED: [(&str, i64); 2] = [(Resources::CPU, 100), (Resources::MEMORY, 200 << 20)];
 
-/// A cluster holds two for most workloads, so what is mostly empty takes one pointer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodSpec {
     pub scheduler_name: Name,
     pub priority: Option<i32>,
     pub priority_class: Name,
     pub never_preempts: bool,
-    pub runtime_class: Option<Box<Name>>,
+    pub runtime_class: Name,
     /// Other than the steering gate.
     pub has_scheduling_gates: bool,
     pub has_steering_gate: bool,
@@ -42,14 +41,14 @@ pub struct PodSpec {
     /// As for `pod_affinity`.
     pub spread: Arc<[SpreadConstraint]>,
     pub tolerations: Arc<[Toleration]>,
-    pub host_ports: ThinVec<HostPort>,
-    pub volumes: ThinVec<Volume>,
+    pub host_ports: Vec<HostPort>,
+    pub volumes: Vec<Volume>,
     /// One of its [`Volume::Local`] is an `emptyDir`.
     pub has_empty_dir: bool,
     /// Init containers first, in order.
     pub containers: Arc<[Container]>,
     /// `spec.resources.requests` with its defaults, sorted, with explicit zeros.
-    pub pod_requests: ThinVec<(Name, i64)>,
+    pub pod_requests: Vec<(Name, i64)>,
     pub overhead: Resources,
     /// Effective limits, which only a ResourceQuota counts.
     pub limits: Resources,
@@ -263,5 +262,19 @@ impl Disk {
             && !(self.shareable && other.shareable)
             && (self.monitors.is_empty()
                 || self.monitors.iter().any(|m| other.monitors.contains(m)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Plugins outside this repository read these fields, so a smaller type would break them.
+    #[test]
+    fn released_fields_keep_their_types() {
+        let spec = PodSpec::default();
+        assert_eq!(spec.runtime_class, Name::default());
+        let _: (Vec<HostPort>, Vec<Volume>, Vec<(Name, i64)>) =
+            (spec.host_ports, spec.volumes, spec.pod_requests);
     }
 }

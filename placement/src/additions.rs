@@ -42,7 +42,7 @@ pub(crate) fn review(
 /// replica that has had them since it was created, or a RuntimeClass.
 fn is_added_to_all(cluster: &Cluster, controller: &Controller, old: &Pod) -> bool {
     let is_as_created = |pod: &Pod| pod.meta.generation <= 1;
-    let mut has_evidence = is_as_created(old) && old.spec.runtime_class.is_some();
+    let mut has_evidence = is_as_created(old) && !old.spec.runtime_class.is_empty();
     for other in cluster.pods_matching(&old.meta.namespace, &controller.selector) {
         if other.meta.name == old.meta.name || other.meta.owners != old.meta.owners {
             continue;

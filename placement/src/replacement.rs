@@ -129,7 +129,7 @@ impl Replacement {
         }
         let has_sidecars = old.spec.containers.len() > spec.containers.len();
         let mutators = [
-            (spec.runtime_class.is_some(), "its RuntimeClass"),
+            (!spec.runtime_class.is_empty(), "its RuntimeClass"),
             (old.meta.annotations.contains("kubernetes.io/limit-ranger"), "a LimitRange"),
             (has_sidecars, "a sidecar injector"),
         ];

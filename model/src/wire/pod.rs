@@ -142,11 +142,10 @@ impl Status {
         let Some(running) = pod_level else {
             return (*containers != *spec.containers).then(|| spec.demand_of(&containers));
         };
-        let mut pod_requests = spec.pod_requests.to_vec();
+        let mut pod_requests = spec.pod_requests.clone();
         raise_to_status(&mut pod_requests, running, &self.allocated_resources, infeasible);
         pod_requests.retain(|(name, _)| spec.pod_requests.iter().any(|(stated, _)| stated == name));
-        let resized = PodSpec { pod_requests: pod_requests.into(), ..spec.clone() };
-        let demand = resized.demand_of(&containers);
+        let demand = PodSpec { pod_requests, ..spec.clone() }.demand_of(&containers);
         (demand != spec.demand).then_some(demand)
     }
 }

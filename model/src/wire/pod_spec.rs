@@ -129,7 +129,7 @@ impl Spec {
             priority: self.priority,
             priority_class: self.priority_class_name.unwrap_or_default(),
             never_preempts: is(&self.preemption_policy, "Never"),
-            runtime_class: non_empty(self.runtime_class_name).map(Box::new),
+            runtime_class: self.runtime_class_name.unwrap_or_default(),
             has_scheduling_gates: self
                 .scheduling_gates
                 .iter()
@@ -147,10 +147,10 @@ impl Spec {
             spread: pools.spreads.share(&spread),
             tolerations: pools.tolerations.share(&self.tolerations),
             volumes: self.volumes.into_iter().filter_map(|volume| volume.convert(pod)).collect(),
-            pod_requests: ThinVec::new(),
+            pod_requests: Vec::new(),
             overhead: amounts(self.overhead.unwrap_or_default()).collect(),
             limits: Resources::default(),
-            host_ports: ThinVec::new(),
+            host_ports: Vec::new(),
             containers: Arc::default(),
             demand: Demand::default(),
         };
@@ -180,7 +180,7 @@ impl Spec {
 
 /// With any pod-level limit, a missing request for CPU or memory defaults to the containers' total.
 /// Any request that is still missing defaults to its limit.
-fn pod_requests(resources: Requirements, spec: &PodSpec) -> ThinVec<(Name, i64)> {
+fn pod_requests(resources: Requirements, spec: &PodSpec) -> Vec<(Name, i64)> {
     let mut requests: BTreeMap<Name, i64> = amounts(resources.limits.unwrap_or_default()).collect();
     if !requests.is_empty() {
         let totals = crate::Container::total(&spec.containers);
@@ -200,7 +200,7 @@ impl Container {
         self,
         role: ContainerRole,
         host_network: bool,
-        host_ports: &mut ThinVec<HostPort>,
+        host_ports: &mut Vec<HostPort>,
     ) -> crate::Container {
         if role != ContainerRole::Init {
             host_ports

@@ -51,7 +51,7 @@ fn own_demand(spec: &PodSpec) -> Demand {
     if spec.pod_requests.is_empty() {
         return spec.demand.clone();
     }
-    PodSpec { pod_requests: Default::default(), ..spec.clone() }.demand_of(&spec.containers)
+    PodSpec { pod_requests: Vec::new(), ..spec.clone() }.demand_of(&spec.containers)
 }
 
 /// Extended resources and huge pages count only for pods that request them.
