@@ -1,6 +1,8 @@
 //! PodTopologySpread, as a filter.
 
-use evictwise_model::{NodeRef, Unsatisfiable};
+use std::sync::Arc;
+
+use evictwise_model::{NodeRef, Topology, Unsatisfiable};
 
 use super::{Filter, NodeTest};
 use crate::{
@@ -10,38 +12,48 @@ use crate::{
     spread::{Counted, Spread},
 };
 
-/// Each constraint, with its [`full_domains`].
-struct Constraints(Vec<(Counted, Vec<bool>)>);
-
-pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
-    let spread = Spread::of(context, Unsatisfiable::DoNotSchedule)?;
-    let full: Vec<Vec<bool>> =
-        (spread.constraints.iter()).map(|each| full_domains(context, &spread, each)).collect();
-    Some(Box::new(Constraints(spread.constraints.into_iter().zip(full).collect())))
+/// One way to fail one constraint.
+struct DomainTest {
+    reason: Rejection,
+    topology: Arc<Topology>,
+    /// The [`full_domains`], whose nodes fail. With `None`, those without a domain do.
+    full: Option<Vec<bool>>,
 }
 
-impl NodeTest for Constraints {
-    fn reject(&self, node: NodeRef) -> Option<Rejection> {
-        self.0.iter().find_map(|(counted, full)| {
-            let domain = counted.topology.domain_of(node.id);
-            domain.is_none_or(|it| full[it.index()]).then(|| rejection(counted, domain.is_some()))
-        })
-    }
-
-    /// Whole zones fail here, and a copy of the key for each node would be most of the cost.
-    fn retain(&self, nodes: &mut Vec<NodeRef>, rejected: &mut RejectedNodes) {
-        for (counted, full) in &self.0 {
-            let domain = |node: &NodeRef| counted.topology.domain_of(node.id);
-            let is_full = |node: &NodeRef| domain(node).is_some_and(|it| full[it.index()]);
-            rejected.take_for(rejection(counted, false), nodes, |node| domain(node).is_none());
-            rejected.take_for(rejection(counted, true), nodes, is_full);
+impl DomainTest {
+    fn fails(&self, node: &NodeRef) -> bool {
+        let domain = self.topology.domain_of(node.id);
+        match &self.full {
+            None => domain.is_none(),
+            Some(full) => domain.is_some_and(|domain| full[domain.index()]),
         }
     }
 }
 
-fn rejection(counted: &Counted, has_label: bool) -> Rejection {
-    let key = counted.constraint.topology_key.clone();
-    if has_label { Rejection::Skew { key } } else { Rejection::MissingSpreadLabel { key } }
+pub(super) fn prepare(context: SchedulingContext<'_>) -> Option<Filter<'_>> {
+    let spread = Spread::of(context, Unsatisfiable::DoNotSchedule)?;
+    let tests = spread.constraints.iter().flat_map(|each| {
+        let key = || each.constraint.topology_key.clone();
+        let test = |reason, full| DomainTest { reason, topology: Arc::clone(&each.topology), full };
+        [
+            test(Rejection::MissingSpreadLabel { key: key() }, None),
+            test(Rejection::Skew { key: key() }, Some(full_domains(context, &spread, each))),
+        ]
+    });
+    Some(Box::new(Vec::from_iter(tests)))
+}
+
+impl NodeTest for Vec<DomainTest> {
+    fn reject(&self, node: NodeRef) -> Option<Rejection> {
+        self.iter().find(|test| test.fails(&node)).map(|test| test.reason.clone())
+    }
+
+    /// Whole zones fail here, and a copy of the key for each node would be most of the cost.
+    fn retain(&self, nodes: &mut Vec<NodeRef>, rejected: &mut RejectedNodes) {
+        for test in self {
+            rejected.take_for(test.reason.clone(), nodes, |node| test.fails(node));
+        }
+    }
 }
 
 /// For each domain, whether one more pod there would exceed the skew.
