@@ -60,7 +60,6 @@ pub async fn answer(context: &Context, workload: &Workload, mut batch: Vec<Queue
             if let Some(answers) = try_to_decide(context, workload, &mut batch).await? {
                 return Ok::<_, Undecided>(answers);
             }
-            forget_cached_pods(&mut batch);
         }
     };
     match timeout_at(deadline, until_committed).await.unwrap_or_else(|_| Err(Undecided::late())) {
@@ -77,10 +76,6 @@ pub async fn answer(context: &Context, workload: &Workload, mut batch: Vec<Queue
     }
 }
 
-fn forget_cached_pods(batch: &mut [QueuedReview]) {
-    batch.iter_mut().for_each(|queued| queued.review.cached_pod = None);
-}
-
 /// None if the record or the workload changed meanwhile, or more has to be read after all.
 async fn try_to_decide(
     context: &Context,
@@ -92,8 +87,9 @@ async fn try_to_decide(
     let expects_write = batch.iter().any(|queued| queued.review.expects_write);
     let assumed = expects_write.then(|| context.ledger.assume_absent(workload)).flatten();
     let is_assumed = assumed.is_some();
+    // A record is assumed only once, so a second try reads the pods too.
     if !is_assumed {
-        forget_cached_pods(batch);
+        batch.iter_mut().for_each(|queued| queued.review.cached_pod = None);
     }
     let record = async {
         match assumed {
