@@ -103,12 +103,10 @@ impl WaitingSurge {
         Self::admit(bed, self.app, node);
         bed.wait_gone("pod", &self.old);
         // A kubelet that has not yet seen its node's new label fails the first replacement.
-        let mut pods = bed.pods(self.app);
-        pods.retain(|pod| pod["status"]["phase"] != "Failed");
-        assert_eq!(
-            Vec::from_iter(pods.iter().map(|it| (it.node(), it.is_ready()))),
-            [(node, true)]
-        );
+        bed.wait_pods(self.app, "1 Ready on its node", |pods| {
+            let admitted = pods.iter().filter(|pod| pod["status"]["reason"] != "NodeAffinity");
+            admitted.map(|pod| (pod.node(), pod.is_ready())).eq([(node, true)])
+        });
         self.traffic.assert_no_failure()
     }
 
