@@ -28,6 +28,8 @@ pub struct Controller {
     pub replaces_after_exit: bool,
     /// How many more evictions a Job takes without failing. `None` if they do not count, as for other kinds.
     pub retries_left: Option<u32>,
+    /// An indexed Job's `backoffLimitPerIndex`, if evictions count against it.
+    pub retries_per_index: Option<u32>,
     pub status: ControllerStatus,
 }
 

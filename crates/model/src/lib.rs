@@ -89,6 +89,7 @@ pub mod well_known {
     pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
     pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
     pub const REVISION_HASH: &str = "controller-revision-hash";
+    pub const JOB_INDEX_FAILURE_COUNT: &str = "batch.kubernetes.io/job-index-failure-count";
     pub const STEERING_GATE: &str = "evictwise.io/steering";
     pub const SURGE_FINALIZER: &str = "evictwise.io/surge";
 }

@@ -48,3 +48,23 @@ fn a_job_without_retries_keeps_its_pod_unless_it_ignores_disruptions() {
     wait_until("the Job to fail", || bed.get("job", "strict").condition("Failed") == "True");
     assert!(bed.pods("strict").is_empty());
 }
+
+#[test]
+fn an_index_s_pod_moves_only_while_the_index_has_retries() {
+    let bed = cluster([node("n1")]);
+    let indexed = json!({"completionMode": "Indexed", "completions": 1, "backoffLimitPerIndex": 1});
+    let first = bed.start(job("batch", 1).merge(json!({"spec": indexed}))).remove(0);
+    let policy = movable(policy(TAINTS, json!({})));
+    bed.add_nodes(&["n2", "n3"]);
+    bed.cordon("n3");
+    bed.taint("n1", "broken:NoSchedule");
+    expect(&bed, &policy, &["batch"], "evicted");
+    let second = bed.wait_ready("batch", 1).remove(0);
+    assert_ne!(second.uid(), first.uid());
+
+    bed.uncordon("n3");
+    bed.taint("n2", "broken:NoSchedule");
+    expect(&bed, &policy, &[], "no retries left");
+    assert_eq!(bed.evict(&second).status, 201);
+    wait_until("the Job to fail", || bed.get("job", "batch").condition("Failed") == "True");
+}

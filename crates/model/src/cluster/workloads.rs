@@ -3,7 +3,10 @@
 use foldhash::HashMap;
 
 use super::{Cluster, PodId, PodRef, Scale, Table, table::Lists};
-use crate::{Controller, Kind, Name, Pod, Rollout, Uid, Workload, well_known::TEMPLATE_HASH};
+use crate::{
+    Controller, Kind, Name, Pod, Rollout, Uid, Workload,
+    well_known::{JOB_INDEX_FAILURE_COUNT, TEMPLATE_HASH},
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Controllers {
@@ -86,9 +89,16 @@ impl Cluster {
             .then_some(controller)
     }
 
-    /// Whether the pod's Job would count its eviction as one failure too many, and give up.
+    /// Whether the pod's Job would count its eviction as one failure too many. A failed index
+    /// fails its Job too, once the others have ended.
     pub fn eviction_fails_job(&self, pod: &Pod) -> bool {
-        pod.is_active() && self.controller_of(pod).is_some_and(|job| job.retries_left == Some(0))
+        let Some(job) = self.controller_of(pod).filter(|_| pod.is_active()) else { return false };
+        let failures_of_index = || {
+            let count = pod.meta.annotations.get(JOB_INDEX_FAILURE_COUNT);
+            count.and_then(|count| count.parse().ok()).unwrap_or(0)
+        };
+        job.retries_left == Some(0)
+            || job.retries_per_index.is_some_and(|retries| retries <= failures_of_index())
     }
 
     /// The owner of the pod's ReplicaSet, or else the pod's direct controller.

@@ -116,7 +116,13 @@ struct Condition {
 
 impl<S: Serialize + DeserializeOwned + Default + Into<Selector>> ApiObject for Controller<S> {
     fn convert(self, kind: Kind, pools: &mut Pools) -> Object {
-        let retries_left = if kind == Kind::Job { self.retries_left() } else { None };
+        let failure_policy = self.spec.pod_failure_policy.as_ref();
+        let on_eviction = failure_policy.and_then(job::FailurePolicy::action_on_eviction);
+        let counts_evictions = kind == Kind::Job && on_eviction != Some("Ignore");
+        let retries_left = match on_eviction {
+            Some("FailJob" | "FailIndex") => Some(0),
+            _ => self.retries_left(),
+        };
         let spec = self.spec;
         let replaces_after_exit = kind == Kind::StatefulSet
             || is(&spec.pod_replacement_policy, "Failed")
@@ -140,7 +146,8 @@ impl<S: Serialize + DeserializeOwned + Default + Into<Selector>> ApiObject for C
                 && !is(&spec.pod_management_policy, "Parallel"),
             claim_templates: claim_templates.map(|claim| claim.metadata.name.clone()).collect(),
             replaces_after_exit,
-            retries_left,
+            retries_left: retries_left.filter(|_| counts_evictions),
+            retries_per_index: spec.backoff_limit_per_index.filter(|_| counts_evictions),
             status: self.status.convert(),
         }))
     }
@@ -149,11 +156,6 @@ impl<S: Serialize + DeserializeOwned + Default + Into<Selector>> ApiObject for C
 impl<S> Controller<S> {
     fn retries_left(&self) -> Option<u32> {
         let Self { spec, status, .. } = self;
-        match spec.pod_failure_policy.as_ref().and_then(job::FailurePolicy::action_on_eviction) {
-            Some("Ignore") => return None,
-            Some("FailJob") => return Some(0),
-            _ => {}
-        }
         let default = spec.backoff_limit_per_index.is_none().then_some(job::DEFAULT_BACKOFF_LIMIT);
         let uncounted =
             status.uncounted_terminated_pods.as_ref().map_or(0, |pods| pods.failed.len());

@@ -4,11 +4,12 @@ use crate::{
     Kind, Meta, Name, Owner, Timestamp, Uid,
     intern::Pools,
     labels::{KeepKeys, Pairs},
-    well_known::SURGE_FINALIZER,
+    well_known::{JOB_INDEX_FAILURE_COUNT, SURGE_FINALIZER},
 };
 
 /// Annotations that a decision reads. Others can be large, and can hold secrets.
 const KEPT_ANNOTATIONS: &[&str] = &[
+    JOB_INDEX_FAILURE_COUNT,
     "cluster-autoscaler.kubernetes.io/pod-scale-up-delay",
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
     "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes",

@@ -79,14 +79,25 @@ fn a_job_s_pods_move_only_as_often_as_it_has_retries() {
         let rule = json!({"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]});
         json!({"backoffLimit": limit, "podFailurePolicy": {"rules": [rule]}})
     };
+    let on_exit = |action: &str, operator: &str, code: u8| {
+        let rule =
+            json!({"action": action, "onExitCodes": {"operator": operator, "values": [code]}});
+        json!({"backoffLimit": 2, "podFailurePolicy": {"rules": [rule]}})
+    };
     for (spec, failed, moves) in [
         (json!({"backoffLimit": 0}), 0, 0),
         (json!({"backoffLimit": 3}), 1, 2),
         (json!({}), 5, 1),
         (json!({"backoffLimitPerIndex": 1}), 9, 3),
+        (json!({"backoffLimitPerIndex": 0}), 0, 0),
         (on_disruption(0, "Ignore"), 0, 3),
         (on_disruption(1, "Count"), 0, 1),
         (on_disruption(6, "FailJob"), 0, 0),
+        (on_disruption(6, "FailIndex"), 0, 0),
+        (on_exit("FailJob", "NotIn", 42), 0, 0),
+        (on_exit("FailJob", "In", 143), 0, 0),
+        (on_exit("FailJob", "In", 42), 0, 2),
+        (on_exit("Ignore", "In", 143), 0, 2),
     ] {
         assert_eq!(batch(spec.clone(), failed).settle("batch").0, moves, "{spec}");
     }
