@@ -8,7 +8,7 @@ use evictwise_client::{
 use evictwise_model::{Cluster, Kind, Timestamp};
 use evictwise_placement::SchedulerConfig;
 use evictwise_planner::Plugins;
-use evictwise_planner::plan::{Input, plan};
+use evictwise_planner::plan::{Handover, Input, plan};
 use evictwise_rules::{GuardConfig, GuardPresence, Pause};
 use evictwise_simulation::{Setup, Simulation};
 use tokio::{runtime::Handle, task::spawn_blocking, time::Instant};
@@ -25,7 +25,7 @@ use crate::{
     files::Files,
     metrics::Metrics,
     reporter::{Reporter, log_outcome},
-    schedule::UnfinishedGroup,
+    schedule::{CycleKind, Unfinished},
     usage::UsageReader,
 };
 
@@ -43,8 +43,9 @@ pub(crate) struct Runner {
     pub reporter: Reporter,
     pub pause: PauseLog,
     scheduler: Arc<SchedulerConfig>,
-    /// What the last cycle has left of a group of moves.
-    pub unfinished: Option<UnfinishedGroup>,
+    /// Set if the last cycle needs a follow-up.
+    pub unfinished: Option<Unfinished>,
+    handover: Handover,
     interval: Duration,
     plugins: Arc<Plugins>,
     departures: Departures,
@@ -79,6 +80,7 @@ impl Runner {
             pause: PauseLog::default(),
             scheduler,
             unfinished: None,
+            handover: Handover::default(),
             interval: settings.interval.unwrap_or_default(),
             plugins,
             reporter: Reporter {
@@ -99,6 +101,7 @@ impl Runner {
     /// The cluster is taken last, so that waiting for usage does not age it.
     pub async fn cycle<C>(
         &mut self,
+        kind: CycleKind,
         cluster: impl Future<Output = C>,
         leadership: Option<Leadership>,
     ) -> Result<(), Error>
@@ -166,9 +169,11 @@ impl Runner {
             leadership,
             progress: CycleProgress::default(),
         };
-        // Early cycles would multiply the limits of a cycle.
         let interval = self.interval;
-        let may_follow_up_early = policy.limits.has_no_per_cycle_limit();
+        let handover = match kind {
+            CycleKind::Regular => std::mem::take(&mut self.handover).for_regular_cycle(),
+            CycleKind::FollowUp => std::mem::take(&mut self.handover),
+        };
         let (plan, executor) = spawn_blocking(move || {
             let mut cluster = cluster.what_if();
             let surging_or_migrating = &executor.departures.show_as_terminating(&mut cluster);
@@ -177,6 +182,7 @@ impl Runner {
                 plugins: &plugins,
                 usage: &usage,
                 surging_or_migrating,
+                handover: &handover,
                 earlier_preview_moves: 0,
                 steers,
                 unsteered_namespaces: &excluded,
@@ -190,10 +196,16 @@ impl Runner {
         })
         .await?;
         self.departures = executor.departures;
-        let follows_up = may_follow_up_early && !self.reporter.dry_run && !self.pause.is_paused();
-        self.unfinished = (plan.has_group_under_way && follows_up)
-            .then(|| UnfinishedGroup { has_moved: plan.moves().next().is_some() });
         self.reporter.cycle_finished(&plan, start.elapsed());
+        if !self.reporter.dry_run {
+            self.unfinished =
+                (plan.needs_follow_up() && !self.pause.is_paused()).then(|| Unfinished {
+                    has_moved: plan.moves().next().is_some(),
+                    lacks_slots: plan.lacks_slots,
+                });
+            self.handover = plan.handover;
+            self.usage.expect(plan.expected_loads);
+        }
         executor.progress.failure.map_or(Ok(()), |failure| Err(failure.into()))
     }
 

@@ -16,8 +16,14 @@ use crate::{
 /// Beyond this, the watches are not known to work, and a plan could rest on pods that have gone.
 const MAX_STALENESS: Duration = Duration::from_secs(45);
 
-pub(crate) fn is_fresh(mirror: &Mirror) -> bool {
-    mirror.staleness().is_some_and(|age| age <= MAX_STALENESS)
+pub(crate) async fn wait_until_fresh(mirror: &Mirror) {
+    let is_fresh = || mirror.staleness().is_some_and(|age| age <= MAX_STALENESS);
+    if !is_fresh() {
+        warn!("the next cycle waits for the watches to catch up");
+    }
+    while !is_fresh() {
+        time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 impl Runner {
@@ -50,9 +56,9 @@ impl Runner {
             {
                 self.files.reload();
                 self.note_waiting_profiles(&mut schedule, &mirror).await;
-                schedule.cycle_started(Instant::now());
+                let kind = schedule.cycle_started(Instant::now());
                 self.report_denied(mirror.status().denied);
-                match self.cycle(mirror.lock(), leadership.clone()).await {
+                match self.cycle(kind, mirror.lock(), leadership.clone()).await {
                     Err(error @ Error::Cluster(_)) => warn!("{error}"),
                     result => result?,
                 }
@@ -96,12 +102,7 @@ impl Runner {
                 }
             }
         }
-        if !is_fresh(mirror) {
-            warn!("the next cycle waits for the watches to catch up");
-        }
-        while !is_fresh(mirror) {
-            time::sleep(Duration::from_secs(1)).await;
-        }
+        wait_until_fresh(mirror).await;
     }
 }
 

@@ -78,7 +78,10 @@ impl Reporter {
     }
 
     pub fn cycle_finished(&self, plan: &Plan, took: Duration) {
-        self.limits_reached(plan);
+        // The follow-up meets the same limits again.
+        if !plan.lacks_slots {
+            self.limits_reached(plan);
+        }
         self.metrics.time_cycle(took);
         for stay in &plan.stays {
             debug!(strategy = %stay.origin, why = stay.why.code(), "stays: {stay}");

@@ -9,19 +9,30 @@ const QUIET: Duration = Duration::from_secs(5);
 /// Nodes that keep coming must not put a cycle off for ever.
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 
-/// The first wait for a group's replacements. It doubles while no move becomes possible.
+/// The first wait for replacements. It doubles while no move becomes possible.
 const FOLLOW_UP: Duration = Duration::from_secs(2);
 const LONGEST_FOLLOW_UP: Duration = Duration::from_secs(60);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CycleKind {
+    Regular,
+    /// It carries on the moves of the last regular cycle, within the same limits.
+    FollowUp,
+}
+
+/// Of a cycle that needs a follow-up.
 #[derive(Clone, Copy)]
-pub(crate) struct UnfinishedGroup {
+pub(crate) struct Unfinished {
     pub has_moved: bool,
+    /// Its further moves wait only for replacements to start.
+    pub lacks_slots: bool,
 }
 
 pub(crate) struct Schedule {
     interval: Duration,
     regular: Instant,
-    follow_up: Duration,
+    follow_up: Option<Instant>,
+    follow_up_wait: Duration,
     /// When the first and the last node opened since the last cycle started.
     openings: Option<(Instant, Instant)>,
     waiting_profiles: BTreeSet<usize>,
@@ -33,13 +44,18 @@ impl Schedule {
         Self {
             interval,
             regular: now,
-            follow_up: FOLLOW_UP,
+            follow_up: None,
+            follow_up_wait: FOLLOW_UP,
             openings: None,
             waiting_profiles: BTreeSet::new(),
         }
     }
 
     pub fn due(&self) -> Instant {
+        self.follow_up.into_iter().fold(self.regular_due(), Instant::min)
+    }
+
+    fn regular_due(&self) -> Instant {
         let reaction = self.openings.map(|(first, last)| (last + QUIET).min(first + LONGEST_DELAY));
         reaction.map_or(self.regular, |reaction| reaction.min(self.regular))
     }
@@ -56,16 +72,20 @@ impl Schedule {
         self.waiting_profiles = profiles;
     }
 
-    pub fn cycle_started(&mut self, now: Instant) {
+    pub fn cycle_started(&mut self, now: Instant) -> CycleKind {
+        if self.follow_up.take().is_some() && now < self.regular_due() {
+            return CycleKind::FollowUp;
+        }
         self.regular = now + self.interval;
         self.openings = None;
+        CycleKind::Regular
     }
 
-    pub fn cycle_ended(&mut self, unfinished: Option<UnfinishedGroup>, now: Instant) {
-        let Some(UnfinishedGroup { has_moved }) = unfinished else { return };
-        self.follow_up =
-            if has_moved { FOLLOW_UP } else { LONGEST_FOLLOW_UP.min(2 * self.follow_up) };
-        self.regular = self.regular.min(now + self.follow_up);
+    pub fn cycle_ended(&mut self, unfinished: Option<Unfinished>, now: Instant) {
+        let Some(Unfinished { has_moved, .. }) = unfinished else { return };
+        self.follow_up_wait =
+            if has_moved { FOLLOW_UP } else { LONGEST_FOLLOW_UP.min(2 * self.follow_up_wait) };
+        self.follow_up = Some(now + self.follow_up_wait);
     }
 }
 
@@ -94,15 +114,20 @@ mod tests {
     }
 
     #[test]
-    fn a_group_is_followed_up_soon_and_less_often_while_it_waits() {
-        let now = Instant::now();
-        let mut schedule = Schedule::new(Duration::from_secs(300), now);
-        let moved = [Some(true), Some(false), Some(false), Some(true), None];
-        let waits = moved.map(|moved| {
-            schedule.cycle_started(now);
-            schedule.cycle_ended(moved.map(|has_moved| UnfinishedGroup { has_moved }), now);
-            (schedule.due() - now).as_secs()
+    fn follow_ups_come_less_often_while_they_wait_and_put_no_regular_cycle_off() {
+        use CycleKind::{FollowUp, Regular};
+        let start = Instant::now();
+        let mut schedule = Schedule::new(Duration::from_secs(20), start);
+        let moved = [Some(true), Some(false), Some(false), Some(true), Some(false), None, None];
+        let cycles = moved.map(|moved| {
+            let now = schedule.due();
+            let kind = schedule.cycle_started(now);
+            let unfinished = moved.map(|has_moved| Unfinished { has_moved, lacks_slots: false });
+            schedule.cycle_ended(unfinished, now);
+            ((now - start).as_secs(), kind)
         });
-        assert_eq!(waits, [2, 4, 8, 2, 300]);
+        let follow_ups = [2, 6, 14, 16].map(|second| (second, FollowUp));
+        assert_eq!(cycles[1..5], follow_ups);
+        assert_eq!([cycles[0], cycles[5], cycles[6]], [0, 20, 40].map(|second| (second, Regular)));
     }
 }

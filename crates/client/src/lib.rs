@@ -32,7 +32,7 @@ pub use cache::Cache;
 pub use error::{Error, Permission, Verb, rbac_rules};
 pub use events::{Event, Events, Subject};
 pub use evict::{Eviction, EvictionResult};
-pub use load::{KindsToRead, LoadObserver, Loaded};
+pub use load::{KindsToRead, ListVersions, LoadObserver, Loaded};
 pub use mirror::{Change, Mirror, MirrorStatus};
 pub use outcomes::{Outcomes, OutcomesUser, StoredOutcomes};
 pub use redact::without_secret_path;

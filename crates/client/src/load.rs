@@ -1,8 +1,9 @@
 //! Reading the whole cluster once.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use evictwise_model::{Cluster, CustomSize, DecodeError, Decoder, Kind};
+use evictwise_model::{Cluster, CustomSize, DecodeError, Decoder, Kind, Name};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -68,6 +69,18 @@ pub struct Loaded {
     pub denied: Vec<Permission>,
     /// Objects that could not be decoded, and are missing from the model.
     pub skipped: Vec<DecodeError>,
+    pub versions: ListVersions,
+}
+
+/// Where the lists of a load have left off, for [`Mirror::resume`](crate::Mirror::resume).
+#[derive(Debug, Default)]
+pub struct ListVersions(pub(crate) BTreeMap<Kind, ListVersion>);
+
+#[derive(Debug)]
+pub(crate) struct ListVersion {
+    pub resource_version: Name,
+    /// Every change made before this instant is in the list.
+    pub asked: Instant,
 }
 
 struct Load<'a> {
@@ -90,7 +103,12 @@ impl ApiServer {
     ) -> Result<Loaded, Error> {
         let mut cluster = KindsToRead::blank();
         cluster.minor_version = self.minor_version().await?;
-        let loaded = Loaded { cluster, denied: Vec::new(), skipped: Vec::new() };
+        let loaded = Loaded {
+            cluster,
+            denied: Vec::new(),
+            skipped: Vec::new(),
+            versions: ListVersions::default(),
+        };
         let load = Load {
             server: self,
             decoder: Mutex::default(),
@@ -158,8 +176,11 @@ impl Load<'_> {
     }
 
     async fn rest_of(&self, kind: Kind, pages: &mut Pages) -> Result<(), Error> {
+        let asked = Instant::now();
         while let Some((page, json)) = pages.next(self.server, &self.decoder).await? {
             let state = &mut *self.state.lock();
+            let version = ListVersion { resource_version: page.resource_version.into(), asked };
+            state.loaded.versions.0.entry(kind).or_insert(version);
             state.objects += page.items.len();
             for item in page.items {
                 match item {
@@ -182,6 +203,7 @@ impl Load<'_> {
 impl State<'_> {
     fn discard(&mut self, kind: Kind) {
         self.loaded.cluster.forget(kind);
+        self.loaded.versions.0.remove(&kind);
         self.loaded.skipped.retain(|error| error.kind != kind);
         self.observer.discard(kind);
     }

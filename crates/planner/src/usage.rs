@@ -1,6 +1,6 @@
 //! Measured load, as plain data for the planner.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use evictwise_model::{Name, Pod, Resources, Uid};
 
@@ -12,6 +12,17 @@ pub struct Usage {
     pub prometheus: HashMap<String, HashMap<Name, f64>>,
     /// The Pending pods for which a node autoscaler is adding a node.
     pub scale_ups: HashSet<Uid>,
+}
+
+impl Usage {
+    /// The measured loads of nodes that differ from the earlier ones.
+    pub(crate) fn nodes_changed_since(&self, earlier: &Self) -> BTreeMap<Name, Resources> {
+        let (Some(now), Some(before)) = (&self.metrics_server, &earlier.metrics_server) else {
+            return BTreeMap::new();
+        };
+        let changed = now.nodes.iter().filter(|(name, load)| before.nodes.get(*name) != Some(load));
+        changed.map(|(name, load)| (name.clone(), load.clone())).collect()
+    }
 }
 
 /// CPU and memory in use, in the units of requests.

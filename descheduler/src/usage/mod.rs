@@ -4,7 +4,8 @@ mod metrics_server;
 mod prometheus;
 mod scale_ups;
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
 
 use evictwise_client::ApiServer;
 use evictwise_model::{Name, Resources};
@@ -16,6 +17,8 @@ use super::error::with_missing_rule;
 
 /// How often node metrics are sampled between cycles.
 pub(super) const SAMPLE_PERIOD: Duration = Duration::from_secs(5);
+/// How long a node's samples may still show a pod that has moved: it has to stop, and then be missed by a scrape.
+const SAMPLES_LAG: Duration = Duration::from_mins(2);
 
 #[derive(Debug, thiserror::Error)]
 enum UsageError {
@@ -44,11 +47,18 @@ pub async fn read_usage(server: ApiServer, policy: &Policy) -> Usage {
 pub(super) struct UsageReader {
     server: ApiServer,
     smoothed_nodes: HashMap<Name, Resources>,
+    /// The loads that recent moves should lead to, each with the time of its move.
+    expected: HashMap<Name, (Resources, Instant)>,
 }
 
 impl UsageReader {
     pub fn new(server: ApiServer) -> Self {
-        Self { server, smoothed_nodes: HashMap::new() }
+        Self { server, smoothed_nodes: HashMap::new(), expected: HashMap::new() }
+    }
+
+    /// These stand in for samples for a while. The next cycle would otherwise relieve a node again.
+    pub fn expect(&mut self, loads: BTreeMap<Name, Resources>) {
+        self.expected.extend(loads.into_iter().map(|(node, load)| (node, (load, Instant::now()))));
     }
 
     /// Takes one sample of the nodes, if the policy uses metrics-server. A failure waits for the
@@ -99,8 +109,11 @@ impl UsageReader {
 
     async fn sample_nodes(&mut self) -> Result<(), UsageError> {
         let mut nodes = metrics_server::nodes(&self.server).await?;
+        self.expected.retain(|_, (_, moved)| moved.elapsed() < SAMPLES_LAG);
         for (name, latest) in &mut nodes {
-            if let Some(earlier) = self.smoothed_nodes.get(name) {
+            if let Some((expected, _)) = self.expected.get(name) {
+                latest.clone_from(expected);
+            } else if let Some(earlier) = self.smoothed_nodes.get(name) {
                 *latest = smooth(earlier, latest);
             }
         }

@@ -25,7 +25,8 @@ pub fn slight<T>(bed: &Testbed, measure: impl FnOnce() -> T) -> T {
     repeat(Duration::from_secs(1), update, measure).0
 }
 
-fn repeat<T, U>(
+/// Calls `update` at intervals until `measure` returns. Also returns the rate that it kept.
+pub fn repeat<T, U>(
     interval: Duration,
     mut update: impl FnMut(usize) -> U + Send,
     measure: impl FnOnce() -> T,

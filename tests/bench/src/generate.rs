@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use evictwise_model::Timestamp;
 use evictwise_testbed::{
     HOSTNAME, Object, ObjectExt, Value, ZONE, deployment, json, namespace, node, object,
     replicaset, statefulset, storage_class, volume,
@@ -56,6 +57,15 @@ impl Size {
             names.iter().filter_map(|name| Some(name.rsplit_once('-')?.0)).collect();
         let objects = self.workloads_where(move |app| apps.contains(app)).flatten();
         objects.filter(|object| object["kind"] == "Pod" && names.contains(object.name()))
+    }
+
+    /// A Ready pod that has just taken this one's place, on one of the empty nodes in turn.
+    pub fn replacement(self, pod: Value, serial: usize) -> Value {
+        let empty = Vec::from_iter((0..self.nodes.into()).filter(|node| load_of(*node) == 0));
+        let uid = format!("{serial:08x}-0000-4000-9000-000000000000");
+        let created = Timestamp::now().strftime("%FT%TZ").to_string();
+        let metadata = json!({"metadata": {"uid": uid, "creationTimestamp": created}});
+        Object::from(pod).merge(metadata).on(&node_name(empty[serial % empty.len()])).json()
     }
 
     fn workloads_where(self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Vec<Value>> {

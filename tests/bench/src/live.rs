@@ -3,11 +3,11 @@
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::ensure;
-use evictwise_testbed::{Options, Process, Testbed, free_port, scratch_dir};
+use evictwise_testbed::{Options, Process, Testbed, Value, free_port, scratch_dir};
 
 use crate::{
     POLICY, churn,
@@ -89,21 +89,37 @@ fn time_pod_list(bed: &Testbed) {
     println!("the API server sends the pods, {} MiB, in {:.1?}", bytes >> 20, started.elapsed());
 }
 
-/// Runs one cycle from start to exit, then puts the evicted pods back.
+/// Runs the program once from start to exit, then puts the evicted pods back.
 fn cycle(bed: &Testbed, size: Size, program: &Path) -> anyhow::Result<Cost> {
     let earlier_evictions = bed.audited_evictions().len();
-    let cost = churn::slight(bed, || run_once(bed, program, POLICY, &[]))?;
-    let evicted: BTreeSet<String> = (bed.audited_evictions().iter().skip(earlier_evictions))
-        .filter(|event| {
-            event["responseStatus"]["code"] == 201
-                && event["requestObject"]["deleteOptions"]["dryRun"].is_null()
-        })
-        .filter_map(|event| event["objectRef"]["name"].as_str().map(str::to_owned))
-        .collect();
+    let mut evicted = BTreeSet::new();
+    // Moves start slowly, so evictwise goes on only as replacements turn Ready.
+    let mut replace_evicted = || {
+        let events = bed.audited_evictions();
+        let mut names =
+            BTreeSet::from_iter(events.iter().skip(earlier_evictions).filter_map(evicted_pod));
+        names.retain(|name| !evicted.contains(name));
+        if !names.is_empty() {
+            let pods = size.pods_named(&names).zip(evicted.len()..);
+            bed.store_directly(pods.map(|(pod, serial)| size.replacement(pod, serial)));
+            evicted.extend(names);
+        }
+    };
+    let run = || churn::slight(bed, || run_once(bed, program, POLICY, &[]));
+    let cost = churn::repeat(Duration::from_secs(1), |_| replace_evicted(), run).0?;
+    replace_evicted();
     println!("{}: {cost}, {} evictions", program.display(), evicted.len());
     ensure!(!evicted.is_empty(), "it evicted nothing, so its cost compares with no other");
     bed.store_directly(size.pods_named(&evicted));
+    // No scheduler has placed the replacements, so the next run must not learn from them.
+    bed.request("DELETE", &bed.path("lease", "evictwise-descheduler-outcomes"), None);
     Ok(cost)
+}
+
+fn evicted_pod(event: &Value) -> Option<String> {
+    let is_done = event["responseStatus"]["code"] == 201
+        && event["requestObject"]["deleteOptions"]["dryRun"].is_null();
+    event["objectRef"]["name"].as_str().filter(|_| is_done).map(str::to_owned)
 }
 
 pub fn run_once(

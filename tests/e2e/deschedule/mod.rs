@@ -5,6 +5,7 @@ mod election;
 mod evicting;
 mod guarded;
 mod interval;
+mod pace;
 mod permissions;
 mod usage;
 mod when;

@@ -55,12 +55,13 @@ struct Follower {
     may_not_watch: bool,
 }
 
-pub(super) async fn run(shared: Arc<Shared>, kind: Kind) {
+/// `version` is that of the list which the model holds already, if it holds one.
+pub(super) async fn run(shared: Arc<Shared>, kind: Kind, version: Option<Name>) {
     let mut follower = Follower {
         shared,
         kind,
-        version: None,
-        has_listed: false,
+        has_listed: version.is_some(),
+        version,
         listing: None,
         proof: None,
         lacks_proof: false,

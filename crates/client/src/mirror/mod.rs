@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use tokio::sync::{RwLock, RwLockReadGuard, broadcast};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{ApiServer, Error, KindsToRead, Permission, list::report_skipped};
+use crate::{ApiServer, Error, KindsToRead, ListVersions, Permission, list::report_skipped};
 
 const CHANGES_KEPT: usize = 1024;
 
@@ -89,17 +89,32 @@ pub struct MirrorStatus {
 impl Mirror {
     /// Returns at once. From then on every failure is logged and retried, without end.
     pub fn start(server: &ApiServer, reading: &KindsToRead) -> Self {
+        Self::resume(server, reading, KindsToRead::blank(), ListVersions::default())
+    }
+
+    /// Carries on from a [load](ApiServer::load), without listing its kinds again.
+    pub fn resume(
+        server: &ApiServer,
+        reading: &KindsToRead,
+        cluster: Cluster,
+        ListVersions(mut versions): ListVersions,
+    ) -> Self {
         let health = reading.kinds.iter().map(|&kind| {
-            (kind, Health { is_required: reading.required.contains(&kind), ..Health::default() })
+            let is_required = reading.required.contains(&kind);
+            let current_as_of = versions.get(&kind).map(|version| version.asked);
+            (kind, Health { is_required, current_as_of, ..Health::default() })
         });
         let shared = Arc::new(Shared {
             server: server.clone(),
-            cluster: Arc::new(RwLock::new(KindsToRead::blank())),
+            cluster: Arc::new(RwLock::new(cluster)),
             decoder: Mutex::default(),
             health: tokio::sync::watch::Sender::new(health.collect()),
             changes: broadcast::Sender::new(CHANGES_KEPT),
         });
-        let followers = reading.kinds.iter().map(|&kind| follower::run(Arc::clone(&shared), kind));
+        let followers = reading.kinds.iter().map(|&kind| {
+            let version = versions.remove(&kind).map(|version| version.resource_version);
+            follower::run(Arc::clone(&shared), kind, version)
+        });
         let followers = join_all(followers);
         let for_sizes = Arc::clone(&shared);
         let watches = tokio::spawn(async move {

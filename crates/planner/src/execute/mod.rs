@@ -81,6 +81,15 @@ fn make_single_moves(
 ) -> Flow {
     for group in groups {
         for each in &group.moves {
+            let Some(pod) = run.simulation.cluster().pod(each.pod) else { continue };
+            let uid = pod.meta.uid.clone();
+            if run.input.handover.waiting.as_ref().is_some_and(|pods| !pods.contains(&uid)) {
+                continue;
+            } else if run.state.lacks_slots && pod.is_ready() {
+                // Deciding it would cost a prediction that is out of date by its turn.
+                run.state.waiting.insert(uid);
+                continue;
+            }
             let assignment = Assignment {
                 pod: each.pod,
                 errand: Errand::Single,
@@ -95,6 +104,7 @@ fn make_single_moves(
                     moves: vec![*made],
                     remaining: 0,
                 }),
+                Outcome::Waits => drop(run.state.waiting.insert(uid)),
                 Outcome::Left | Outcome::Stays => {}
                 Outcome::Halted => return Flow::Continue(()),
             }

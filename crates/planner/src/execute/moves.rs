@@ -44,6 +44,8 @@ pub(super) enum Outcome {
     /// The pod had gone already, or may have been evicted.
     Left,
     Stays,
+    /// It would move, but too many moves are in flight.
+    Waits,
     /// The pod stays, and so must those after it: no move may start, or its group is out of reach.
     Halted,
 }
@@ -57,6 +59,9 @@ pub(super) fn make(
     let Some(mut approval) = decide(run, assignment)? else {
         return Flow::Continue(Outcome::Stays);
     };
+    if needs_slot(run, &approval) && !run.state.has_slot() {
+        return Flow::Continue(Outcome::Waits);
+    }
     let Some(live) = executor.prepare(&approval.planned) else { return Flow::Break(STOPPED) };
     if update_model(run, live) {
         if assignment.group.is_some_and(|group| !(group.is_still_possible)(run)) {
@@ -86,6 +91,13 @@ pub(super) fn make(
         run.simulation.change_nomination(&withdrawal);
     }
     outcome
+}
+
+/// A pod that is down has nothing to lose, and a forced move's replacement may well stay Pending.
+fn needs_slot(run: &StrategyRun, approval: &Approval) -> bool {
+    let is_ready = || run.simulation.cluster().pod(approval.pod).is_some_and(|pod| pod.is_ready());
+    let is_replaced = approval.planned.to.is_some() && !approval.planned.is_forced;
+    run.input.starts_slowly && is_replaced && is_ready()
 }
 
 /// None if the pod need not or may not move.
@@ -168,6 +180,9 @@ fn evict(run: &mut StrategyRun, approval: Approval, executor: &mut dyn Executor)
             return Flow::Continue(Outcome::Left);
         }
         Answer::Evicted | Answer::Surging | Answer::Migrating | Answer::Unclear => {
+            if needs_slot(run, &approval) {
+                run.state.take_slot(cluster, &approval.planned);
+            }
             run.state.count_move(pod, &approval.planned);
             simulate(run, &approval);
             if answer == Answer::Unclear {

@@ -118,9 +118,11 @@ fn take_turn(
     if let Some(why) = cancelled {
         run.state.groups.edit(node, |group| group.cancel(why, now));
         return Flow::Continue(Standing::Ended);
-    } else if run.state.free_slots == 0 {
+    }
+    let is_queued = unmade(group).any(|it| it.steered && around.earlier_sources.contains(&it.to));
+    if !run.state.has_slot() {
         return Flow::Continue(Standing::Held);
-    } else if unmade(group).any(|each| each.steered && around.earlier_sources.contains(&each.to)) {
+    } else if is_queued {
         return Flow::Continue(Standing::Queued);
     }
     if let Some(standing) = wait_for_pods(run, node)? {
@@ -261,12 +263,11 @@ fn make_moves(
         let Some(PlannedMove { pod, to }) = planned_move(run.simulation.cluster(), each) else {
             continue;
         };
-        if run.state.free_slots == 0 || (each.steered && !run.state.may_steer_more(run.input)) {
+        if !run.state.has_slot() || (each.steered && !run.state.may_steer_more(run.input)) {
             standing = Standing::Held;
             break;
         }
-        // The simulation has the room of an evicted pod at once, and the cluster does not.
-        let awaits_room = to.is_some_and(|to| run.state.evictions.has_any_from(to));
+        let awaits_room = to.is_some_and(|to| run.state.sources.contains(&to));
         if awaits_room || (each.steered && skipped_sources.contains(&each.to)) {
             if awaits_room {
                 standing = Standing::Queued;
@@ -292,14 +293,13 @@ fn make_moves(
             Flow::Continue(Outcome::Moved(planned)) => {
                 let time = executor.now().unwrap_or(run.simulation.setup().now);
                 run.state.groups.note_move(node, index, planned.to.as_ref(), time);
-                run.state.free_slots -= 1;
                 made.push(*planned);
             }
             Flow::Continue(Outcome::Stays) => {
                 skipped_sources.insert(&each.from);
             }
             // The next cycle sees what has become of the pod.
-            Flow::Continue(Outcome::Left | Outcome::Halted) => break,
+            Flow::Continue(Outcome::Left | Outcome::Waits | Outcome::Halted) => break,
             Flow::Break(reason) => {
                 flow = Flow::Break(reason);
                 break;

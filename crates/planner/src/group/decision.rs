@@ -349,7 +349,7 @@ impl<'a> Evaluator<'a> {
         let feasible = &prediction.result.feasible;
         if case.settings.no_node == NoNodeAction::Deny
             && !feasible.is_empty()
-            && feasible.iter().all(|node| self.state.evictions.has_any_from(*node))
+            && feasible.iter().all(|node| self.state.sources.contains(node))
         {
             return Err(SkipReason::Deferred);
         }

@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use super::{
     availability::{self, PodCounts, is_available, spare_pods},
     landing::replacement_of,
-    limits::Limit,
+    limits::{Evictions, Limit},
     state::CycleState,
 };
 use crate::plan::{Input, SkipReason};
@@ -202,8 +202,9 @@ impl LeaveCheck<'_> {
     fn exceeded_limit(&self, pod: PodRef) -> Option<Limit> {
         let per_node = self.strategy.plugin.node_limit();
         let own = EvictionLimits { per_node, ..EvictionLimits::default() };
+        let by_strategy = self.state.evictions_by_strategy.get(&self.strategy.origin);
         (self.state.evictions.exceeded(self.input.policy.limits, pod))
-            .or_else(|| self.state.strategy_evictions.exceeded(own, pod))
+            .or_else(|| by_strategy.unwrap_or(&Evictions::default()).exceeded(own, pod))
     }
 
     /// For a single move these are part of the landing's test, where `fitChecks` can lift them.

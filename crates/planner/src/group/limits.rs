@@ -1,7 +1,7 @@
 //! The caps on evictions in one cycle and in one hour.
 
-use evictwise_model::{Name, NodeId, PodRef};
-use foldhash::HashMap;
+use evictwise_model::{Name, PodRef, Uid};
+use foldhash::{HashMap, HashSet};
 
 use crate::policy::EvictionLimits;
 
@@ -29,25 +29,28 @@ impl Limit {
     }
 }
 
-#[derive(Clone, Default)]
+/// Those of a regular cycle and its follow-ups.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Evictions {
+    pods: HashSet<Uid>,
     total: u32,
     /// With those of earlier cycles.
     pub in_last_hour: u32,
-    by_node: HashMap<Option<NodeId>, u32>,
+    by_node: HashMap<Option<Name>, u32>,
     by_namespace: HashMap<Name, u32>,
 }
 
 impl Evictions {
     pub fn record(&mut self, pod: PodRef) {
+        self.pods.insert(pod.meta.uid.clone());
         self.total += 1;
         self.in_last_hour = self.in_last_hour.saturating_add(1);
-        *self.by_node.entry(pod.node).or_default() += 1;
+        *self.by_node.entry(pod.node_name.clone()).or_default() += 1;
         *self.by_namespace.entry(pod.meta.namespace.clone()).or_default() += 1;
     }
 
-    pub fn has_any_from(&self, node: NodeId) -> bool {
-        self.by_node.contains_key(&Some(node))
+    pub fn includes(&self, pod: PodRef) -> bool {
+        self.pods.contains(&pod.meta.uid)
     }
 
     /// How many more the cycle may make, on whichever nodes.
@@ -63,7 +66,7 @@ impl Evictions {
         let counts = [
             (Limit::Total, limits.total, Some(&self.total)),
             (Limit::Hour, limits.per_hour, Some(&self.in_last_hour)),
-            (Limit::Node, limits.per_node, self.by_node.get(&pod.node)),
+            (Limit::Node, limits.per_node, self.by_node.get(&pod.node_name)),
             (Limit::Namespace, limits.per_namespace, self.by_namespace.get(&pod.meta.namespace)),
         ];
         let mut counts = counts.into_iter();

@@ -15,7 +15,7 @@ pub mod forming;
 mod landing;
 pub mod leaving;
 pub mod limits;
-mod pace;
+pub mod pace;
 pub mod protections;
 mod recent_moves;
 pub mod run;

@@ -2,12 +2,17 @@
 
 use std::borrow::Cow;
 
-use evictwise_model::{Cluster, PodId, PodRef, Timestamp, Workload};
+use evictwise_model::{Cluster, NodeId, PodId, PodRef, Timestamp, Uid, Workload};
 use evictwise_simulation::Setup;
 use foldhash::{HashMap, HashSet};
 
-use super::{limits::Evictions, recent_moves::RecentMoves, stored::StoredGroups};
-use crate::plan::{Input, Move};
+use super::{
+    limits::Evictions,
+    pace::{self, SingleMoves},
+    recent_moves::RecentMoves,
+    stored::StoredGroups,
+};
+use crate::plan::{Handover, Input, Move, Origin};
 use crate::strategy::{Scene, SelectedNodes};
 use crate::usage::Usage;
 
@@ -19,15 +24,21 @@ pub(crate) struct CycleState<'a> {
     /// Measured load follows the pods that move.
     pub usage: Cow<'a, Usage>,
     pub groups: StoredGroups,
-    /// How many more moves of stored groups may start.
-    pub free_slots: usize,
+    /// How many more moves may start.
+    free_slots: usize,
+    /// A move has not been made for lack of a slot.
+    pub lacks_slots: bool,
+    /// The pods whose single moves are left to a follow-up.
+    pub waiting: HashSet<Uid>,
+    single_moves: SingleMoves,
     pub evictions: Evictions,
-    /// Those of the strategy that is running.
-    pub strategy_evictions: Evictions,
+    pub evictions_by_strategy: HashMap<Origin, Evictions>,
+    /// The nodes that pods leave in this cycle. The simulation has their room at once, and the cluster does not.
+    pub sources: HashSet<NodeId>,
     steered_moves: usize,
     /// By this cycle.
     pub moved_workloads: HashSet<Workload>,
-    /// This cycle's moves, and those of stored groups that are not done.
+    /// This cycle's moves, and the earlier ones that are not done.
     moves_in_flight: HashMap<Workload, u32>,
     pub recent_moves: RecentMoves,
     /// This cycle's replacements, and pods whose eviction is under way.
@@ -37,12 +48,17 @@ pub(crate) struct CycleState<'a> {
 impl<'a> CycleState<'a> {
     pub fn new(cluster: &Cluster, setup: &Setup, input: &Input, usage: Cow<'a, Usage>) -> Self {
         let groups = StoredGroups::read(cluster, setup.now, input.interval);
+        let mut single_moves = input.handover.single_moves.clone();
+        single_moves.find_progress(cluster, setup.now);
         let mut moves_in_flight: HashMap<Workload, u32> = HashMap::default();
-        for each in groups.moves_in_flight(setup.now) {
-            *moves_in_flight.entry(each.workload.clone()).or_default() += 1;
+        let in_groups = groups.moves_in_flight(setup.now).map(|each| &each.workload);
+        for workload in in_groups.chain(single_moves.workloads_in_flight()) {
+            *moves_in_flight.entry(workload.clone()).or_default() += 1;
         }
-        let free_slots =
-            if input.starts_slowly { groups.free_slots(cluster, setup) } else { usize::MAX };
+        let free_slots = match input.starts_slowly {
+            true => pace::free_slots(&groups, &single_moves, cluster, setup),
+            false => usize::MAX,
+        };
         Self {
             now: setup.now,
             selected_nodes: SelectedNodes::new(cluster, input.policy.node_selector.as_ref()),
@@ -50,8 +66,12 @@ impl<'a> CycleState<'a> {
             usage,
             groups,
             free_slots,
-            evictions: Evictions::default(),
-            strategy_evictions: Evictions::default(),
+            lacks_slots: false,
+            waiting: HashSet::default(),
+            single_moves,
+            evictions: input.handover.evictions.clone(),
+            evictions_by_strategy: input.handover.evictions_by_strategy.clone(),
+            sources: HashSet::default(),
             steered_moves: 0,
             moved_workloads: HashSet::default(),
             moves_in_flight,
@@ -63,11 +83,38 @@ impl<'a> CycleState<'a> {
     /// Charges the move to the limits.
     pub fn count_move(&mut self, pod: PodRef, planned: &Move) {
         self.evictions.record(pod);
-        self.strategy_evictions.record(pod);
+        self.evictions_by_strategy.entry(planned.origin.clone()).or_default().record(pod);
+        self.sources.extend(pod.node);
         self.steered_moves += usize::from(planned.steered_to().is_some());
         if let Some(workload) = &planned.workload {
             self.moved_workloads.insert(workload.clone());
             *self.moves_in_flight.entry(workload.clone()).or_default() += 1;
+        }
+    }
+
+    /// For a move that is due. If there is no slot, a follow-up will come for it.
+    pub fn has_slot(&mut self) -> bool {
+        self.lacks_slots |= self.free_slots == 0;
+        self.free_slots > 0
+    }
+
+    /// `cluster` does not show the move yet.
+    pub fn take_slot(&mut self, cluster: &Cluster, planned: &Move) {
+        self.free_slots = self.free_slots.saturating_sub(1);
+        if let (None, Some(workload)) = (&planned.group, &planned.workload) {
+            self.single_moves.add(cluster, workload, self.now);
+        }
+    }
+
+    pub fn hand_over(&mut self) -> Handover {
+        if !self.lacks_slots {
+            self.single_moves.forget_successes();
+        }
+        Handover {
+            evictions: std::mem::take(&mut self.evictions),
+            evictions_by_strategy: std::mem::take(&mut self.evictions_by_strategy),
+            waiting: Some(std::mem::take(&mut self.waiting)),
+            single_moves: std::mem::take(&mut self.single_moves),
         }
     }
 

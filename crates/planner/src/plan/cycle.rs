@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::{Executor, Input, NodeLoad, Origin, Plan, PodKey, Skipped};
 use crate::execute::{self, Flow, marks};
-use crate::group::{leaving::Answers, limits::Evictions, run::StrategyRun, state::CycleState};
+use crate::group::{leaving::Answers, run::StrategyRun, state::CycleState};
 use crate::strategy::EnabledStrategy;
 use crate::usage::Usage;
 
@@ -43,7 +43,6 @@ pub(super) fn run<'u>(
             plan.skipped.push(Skipped { origin: origin.clone(), reason: reason.to_owned() });
         } else {
             executor.strategy_started(origin);
-            state.strategy_evictions = Evictions::default();
             let mut run = StrategyRun {
                 simulation,
                 input,
@@ -69,6 +68,8 @@ pub(super) fn run<'u>(
     let moved: HashSet<&PodKey> = moves.map(|each| &each.pod).collect();
     plan.stays.retain(|stay| !moved.contains(&stay.pod));
     plan.update_loads(simulation.cluster());
+    plan.lacks_slots = state.lacks_slots;
+    plan.handover = state.hand_over();
     (plan, state.usage)
 }
 
@@ -80,7 +81,10 @@ fn begin<'u>(simulation: &mut Simulation, input: &Input, usage: Cow<'u, Usage>) 
         state.ignored_pods.insert(simulation.update_pod(pod));
     }
     for pod in simulation.cluster().resolve(input.surging_or_migrating) {
-        state.evictions.record(pod);
+        if !input.handover.evictions.includes(pod) {
+            state.evictions.record(pod);
+        }
+        state.sources.extend(pod.node);
         state.ignored_pods.insert(pod.id);
     }
     // Moves under way were counted when they began.

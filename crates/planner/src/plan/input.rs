@@ -5,6 +5,7 @@ use std::{sync::LazyLock, time::Duration};
 use evictwise_model::{Pod, PodId};
 use evictwise_simulation::Setup;
 
+use super::Handover;
 use crate::{Plugins, policy::Policy, usage::Usage};
 
 #[derive(Clone, Copy)]
@@ -14,6 +15,7 @@ pub struct Input<'a> {
     pub usage: &'a Usage,
     /// Pods whose move began in an earlier cycle. They count against the limits, and are not asked again.
     pub surging_or_migrating: &'a [PodId],
+    pub handover: &'a Handover,
     /// Those of the earlier cycles of a preview, which no memory holds.
     pub earlier_preview_moves: usize,
     /// Each replacement is nominated to the best useful node, where that is possible.
@@ -24,7 +26,7 @@ pub struct Input<'a> {
     pub max_steered: usize,
     /// The time between cycles, where it is known. Node marks must outlast it.
     pub interval: Duration,
-    /// Stored groups have few moves in flight until some are done. In a dry run none can fail.
+    /// Few moves are in flight until some are done. In a dry run none can fail.
     pub starts_slowly: bool,
     /// No node is freed while somebody else drains nodes of its pool.
     pub waits_for_calm: bool,
@@ -35,13 +37,14 @@ pub struct Input<'a> {
 impl<'a> Input<'a> {
     /// With no plugins, no measured load and nothing under way.
     pub fn new(policy: &'a Policy) -> Self {
-        static DEFAULTS: LazyLock<(Plugins, Usage)> = LazyLock::new(Default::default);
-        let (plugins, usage) = &*DEFAULTS;
+        static DEFAULTS: LazyLock<(Plugins, Usage, Handover)> = LazyLock::new(Default::default);
+        let (plugins, usage, handover) = &*DEFAULTS;
         Self {
             policy,
             plugins,
             usage,
             surging_or_migrating: &[],
+            handover,
             earlier_preview_moves: 0,
             steers: false,
             unsteered_namespaces: &[],

@@ -4,6 +4,7 @@
 //! and counts against its workload. A dry run differs from a real one only in its [`Executor`].
 
 mod cycle;
+mod handover;
 mod input;
 mod preview;
 mod report;
@@ -18,6 +19,7 @@ pub use evictwise_rules::groups::PodKey;
 use evictwise_simulation::Simulation;
 
 pub use self::{
+    handover::Handover,
     input::Input,
     preview::plan_cycles,
     report::{Group, Move, NodeLoad, Origin, Plan, Skipped, Stay},
@@ -32,5 +34,6 @@ pub use crate::strategy::report::{Consolidation, KeptNode, PendingPod};
 
 /// Runs one cycle, and leaves its moves in the simulation.
 pub fn plan(simulation: &mut Simulation, input: &Input, executor: &mut dyn Executor) -> Plan {
-    cycle::run(simulation, input, Cow::Borrowed(input.usage), executor).0
+    let (plan, usage) = cycle::run(simulation, input, Cow::Borrowed(input.usage), executor);
+    Plan { expected_loads: usage.nodes_changed_since(input.usage), ..plan }
 }

@@ -1,12 +1,15 @@
 //! A plan as a plain value, which keeps its meaning when the cluster has changed.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use evictwise_model::{Cluster, Name, NodeRef, Resources, Workload};
 use evictwise_rules::groups::{PodKey, StoredGroup};
 use evictwise_simulation::Destination;
 
-use super::{Consolidation, PendingPod, SkipReason};
+use super::{Consolidation, Handover, PendingPod, SkipReason};
 
 /// What one cycle did, or would do. It displays as the cycle's summary.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,18 +26,29 @@ pub struct Plan {
     pub pending: Vec<PendingPod>,
     /// A group needs another cycle.
     pub has_group_under_way: bool,
+    /// Further moves wait until some of those in flight are done.
+    pub lacks_slots: bool,
+    pub handover: Handover,
     /// How often a node's mark or its stored group was written.
     pub mark_changes: usize,
     /// Annotations that do not do what their author surely meant.
     pub warnings: BTreeSet<String>,
     /// Every node, by name.
     pub nodes: Vec<NodeLoad>,
+    /// What metrics-server should come to measure on the nodes that pods have left or gone to.
+    pub expected_loads: BTreeMap<Name, Resources>,
 }
 
 impl Plan {
     /// Those of every group, in order.
     pub fn moves(&self) -> impl Iterator<Item = &Move> {
         self.groups.iter().flat_map(|group| &group.moves)
+    }
+
+    /// Whether it leaves moves that need not wait for the next regular cycle.
+    pub fn needs_follow_up(&self) -> bool {
+        let has_met_limit = || self.stays.iter().any(|it| matches!(it.why, SkipReason::Limit(_)));
+        self.lacks_slots || (self.has_group_under_way && !has_met_limit())
     }
 
     /// Whether it moves nothing, and leaves no group half done.

@@ -22,6 +22,9 @@ impl fmt::Display for Plan {
                 ))
             });
         list(f, "  ", &Vec::from_iter(progress), LISTED_MOVES)?;
+        if self.lacks_slots {
+            f.write_str("\n  further moves wait until earlier replacements are available")?;
+        }
         for consolidation in &self.consolidations {
             write!(f, "\n  {}/Consolidate: {consolidation}", consolidation.profile)?;
             list(f, "    ", &consolidation.kept, LISTED_STAYS)?;

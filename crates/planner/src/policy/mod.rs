@@ -56,10 +56,6 @@ impl EvictionLimits {
     pub(crate) fn allow_any(self) -> bool {
         ![self.per_node, self.per_namespace, self.total, self.per_hour].contains(&Some(0))
     }
-
-    pub fn has_no_per_cycle_limit(self) -> bool {
-        self.per_node.or(self.per_namespace).or(self.total).is_none()
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

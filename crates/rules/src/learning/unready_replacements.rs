@@ -68,6 +68,12 @@ impl UnreadyReplacements {
         ended.map(|each| each.uid.clone()).collect()
     }
 
+    /// How many are not Ready, and young enough that they may be merely starting.
+    pub fn awaited(&self, cluster: &Cluster, now: Timestamp) -> usize {
+        let young = self.0.iter().filter(|each| now.duration_since(each.created) < READY_WITHIN);
+        young.filter_map(|each| each.pod(cluster)).count()
+    }
+
     /// Each with what is wrong with it.
     pub fn failing(&self, cluster: &Cluster, now: Timestamp) -> Vec<(UnreadyReplacement, String)> {
         self.0.iter().filter_map(|it| Some((it.clone(), it.failure(cluster, now)?))).collect()

@@ -16,7 +16,7 @@ fn elsewhere() -> Object {
     node("c").allocatable("pods", "1").annotation("karpenter.sh/do-not-disrupt", "true")
 }
 
-fn ready_since(time: Timestamp) -> impl Fn(Object) -> Object {
+pub(super) fn ready_since(time: Timestamp) -> impl Fn(Object) -> Object {
     move |pod| {
         let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": time});
         pod.set("/status/conditions", json!([ready]))

@@ -120,7 +120,7 @@ fn a_pod_that_others_are_serving_is_left_alone() {
         |fields: Value| in_pieces().edit("Pod", "large", move |it| it.merge(fields.clone()));
     let gated = edited(json!({"spec": {"schedulingGates": [{"name": "example.com/quota"}]}}));
     for unseen in [gated, in_pieces().strategy(MAKE_ROOM, "pendingFor: 49h")] {
-        assert_eq!(unseen.plan(), Plan { nodes: unseen.plan().nodes, ..Plan::default() });
+        assert_eq!(unseen.plan().to_string(), "0 moved, 0 stayed");
     }
     assert!(
         edited(json!({"status": {"nominatedNodeName": "a"}})).why_no_room().contains("nominated")

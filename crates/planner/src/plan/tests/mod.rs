@@ -10,6 +10,7 @@ mod guard;
 mod harm;
 mod landing;
 mod make_room;
+mod pace;
 mod placement_rules;
 mod protections;
 mod restarts;
@@ -72,6 +73,7 @@ struct World {
     memory: Memory,
     steers: bool,
     starts_slowly: bool,
+    handover: Handover,
     now: Timestamp,
 }
 
@@ -91,6 +93,7 @@ fn world(nodes: impl IntoIterator<Item = Object>) -> World {
         memory: Memory::default(),
         steers: false,
         starts_slowly: false,
+        handover: Handover::default(),
         now: now(),
     }
 }
@@ -227,6 +230,7 @@ impl World {
             plugins: &plugins,
             steers: self.steers,
             starts_slowly: self.starts_slowly,
+            handover: &self.handover,
             ..Input::new(&policy)
         };
         work(&mut Simulation::new(self.cluster().what_if(), &setup), input)

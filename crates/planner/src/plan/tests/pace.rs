@@ -1,0 +1,129 @@
+//! The slow start of single moves, and the follow-ups that make the rest.
+
+use super::*;
+
+/// Twenty workloads each have a replica to move from node `a` to node `b`.
+fn clearing() -> World {
+    let mut world = World { starts_slowly: true, ..tainted() }.with(node("c").cordoned());
+    for index in 10..30 {
+        world = world.run(app(&format!("app{index}")), "a c");
+    }
+    world
+}
+
+impl World {
+    /// Runs a follow-up of the last cycle, or else a regular one. Returns the new pods, which are not Ready.
+    fn follow_up(&mut self) -> Vec<String> {
+        let plan = self.plan();
+        let moves = plan.moves().map(|each| {
+            self.replace(&each.pod.name, each.to.as_deref().unwrap(), false);
+            format!("{}x", each.pod.name)
+        });
+        let pods = moves.collect();
+        self.handover = plan.handover;
+        pods
+    }
+
+    fn regular_cycle(&mut self) -> Vec<String> {
+        self.handover = std::mem::take(&mut self.handover).for_regular_cycle();
+        self.follow_up()
+    }
+
+    fn turn_ready(&mut self, pods: &[String]) {
+        for pod in pods {
+            *self = self.clone().edit("Pod", pod, |it| it.running(true));
+        }
+    }
+
+    /// The number of moves in each cycle, where all replacements are Ready by the next.
+    fn waves(mut self) -> Vec<usize> {
+        let mut waves = Vec::new();
+        loop {
+            let needs_follow_up = self.plan().needs_follow_up();
+            let pods = self.follow_up();
+            waves.push(pods.len());
+            self.turn_ready(&pods);
+            assert!(waves.len() < 10, "the follow-ups never end: {waves:?}");
+            if !needs_follow_up {
+                return waves;
+            }
+        }
+    }
+}
+
+#[test]
+fn single_moves_start_three_at_a_time_and_each_that_is_done_makes_way_for_two() {
+    assert_eq!(clearing().waves(), [3, 6, 11]);
+
+    let mut world = clearing();
+    let first = world.follow_up();
+    assert_eq!(world.follow_up(), NOTHING);
+    assert_eq!(world.regular_cycle(), NOTHING);
+    world.turn_ready(&first[..1]);
+    assert_eq!(world.follow_up().len(), 2);
+}
+
+#[test]
+fn a_single_move_is_done_only_past_min_ready_seconds() {
+    let mut world = clearing().edit("Deployment", "app", |it| it.set("/spec/minReadySeconds", 60));
+    for pod in world.follow_up() {
+        world = world.edit("Pod", &pod, harm::ready_since(now()));
+    }
+    assert_eq!(world.follow_up(), NOTHING);
+    world.now = in_minutes(2);
+    assert_eq!(world.follow_up().len(), 6);
+}
+
+#[test]
+fn successes_count_only_while_moves_wait_for_them() {
+    let mut world = clearing().top_level("maxNoOfPodsToEvictTotal: 3");
+    let pods = world.follow_up();
+    world.turn_ready(&pods);
+    assert_eq!(world.top_level("").regular_cycle().len(), 3);
+}
+
+#[test]
+fn follow_ups_share_the_limits_of_their_regular_cycle() {
+    for limit in ["Total", "PerNode", "PerNamespace"] {
+        let world = clearing().top_level(&format!("maxNoOfPodsToEvict{limit}: 5"));
+        assert_eq!(world.waves(), [3, 2], "{limit}");
+    }
+    let args = "thresholds: {cpu: 20}, targetThresholds: {cpu: 25}, evictionLimits: {node: 4}";
+    let mut own_limit = World { strategies: Vec::new(), ..clearing() }.strategy(LOW, args);
+    own_limit = own_limit.edit("Node", "a", |it| it.set("/spec/taints", json!([])));
+    let waves = own_limit.edit("Node", "c", |it| it.allocatable("cpu", "9")).waves();
+    assert_eq!(waves, [3, 1]);
+}
+
+#[test]
+fn a_follow_up_takes_only_the_pods_that_were_left_waiting() {
+    let world = World { strategies: Vec::new(), ..clearing() };
+    // The replacements are as old as the pods that they replace.
+    let waves = world.strategy(LIFETIME, "maxPodLifeTimeSeconds: 60").waves();
+    assert!(waves.iter().sum::<usize>() <= 40, "{waves:?}");
+}
+
+#[test]
+fn a_pod_that_is_down_does_not_wait() {
+    let world = clearing().edit("Pod", "app29-0", |it| it.running(false));
+    assert_eq!(world.moves(), ["app10-0>b", "app11-0>b", "app12-0>b", "app29-0>b"]);
+}
+
+#[test]
+fn a_workload_that_lacked_a_pod_already_does_not_hold_the_others_up() {
+    let mut world = clearing().evictor("minReplicas: 1, maxUnavailable: 2");
+    world = world.edit("Pod", "app10-1", |it| it.running(false));
+    assert_eq!(world.waves(), [3, 6, 11]);
+}
+
+#[test]
+fn the_unready_replacements_of_an_earlier_process_take_slots() {
+    let mut world = clearing();
+    let records = world.follow_up().into_iter().take(2).map(|name| {
+        let uid = pod(&name).stored().json().uid().to_owned();
+        json!({"namespace": "default", "name": name, "uid": uid, "created": now()})
+    });
+    world.memory.unready_replacements = serde_json::from_value(records.collect()).unwrap();
+    world.handover = Handover::default();
+    assert_eq!(world.moves().len(), 1);
+}
