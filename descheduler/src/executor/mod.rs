@@ -5,7 +5,7 @@ mod hourly_limit;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use evictwise_client::{ApiServer, Eviction, EvictionResult, Outcomes, Written};
-use evictwise_model::{Name, Pod, Timestamp};
+use evictwise_model::{Cluster, Name, Pod, Timestamp};
 use evictwise_planner::plan::{Answer, Executor, LiveObjects, Move, MoveContext, Origin};
 use evictwise_rules::learning::TrackedEviction;
 use evictwise_rules::marks::MarkChange;
@@ -80,6 +80,23 @@ impl Executor for ApiExecutor {
             self.outcomes.note_denial(context.cluster, context.pod);
         }
         answer
+    }
+
+    fn foreign_denial(&mut self, cluster: &Cluster, pod: &Pod) -> Option<String> {
+        if self.reporter.dry_run || !self.wait_for_turn() {
+            return None;
+        }
+        let annotations = BTreeMap::from([signature()]);
+        let eviction = Eviction { dry_run: true, annotations, ..Eviction::of(&pod.meta) };
+        let message = match self.runtime.block_on(self.server.evict(&eviction)) {
+            Ok(EvictionResult::Refused { message, .. }) => message,
+            Ok(_) => return None,
+            Err(error) => error.to_string(),
+        };
+        is_denied_by_others(&message).then(|| {
+            self.outcomes.note_denial(cluster, pod);
+            message
+        })
     }
 
     fn change_mark(&mut self, change: &MarkChange) -> bool {
@@ -286,7 +303,7 @@ impl ApiExecutor {
 
     fn eviction(&self, planned: &Move, pod: &Pod) -> Eviction {
         let mut annotations = BTreeMap::from([
-            ("requested-by".to_owned(), "sigs.k8s.io/descheduler".to_owned()),
+            signature(),
             ("reason".to_owned(), format!("triggered by {}: {}", planned.origin, planned.reason)),
         ]);
         let is_steered = planned.steered_to().is_some();
@@ -363,6 +380,11 @@ impl ApiExecutor {
             }
         }
     }
+}
+
+/// The annotation by which the guard knows a descheduler's Eviction.
+fn signature() -> (String, String) {
+    ("requested-by".to_owned(), "sigs.k8s.io/descheduler".to_owned())
 }
 
 /// By the API server's words for the denial of an admission webhook, and of a policy.

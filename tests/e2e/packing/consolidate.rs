@@ -103,12 +103,13 @@ fn a_single_run_finishes_its_groups_without_steering_and_marks_never_outstay_the
 }
 
 #[test]
-fn a_pod_whose_eviction_a_policy_denies_keeps_its_node_and_another_is_freed() {
+fn a_pod_whose_eviction_a_policy_denies_keeps_its_node_whole_and_another_is_freed() {
     let bed = Testbed::lease();
     bed.add_nodes(&["a", "b", "c"]);
     bed.apply(pod("fixed").cpu("100m").on("c"));
     let kept = bed.start_on(deployment("kept", 2).cpu("2"), &["a", "c"]);
-    bed.start_on(deployment("web", 2).cpu("900m"), &["b", "b"]);
+    let beside = bed.start_on(deployment("beside", 2).cpu("10m"), &["a", "c"]);
+    bed.start_on(deployment("web", 3).cpu("600m"), &["b", "b", "b"]);
     let admission =
         |kind, spec| object("admissionregistration.k8s.io/v1", kind, "keep").set("/spec", spec);
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]});
@@ -125,11 +126,12 @@ fn a_pod_whose_eviction_a_policy_denies_keeps_its_node_and_another_is_freed() {
 
     assert!(deschedule(&bed, consolidate(), GUARD).contains("denied request"));
     wait_until("the other node to be freed", || {
-        wait_at_rest(&bed, 5);
+        wait_at_rest(&bed, 8);
         deschedule(&bed, consolidate(), GUARD);
         !bed.nodes_of("web").contains(&"b".to_owned())
     });
     assert_eq!(marked_nodes(&bed), ["b"]);
+    assert!(beside.iter().all(|pod| bed.try_get("pod", pod).is_some()), "a pod moved for nothing");
 
     bed.delete("ValidatingAdmissionPolicyBinding", "keep");
     wait_until("the policy to end", || !is_denied());

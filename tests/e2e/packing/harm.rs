@@ -18,13 +18,18 @@ fn packed() -> Testbed {
 }
 
 #[test]
-fn with_nothing_running_new_pods_use_a_freed_node_and_preempt_nobody() {
+fn a_pod_of_a_high_priority_uses_a_freed_node_and_preempts_nobody() {
     let bed = packed();
     let ready = ["db", "cache"].map(|app| bed.watch_ready(app));
     bed.apply(priority_class("urgent", 1000));
     bed.start(deployment("urgent", 1).cpu("3").priority_class("urgent"));
     assert!(ready.iter().all(|gauge| gauge.lowest() == 1));
-    bed.start(deployment("plain", 1).cpu("3"));
+}
+
+#[test]
+fn with_nothing_running_a_new_pod_uses_a_freed_node() {
+    let pods = packed().start(deployment("plain", 1).cpu("3"));
+    assert_ne!(pods[0].node(), "a");
 }
 
 #[test]

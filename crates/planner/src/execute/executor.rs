@@ -17,6 +17,11 @@ pub trait Executor {
 
     fn evict(&mut self, planned: &Move, context: MoveContext) -> Answer;
 
+    /// Asks in a dry run, and returns the denial of another admission webhook or of a policy.
+    fn foreign_denial(&mut self, _cluster: &Cluster, _pod: &Pod) -> Option<String> {
+        None
+    }
+
     /// The real time, where it runs on while the simulation's stands still.
     fn now(&self) -> Option<Timestamp> {
         None

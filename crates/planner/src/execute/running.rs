@@ -134,10 +134,26 @@ fn take_turn(
                 group.moves.retain(|each| each.made.is_some());
                 group.moves.extend(rest);
             });
+            if let Some(why) = find_denial(run, node, executor) {
+                run.state.groups.edit(node, |group| group.give_up(why, now));
+                return Flow::Continue(Standing::Ended);
+            }
             make_moves(run, node, around, executor)
         }
         Err(failure) => after_failed_trial(run, node, around, failure),
     }
+}
+
+/// No simulation foresees what another webhook says, so a group asks about all its pods before it
+/// moves the first.
+fn find_denial(run: &StrategyRun, node: NodeId, executor: &mut dyn Executor) -> Option<String> {
+    let cluster = run.simulation.cluster();
+    let group = run.state.groups.on(node).filter(|it| !it.has_begun() && it.moves.len() > 1)?;
+    let mut pods = group.moves.iter().filter_map(|each| each.waiting_pod(cluster));
+    pods.find_map(|pod| {
+        let why = SkipReason::Refused(executor.foreign_denial(cluster, pod.pod)?);
+        Some(format!("{} has no way forward: {why}", pod.meta))
+    })
 }
 
 /// For a group whose moves are all made.

@@ -23,6 +23,7 @@ const PAIRED_KINDS: usize = 8;
 /// The patience of the first round. Each later round has `GROWTH` times that of the one before.
 const FIRST_PATIENCE: usize = 8;
 const GROWTH: usize = 4;
+const PATIENCE_FOR_DEAREST: usize = 512;
 /// After so many failures in a row, only exchanges that give up less room are tried.
 const FAILURES_IN_A_ROW: usize = 2;
 /// A round ends after this many failed exchanges that open a node.
@@ -63,6 +64,7 @@ impl Exchanges {
     }
 
     pub fn improve(&mut self, selection: &mut Selection, bound: f64) {
+        self.close_dearest(selection, bound);
         self.close_each(selection);
         let nodes = selection.layout.open.len();
         let mut patience = FIRST_PATIENCE;
@@ -71,6 +73,21 @@ impl Exchanges {
         while patience <= with_opening.max(8 * nodes * nodes) {
             self.run_round(selection, patience, patience <= with_opening, bound);
             patience *= GROWTH;
+        }
+    }
+
+    /// A node that is a large part of the cost gets a long search before cheaper ones are closed.
+    /// They would take the room that its pods need, and no exchange of a few nodes undoes that.
+    fn close_dearest(&mut self, selection: &mut Selection, bound: f64) {
+        let mut patience = FIRST_PATIENCE;
+        while patience <= PATIENCE_FOR_DEAREST
+            && self.is_worth_more(selection, bound)
+            && let Some((closing, _)) = self.most_gainful(selection, f32::INFINITY, false)
+            && closing.cost >= WORTH_ALL_WORK * selection.cost()
+        {
+            if !self.attempt(selection, &closing.nodes, &[], patience) {
+                patience *= GROWTH;
+            }
         }
     }
 

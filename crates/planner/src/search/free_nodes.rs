@@ -1,7 +1,8 @@
 //! The search for Consolidate: which nodes to keep, and the groups that free the others.
 //!
 //! The cheapest cover chooses the nodes. The other nodes' pods are fitted onto them, and more nodes
-//! are kept where that fails. Exchanges of nodes then lower the cost further.
+//! are kept where that fails. Exchanges of nodes then lower the cost further, and last
+//! the pods that need not make way stay.
 
 use foldhash::HashMap;
 
@@ -41,11 +42,13 @@ pub(crate) fn free_nodes<'a>(
     selection.keep_nodes_of_held_pods();
     selection.reopen_needed_nodes();
     let first_open = selection.layout.open.clone();
+    let work = selection.layout.work;
 
     selection.free_most_within_limit();
     selection.keep_cheapest_cover();
     let mut exchanges = Exchanges::new(&selection);
     exchanges.improve(&mut selection, bounds.cost);
+    selection.layout.spare_moves(work - selection.layout.work);
     let planned = selection.cost();
     let mut steps = selection.rank_steps();
     // Other destinations may do for the nodes whose moves worked in no order.

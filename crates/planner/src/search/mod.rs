@@ -30,6 +30,7 @@ mod selection;
 mod sequence;
 mod series;
 mod simplex;
+mod spare_moves;
 mod start_pods;
 mod survival;
 mod usable;

@@ -3,6 +3,7 @@
 use std::{cell::OnceCell, collections::BTreeSet};
 
 use evictwise_model::{Cluster, Name, Node, NodeRef, Pod, PodRef, Workload, well_known::ZONE};
+use evictwise_rules::groups::StoredGroup;
 use foldhash::HashMap;
 use serde::Serialize;
 
@@ -78,7 +79,7 @@ pub struct Resilience {
 
 impl Resilience {
     pub fn of(cluster: &Cluster) -> Self {
-        let [on_one_node, mut in_one_zone, all_on_spot] = exposed_workloads(cluster);
+        let [on_one_node, mut in_one_zone, all_on_spot] = exposed(&nodes_by_application(cluster));
         if cluster.topology(&Name::new_static(ZONE)).values().len() < 2 {
             in_one_zone.clear();
         }
@@ -86,14 +87,39 @@ impl Resilience {
     }
 }
 
-/// For each [`Exposure`].
-fn exposed_workloads(cluster: &Cluster) -> [BTreeSet<Workload>; 3] {
-    let mut nodes_by_workload: HashMap<Workload, Vec<&Node>> = HashMap::default();
+/// With one entry for each replica.
+type NodesByApplication<'a> = HashMap<Workload, Vec<&'a Node>>;
+
+fn nodes_by_application(cluster: &Cluster) -> NodesByApplication<'_> {
+    let mut nodes_by_workload = NodesByApplication::default();
     for pod in cluster.pods().filter(|pod| is_replica(pod)) {
         if let Some((workload, node)) = application_of(cluster, &pod).zip(cluster.node_of(&pod)) {
             nodes_by_workload.entry(workload).or_default().push(node.node);
         }
     }
+    nodes_by_workload
+}
+
+/// Puts the replicas that stored groups have moved back on their first nodes.
+fn undo_stored_moves<'a>(cluster: &'a Cluster, applications: &mut NodesByApplication<'a>) {
+    let groups = cluster.nodes().filter_map(|node| StoredGroup::on(&node));
+    for each in groups.flat_map(|group| group.moves) {
+        if each.made.is_some()
+            && each.waiting_pod(cluster).is_none()
+            && let Some(from) = cluster.node_named(&each.from)
+            && let Some(application) = with_fellows(cluster, each.workload).min()
+        {
+            let nodes = applications.entry(application).or_default();
+            if let Some(at) = nodes.iter().position(|node| node.meta.name == each.to) {
+                nodes.swap_remove(at);
+            }
+            nodes.push(from.node);
+        }
+    }
+}
+
+/// For each [`Exposure`].
+fn exposed(nodes_by_workload: &NodesByApplication) -> [BTreeSet<Workload>; 3] {
     Exposure::ALL.map(|exposure| {
         let workloads = nodes_by_workload.iter().filter(|(_, nodes)| {
             exposure.concerns(nodes.len()) && exposure.holds(nodes.iter().copied())
@@ -108,12 +134,14 @@ pub(super) fn is_replica(pod: &Pod) -> bool {
 
 /// The pod's workload, and the others of one replica that an operator runs as one application with it.
 fn workloads_of(cluster: &Cluster, pod: &Pod) -> impl Iterator<Item = Workload> {
-    let own = cluster.workload_of(pod);
-    let controller = own.as_ref().and_then(|workload| cluster.workload(workload));
-    let fellows = controller.map(|own| cluster.fellow_instances(own)).unwrap_or_default();
+    cluster.workload_of(pod).into_iter().flat_map(|own| with_fellows(cluster, own))
+}
+
+fn with_fellows(cluster: &Cluster, own: Workload) -> impl Iterator<Item = Workload> {
+    let fellows = cluster.workload(&own).map(|it| cluster.fellow_instances(it)).unwrap_or_default();
     let fellows =
         fellows.into_iter().map(|it| Workload::new(it.kind, &it.meta.namespace, &it.meta.name));
-    own.into_iter().chain(fellows)
+    [own].into_iter().chain(fellows)
 }
 
 /// The workload that stands for all of the pod's [workloads](workloads_of).
@@ -121,7 +149,8 @@ pub(super) fn application_of(cluster: &Cluster, pod: &Pod) -> Option<Workload> {
     workloads_of(cluster, pod).min()
 }
 
-/// Judges the landings of a trial, where the scheduler may choose other nodes than the search did.
+/// Judges each landing of a group. The scheduler may choose other nodes than the search did, and the
+/// other replicas may have moved since.
 ///
 /// It compares with the cluster before the first move. Replicas that leave one node for one other
 /// are on two for a while, and have lost nothing in the end.
@@ -133,7 +162,18 @@ pub(crate) struct ExposureCheck {
 impl ExposureCheck {
     /// Only the first call counts. Without one, every move passes.
     pub fn begin(&self, cluster: &Cluster) {
-        self.before.get_or_init(|| exposed_workloads(cluster));
+        self.before.get_or_init(|| {
+            let mut applications = nodes_by_application(cluster);
+            undo_stored_moves(cluster, &mut applications);
+            exposed(&applications)
+        });
+    }
+
+    /// Call it as a cycle starts. Groups that are under way get no search, which would begin the check.
+    pub fn begin_for_stored_groups(&self, cluster: &Cluster) {
+        if cluster.nodes().any(|node| StoredGroup::on(&node).is_some_and(|it| it.is_running())) {
+            self.begin(cluster);
+        }
     }
 
     /// Tests whether moving the pod to a node would give its workload an exposure that it lacked.

@@ -27,6 +27,7 @@ pub(super) struct Consolidate {
 
 impl Strategy for Consolidate {
     fn prepare(&mut self, scene: Scene) -> Result<(), String> {
+        self.exposure.begin_for_stored_groups(scene.cluster);
         self.preferences.iter_mut().try_for_each(|strategy| strategy.prepare(scene))
     }
 

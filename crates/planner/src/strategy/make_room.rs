@@ -28,6 +28,11 @@ impl MakeRoom {
 }
 
 impl Strategy for MakeRoom {
+    fn prepare(&mut self, scene: Scene) -> Result<(), String> {
+        self.exposure.begin_for_stored_groups(scene.cluster);
+        Ok(())
+    }
+
     /// No strategy can undo it: once the Pending pod runs, the room is gone.
     fn propose<'a>(&'a self, scene: Scene<'a>, pod: PodRef<'a>) -> Option<Proposal<'a>> {
         let is_exposed = self.exposure.for_pod(scene.cluster, pod);

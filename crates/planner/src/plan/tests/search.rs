@@ -83,6 +83,22 @@ fn the_scheduler_is_not_left_to_put_both_replicas_on_one_node() {
 }
 
 #[test]
+fn a_group_that_is_under_way_does_not_send_a_replica_to_the_node_that_its_sibling_has_gone_to() {
+    for steers in [false, true] {
+        let world = world(nodes("a b c")).strategy(CONSOLIDATE, "").fill("b", "1").fill("c", "1");
+        let world = if steers { world.steered() } else { world };
+        let world =
+            world.run(app("api"), "a b").run(app("web").prefers_node(HOSTNAME, &["c"], 100), "a b");
+        let mut world = world.top_level("maxNoOfPodsToEvictTotal: 1");
+        assert_eq!(world.cycle(), "+a api-0>");
+        world.replace("api-0", "c", true);
+        assert_eq!(world.moves(), ["web-0>c"]);
+        world.replace("web-1", "c", true);
+        assert!(!world.moves().contains(&"web-0>c".to_owned()));
+    }
+}
+
+#[test]
 fn a_pod_counts_as_what_it_may_well_use() {
     let without_requests = packing(nodes("a b")).fill("b", "3850m");
     let one = without_requests.run(deployment("x", 1), "a");
@@ -166,6 +182,49 @@ fn optimum(pods: &[u32], free: &mut [u32], nodes: &[(u32, u32)]) -> u32 {
         }
     }
     least
+}
+
+/// Pods that nearly fill one dear node and nine cheap ones, spread over those and six more dear ones.
+/// Also returns the fewest pods that have to move: those of the six emptiest dear nodes.
+fn tight_beside_dear_nodes(seed: u64) -> (World, usize) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let cpus = [16, 16, 16, 16, 16, 16, 16, 8, 8, 8, 4, 4, 4, 4, 4, 4];
+    let mut pods = Vec::new();
+    for size in &cpus[6..] {
+        let mut left = size * 1000;
+        while left >= 750 {
+            let pod = random.choice([750, 1000, 1500, 2000, 3000]).unwrap().min(left);
+            left -= pod;
+            pods.push(pod);
+        }
+    }
+    pods.sort_by_key(|pod| -pod);
+    let price = |size: i32| if size == 16 { 22 } else { size };
+    let sized = |(at, size): (usize, &i32)| {
+        priced(&format!("n{at}"), &size.to_string(), &price(*size).to_string())
+    };
+    let mut world = packing(cpus.iter().enumerate().map(sized));
+    let (mut used, mut counts) = ([0; 16], [0; 16]);
+    for (index, pod) in pods.into_iter().enumerate() {
+        let node = (0..16).min_by_key(|at| (used[*at] + pod) / cpus[*at]).unwrap();
+        used[node] += pod;
+        counts[node] += 1;
+        world = world.run(app(&format!("app{index}")).cpu(&format!("{pod}m")), &format!("n{node}"));
+    }
+    counts[..7].sort_unstable();
+    (world, counts[..6].iter().sum())
+}
+
+#[test]
+fn a_dear_node_goes_before_cheap_ones_take_its_room_and_few_pods_make_way() {
+    let mut making_way = 0;
+    for seed in 0..20 {
+        let (world, fewest_moves) = tight_beside_dear_nodes(seed);
+        let ending = world.ending();
+        assert_eq!(ending.last.consolidations[0].cost_after, 70.0, "seed {seed}");
+        making_way += ending.moves - fewest_moves;
+    }
+    assert!(making_way <= 8, "{making_way} pods have made way");
 }
 
 #[test]
