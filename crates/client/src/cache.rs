@@ -11,6 +11,7 @@ use crate::{ApiServer, Error, Record, Store, Stored, Written};
 
 /// How long a process that has made a Lease waits for its own watch to show that.
 const WATCH_PATIENCE: Duration = Duration::from_secs(1);
+const LIST_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 /// A [`Store`] that remembers the last that it has seen of each record.
 pub struct Cache<T> {
@@ -120,7 +121,7 @@ impl<T: Record + Clone> Cache<T> {
                         let version = stored.resource_version();
                         self.watched.send_modify(|latest| *latest = version.max(*latest));
                     }
-                    // The watch lists afresh, as it does after etcd has been restored from a backup.
+                    // The watch lists afresh.
                     Ok(None) => {
                         self.copies.forget_versions();
                         self.watched.send_modify(|latest| *latest = latest.or(Some(0)));
@@ -131,9 +132,13 @@ impl<T: Record + Clone> Cache<T> {
                             has_warned = true;
                         }
                         self.watched.send_replace(None);
+                        break;
                     }
                 }
             }
+            // The API server may come back on a backup of etcd. A watch that resumed would then
+            // wait in silence for versions that are far ahead, so a new one lists afresh.
+            tokio::time::sleep(LIST_AGAIN_AFTER).await;
         }
     }
 }

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, marker::PhantomData};
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::coordination::v1 as coordination;
 use kube::api::{Api, Preconditions};
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::runtime::watcher;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -141,13 +141,13 @@ impl<T: Record> Store<T> {
         Ok(leases.flat_map(|lease| self.open(lease).inspect_err(skip)).collect())
     }
 
-    /// Every version of every record from now on, a deleted one's last included. After an error it
-    /// goes on by itself, and may have missed some. None comes before and after each fresh list.
+    /// Every version of every record from now on, a deleted one's last included. None comes before
+    /// and after each fresh list. After an error, start another.
     pub fn watch(&self) -> impl Stream<Item = Result<Option<Stored<T>>, watcher::Error>> {
         let leases =
             Api::<coordination::Lease>::namespaced(self.server.client().clone(), &self.namespace);
         let config = watcher::Config::default().labels(&Self::selector());
-        watcher(leases, config).default_backoff().map(|event| {
+        watcher(leases, config).map(|event| {
             use watcher::Event::{Apply, Delete, Init, InitApply, InitDone};
             let lease = match event? {
                 Apply(lease) | InitApply(lease) | Delete(lease) => lease,

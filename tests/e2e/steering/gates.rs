@@ -73,3 +73,26 @@ fn whatever_mutate_is_sent_it_allows_and_changes_nothing() {
         assert!(response["allowed"] == true && response["patch"].is_null(), "{response}");
     }
 }
+
+#[test]
+fn after_a_restore_of_etcd_a_replica_that_saw_no_eviction_gates_for_new_intents() {
+    let bed = with_shunned_nodes();
+    let [before, after] =
+        ["before", "after"].map(|app| bed.start_on(deployment(app, 1), &["a"]).remove(0));
+    let _guard = Guard::with().start_steering(&bed);
+    let wait_gating = |old: &Value| {
+        store_intents(&bed, &[(old, "x")]);
+        let new = pod("new").set("/metadata/ownerReferences", json!([old.controller()])).json();
+        wait_until("a replacement to be gated", || {
+            let path = "/api/v1/namespaces/default/pods?dryRun=All";
+            gates_of(&bed.request("POST", path, Some(&new)).body) == [GATE]
+        });
+    };
+    bed.restore_etcd_after(|| {
+        for write in 0..300 {
+            bed.annotate("node", "a", "write", &write.to_string());
+        }
+        wait_gating(&before);
+    });
+    wait_gating(&after);
+}

@@ -151,6 +151,16 @@ impl Testbed {
         self.start_api_server();
     }
 
+    /// Backs etcd up, runs `lost`, and restores the backup. Resource versions then go back in time,
+    /// and the scheduler and the controllers miss what happens next.
+    pub fn restore_etcd_after(&self, lost: impl FnOnce()) {
+        let backup = self.plane().back_up_etcd();
+        lost();
+        self.stop_api_server();
+        self.plane().restore_etcd(&backup);
+        self.start_api_server();
+    }
+
     pub fn stop_api_server(&self) {
         // The controllers' reconnection delays would slow the next test.
         self.is_spoiled.store(true, Ordering::Relaxed);

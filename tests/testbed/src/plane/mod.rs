@@ -5,7 +5,7 @@ mod programs;
 mod store;
 
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub(crate) use programs::scheduler;
 use store::Store;
 
 use crate::api::each;
-use crate::host::{Certificate, Process, free_port, scratch_dir};
+use crate::host::{Certificate, Process, Signal, free_port, run, scratch_dir};
 use crate::{Api, Kubelet, ObjectExt, Value, deployment, wait::poll};
 
 /// The address of the Service `kubernetes`.
@@ -38,7 +38,8 @@ pub(crate) struct Plane {
     store: Store,
     pub(crate) workers: Option<Workers>,
     api_server: Mutex<(Process, Command)>,
-    etcd: Process,
+    etcd: Mutex<Process>,
+    etcd_port: u16,
 }
 
 pub(crate) struct Workers {
@@ -105,7 +106,9 @@ impl Plane {
         let mut command = flags.command(&options);
         let api_server = Mutex::new((Process::spawn(&mut command), command));
         let api = Api::new(port, certificate, &options, secret);
-        let mut plane = Self { api, options, folder, store, workers: None, api_server, etcd };
+        let etcd = Mutex::new(etcd);
+        let mut plane =
+            Self { api, options, folder, store, workers: None, api_server, etcd, etcd_port };
         plane.await_api_server();
         for namespace in ["default", "kube-system", "kube-public", "kube-node-lease"] {
             plane.api.add_namespace(namespace);
@@ -160,6 +163,26 @@ impl Plane {
         self.await_api_server();
     }
 
+    /// Copies etcd's files as they are between two writes.
+    pub(crate) fn back_up_etcd(&self) -> PathBuf {
+        let backup = scratch_dir().join("etcd");
+        let etcd = self.etcd.lock();
+        etcd.signal(Signal::STOP);
+        run(Command::new("cp").arg("-a").arg(self.folder.join("etcd")).arg(&backup)).success();
+        etcd.signal(Signal::CONT);
+        backup
+    }
+
+    pub(crate) fn restore_etcd(&self, backup: &Path) {
+        let mut etcd = self.etcd.lock();
+        etcd.kill();
+        let data = self.folder.join("etcd");
+        std::fs::remove_dir_all(&data).expect("etcd's files");
+        std::fs::rename(backup, data).expect("a backup");
+        *etcd = programs::etcd(&self.folder, self.etcd_port, &self.options);
+        etcd.wait_until("etcd answers", || self.store.is_up());
+    }
+
     fn await_api_server(&self) {
         let is_ready = || self.api.request("GET", "/readyz", None).is_success();
         self.api_server.lock().0.wait_until("the API server is ready", is_ready);
@@ -171,13 +194,12 @@ impl Plane {
 
     /// Ends the programs. Only those that had died by themselves show their logs in a failing test.
     pub(crate) fn discard(self) {
-        let api_server = self.api_server.lock();
+        let (api_server, etcd) = (self.api_server.lock(), self.etcd.lock());
         let workers = self
             .workers
             .iter()
             .flat_map(|workers| [&workers.scheduler, &workers.controller_manager]);
-        for process in
-            workers.chain([&api_server.0, &self.etcd]).filter(|process| process.is_running())
+        for process in workers.chain([&api_server.0, &*etcd]).filter(|process| process.is_running())
         {
             process.discard();
         }
