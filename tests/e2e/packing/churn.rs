@@ -349,6 +349,9 @@ fn churn(seed: u64, duration: Duration, cycles_between: usize) {
         count_of("marked a node"),
         count_of(": failed, since"),
     );
+    for failure in log.lines().filter(|line| line.contains(": failed, since")) {
+        println!("{failure}");
+    }
     assert!(count_of("strategy=main/Consolidate") > 0, "{log}");
 }
 

@@ -17,6 +17,11 @@ use super::{
 const GOOD_ENOUGH: f64 = 0.004;
 /// If the cost exceeds the bound by this share or more, the search may use its whole budget.
 const WORTH_ALL_WORK: f64 = 0.04;
+/// The search also ends once it has taken this many times the work that led to its latest gain, and
+/// a little more. A cluster that is packed already would otherwise use the budget up in every cycle.
+const WORK_BEYOND_GAIN: i64 = 3;
+const LEAST_WORK: i64 = 20_000_000;
+const LEAST_WORK_FOR_EACH_POD: i64 = 20_000;
 /// How many kinds of nodes are considered alone, and how many in pairs.
 const SINGLE_KINDS: usize = 32;
 const PAIRED_KINDS: usize = 8;
@@ -37,6 +42,8 @@ pub(super) struct Exchanges {
     failures: Vec<u32>,
     /// The work that was left at first.
     budget: i64,
+    /// The work that had been spent at the latest exchange that was made.
+    spent_at_gain: i64,
 }
 
 /// No more than two nodes, and their sums.
@@ -60,6 +67,7 @@ impl Exchanges {
             kinds: kinds.collect(),
             failures: vec![0; selection.goal.costs.len()],
             budget: selection.layout.work.max(1),
+            spent_at_gain: 0,
         }
     }
 
@@ -136,8 +144,11 @@ impl Exchanges {
     /// The further the cost is from the bound, the more of the budget is spent.
     fn is_worth_more(&self, selection: &Selection, bound: f64) -> bool {
         let gap = selection.cost() / bound.max(TOLERANCE) - 1.0;
-        let spent = (self.budget - selection.layout.work) as f64 / self.budget as f64;
-        gap > GOOD_ENOUGH && spent < (gap / WORTH_ALL_WORK).powi(2).min(1.0)
+        let spent = self.budget - selection.layout.work;
+        let least = LEAST_WORK + LEAST_WORK_FOR_EACH_POD * selection.layout.pods.len() as i64;
+        gap > GOOD_ENOUGH
+            && (spent as f64 / self.budget as f64) < (gap / WORTH_ALL_WORK).powi(2).min(1.0)
+            && spent < least + WORK_BEYOND_GAIN * self.spent_at_gain
     }
 
     /// The nodes to close and to open, which give up less room than `most_lost`.
@@ -244,6 +255,7 @@ impl Exchanges {
         }
         if is_made {
             layout.journal.clear();
+            self.spent_at_gain = self.budget - layout.work;
         } else {
             layout.roll_back(0);
             for node in closing.iter().chain(opening) {
