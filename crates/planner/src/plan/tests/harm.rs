@@ -25,12 +25,17 @@ pub(super) fn ready_since(time: Timestamp) -> impl Fn(Object) -> Object {
 
 #[test]
 fn no_strategy_takes_back_a_pod_that_has_made_way_before_its_group_has_ended() {
-    let fond = app("x").cpu("500m").prefers_node(HOSTNAME, &["a"], 100);
-    let world = world(nodes("a b")).strategy(NODE_AFFINITY, PREFERRED).strategy(MAKE_ROOM, "");
-    // The two replicas leave one after the other, so the group takes more than one cycle.
-    let world = world.run(fond, "a").run(app("y").cpu("500m"), "a a").fill("b", "2");
-    let world = world.with(pending(pod("large").cpu("4"))).steered();
-    assert_eq!((world.settle("x"), world.settle("large")), ((3, "b".into()), (3, "a".into())));
+    for (rival, args) in [(NODE_AFFINITY, PREFERRED), (CONSOLIDATE, "ignorePreferences: true")] {
+        // The two replicas leave node `a` one after the other, and only the second needs the room of `x`.
+        let replicas = app("y").cpu("1").requires_node(HOSTNAME, &["a", "b"]);
+        let fond = app("x").cpu("1").prefers_node(HOSTNAME, &["b"], 100);
+        let world = world([node("a"), node("b"), node("c").allocatable("cpu", "1")]);
+        let world = world.strategy(rival, args).strategy(MAKE_ROOM, "").steered();
+        let world = world.run(replicas, "a a").run(fond, "b").fill("a", "0").fill("b", "2");
+        let world = world.with(pending(pod("large").cpu("4")));
+        assert_eq!(world.settle("x"), (3, "c".into()), "{rival}");
+        assert_eq!(world.settle("large"), (3, "a".into()), "{rival}");
+    }
 }
 
 #[test]
