@@ -62,6 +62,7 @@ impl TlsArgs {
         namespace: &str,
         registry: &mut Registry,
     ) -> anyhow::Result<(TlsListener, Option<Credentials>)> {
+        let webhook_configuration = self.webhook_configuration();
         let clients = match &self.client_ca_file {
             Some(file) => Some(ClientCheck::from_file(file, self.client_name).await?),
             None => None,
@@ -70,12 +71,13 @@ impl TlsArgs {
             Some((chain, key)) => Some(ServingCertificate::from_files(&chain, &key).await?),
             None => None,
         };
-        let (certificate, credentials) = match (from_files, self.webhook_configuration) {
+        let (certificate, credentials) = match (from_files, webhook_configuration) {
             (Some(certificate), None) => (certificate, None),
-            (certificate, name) => {
+            (None, None) => anyhow::bail!("--tls-cert-file needs --tls-private-key-file"),
+            (certificate, Some(webhook_configuration)) => {
                 let settings = Settings {
                     namespace: namespace.to_owned(),
-                    webhook_configuration: name.unwrap_or(DEFAULT_WEBHOOK_CONFIGURATION.to_owned()),
+                    webhook_configuration,
                     steering_configuration: self.steering_webhook_configuration,
                     lifetime: self.certificate_lifetime,
                     certificate,

@@ -131,6 +131,10 @@ impl Wanted {
         }
     }
 
+    pub fn hides_from_karpenter(&self) -> bool {
+        self.hides_from_karpenter
+    }
+
     fn keeps_away_with(&self, key: &str) -> bool {
         (key == SAFE_TO_EVICT && self.keeps_cluster_autoscaler_away)
             || (key == DO_NOT_DISRUPT && self.keeps_karpenter_away)
@@ -142,7 +146,7 @@ impl Wanted {
     }
 }
 
-fn is_drained_by_karpenter(node: Option<&Node>) -> bool {
+pub(crate) fn is_drained_by_karpenter(node: Option<&Node>) -> bool {
     node.is_some_and(|node| node.taints.iter().any(|it| KARPENTER_TAINTS.contains(&&*it.key)))
 }
 

@@ -1,14 +1,14 @@
 //! The rules, applied to one pod.
 
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
 use evictwise_model::{Cluster, Controller, CustomSize, Pod, Uid, Workload};
 
-use crate::surge::{Obstacle, Surge, SurgeContext, has_surge_marker};
+use crate::surge::{Surge, SurgeContext, has_surge_marker};
 use crate::{
     BudgetBlock, CallerKind, Cause, Exemption, Forecast, GuardConfig, Mode, NoNodeAction,
     NodeState, Outcome, OverrideOn, Refusal, Rule, SameNodeAction, Settings, Verdict, Waiver,
-    WayOut, node_state,
+    node_state,
 };
 
 /// A pod whose eviction is in question, with all that applies to it.
@@ -19,8 +19,10 @@ pub struct Case<'a> {
     /// It may be newer than the cluster's pod of the same name.
     pub pod: &'a Pod,
     pub workload: Option<Workload>,
-    /// The workload's own object. Put a newer one here if you have it.
+    /// The workload's own object. [`Case::set_owner`] puts a newer one here.
     pub owner: Option<&'a Controller>,
+    /// Found on first use, since a storage cluster can have a thousand.
+    pub(crate) fellow_instances: OnceLock<Vec<Workload>>,
     pub settings: Settings,
     pub node_state: NodeState,
     /// For a pod that an object of a custom kind controls directly.
@@ -73,9 +75,15 @@ impl<'a> Case<'a> {
                 .and(workload.as_ref())
                 .map(|it| cluster.custom_size(it)),
             workload,
+            fellow_instances: OnceLock::new(),
             surge_context: None,
             has_surge_failed: false,
         }
+    }
+
+    pub fn set_owner(&mut self, owner: &'a Controller) {
+        self.owner = Some(owner);
+        self.fellow_instances = OnceLock::new();
     }
 
     /// Lets the verdict start a surge, or say why not, and judges a surge in flight as one.
@@ -147,10 +155,12 @@ impl<'a> Case<'a> {
             self.try_surge(caller, history, &mut verdict);
         }
         match verdict.refusal().and_then(|refusal| refusal.obstacle.as_ref()) {
-            // Knative holds a Revision's requests while it has no pod.
-            Some(Obstacle::Knative) if !caller.is_rebalancer() => {
+            Some(obstacle)
+                if let Some(way_out) = obstacle.way_out()
+                    && !caller.is_rebalancer() =>
+            {
                 verdict.outcome = Outcome::Allowed;
-                verdict.waivers.push(Waiver { rule: Rule::MinReplicas, way_out: WayOut::Knative });
+                verdict.waivers.push(Waiver { rule: Rule::MinReplicas, way_out });
             }
             Some(obstacle) if !obstacle.is_transient() => {
                 if let Some(case) = self.without_surge() {

@@ -123,6 +123,10 @@ pub enum WayOut {
     Pinned,
     #[strum(to_string = "Knative would take a surge for a failure of the pod's Revision")]
     Knative,
+    #[strum(
+        to_string = "Karpenter answers each surge with another, since the guard may not set karpenter.sh/do-not-disrupt"
+    )]
+    KarpenterLoop,
 }
 
 impl std::fmt::Display for Waiver {

@@ -74,7 +74,7 @@ impl<'a> Case<'a> {
         let mut absent = self.pod.clone();
         absent.meta.terminating = true;
         for fellow in self.fellow_instances() {
-            let pods = self.count(&workload_of(fellow), Some(fellow), &absent, cleared);
+            let pods = self.count(fellow, self.cluster.workload(fellow), &absent, cleared);
             all.fellow_instances += 1;
             all.desired += 1;
             all.ready += pods.ready.min(1);
@@ -95,7 +95,8 @@ impl<'a> Case<'a> {
     /// of their pods, of which a storage cluster can have a thousand.
     pub(crate) fn reports_spare_instance(&self) -> bool {
         let fellows = self.fellow_instances();
-        let ready = fellows.iter().filter(|fellow| fellow.status.ready_replicas > 0).count();
+        let controllers = fellows.iter().filter_map(|fellow| self.cluster.workload(fellow));
+        let ready = controllers.filter(|fellow| fellow.status.ready_replicas > 0).count();
         let desired = fellows.len() as u32 + 1;
         ready > 0 && ready as u32 >= self.settings.floor(desired).must_remain(desired)
     }
@@ -127,13 +128,16 @@ impl<'a> Case<'a> {
     pub(crate) fn counted_workloads(&self) -> Vec<Workload> {
         let mut workloads = Vec::from_iter(self.workload.clone());
         if self.counts_fellow_instances() {
-            workloads.extend(self.fellow_instances().into_iter().map(workload_of));
+            workloads.extend_from_slice(self.fellow_instances());
         }
         workloads
     }
 
-    fn fellow_instances(&self) -> Vec<&'a Controller> {
-        self.owner.map(|owner| self.cluster.fellow_instances(owner)).unwrap_or_default()
+    fn fellow_instances(&self) -> &[Workload] {
+        self.fellow_instances.get_or_init(|| {
+            let fellows = self.owner.into_iter().flat_map(|it| self.cluster.fellow_instances(it));
+            fellows.map(workload_of).collect()
+        })
     }
 
     fn count(

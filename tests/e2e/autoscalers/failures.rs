@@ -125,3 +125,25 @@ fn cluster_autoscaler_outlasts_a_guard_that_is_killed() {
     stalled.guard.restart();
     stalled.finish(&bed, &autoscaler);
 }
+
+#[test]
+#[ignore = "needs Karpenter"]
+fn karpenter_comes_to_rest_although_a_policy_forbids_its_annotation() {
+    let bed = testbed();
+    let mut karpenter = Karpenter::start(&bed);
+    let nodes = karpenter.add_pool("lane", &[8]);
+    let pod = populate(&bed, "lane", deployment, &nodes);
+    forbid_do_not_disrupt(&bed, &pod);
+    let _guard = start_guard(&bed, "", &[]);
+    bed.kubelet().ready_after(POD_START);
+    let timeline = Timeline::begin(&bed);
+
+    karpenter.consolidate(&["lane"]);
+
+    wait_within(LIMIT, "the node to go", || (!timeline.has_node(&nodes[0])).then_some(()));
+    timeline.wait_for_rest(QUIET, LIMIT);
+    let (moves, outages) = (timeline.new_pods("lane/app"), timeline.outages("lane/app"));
+    println!("{moves} moved, {outages} outages, {} launched", karpenter.launches("lane"));
+    assert!(moves <= 4 && outages <= 1);
+    assert_eq!(bed.list("nodes").len(), 1);
+}

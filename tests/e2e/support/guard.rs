@@ -161,3 +161,24 @@ pub fn ledger(api: &Api) -> Vec<Value> {
 pub fn is_cleared(api: &Api, pod: &Value) -> bool {
     ledger(api).iter().any(|record| record["cleared"].get(pod.uid()).is_some())
 }
+
+/// Adds an admission policy against Karpenter's annotation on pods, and waits until it binds this one.
+pub fn forbid_do_not_disrupt(bed: &Testbed, pod: &Value) {
+    const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+    let admission = |kind| object("admissionregistration.k8s.io/v1", kind, "no-annotation");
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]});
+    let is_absent = format!(
+        "!has(object.metadata.annotations) || !('{DO_NOT_DISRUPT}' in object.metadata.annotations)"
+    );
+    bed.apply(admission("ValidatingAdmissionPolicy").merge(json!({"spec": {
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": is_absent}],
+    }})));
+    bed.apply(admission("ValidatingAdmissionPolicyBinding").merge(json!({"spec": {
+        "policyName": "no-annotation",
+        "validationActions": ["Deny"],
+    }})));
+    let dry_run = format!("{}?dryRun=All", bed.path("pod", pod));
+    let annotated = json!({"metadata": {"annotations": {DO_NOT_DISRUPT: "true"}}});
+    wait_until("the policy", || !bed.request("PATCH", &dry_run, Some(&annotated)).is_success());
+}

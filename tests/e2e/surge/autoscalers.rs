@@ -60,22 +60,7 @@ fn cluster_autoscaler_launches_nothing_for_a_released_pod_in_any_of_its_drains()
 #[test]
 fn a_policy_that_forbids_the_annotation_does_not_prevent_the_surge() {
     let (bed, [old]) = lone_pods([deployment("web", 1)]);
-    let admission = |kind| object("admissionregistration.k8s.io/v1", kind, "no-annotation");
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]});
-    let is_absent = format!(
-        "!has(object.metadata.annotations) || !('{DO_NOT_DISRUPT}' in object.metadata.annotations)"
-    );
-    bed.apply(admission("ValidatingAdmissionPolicy").merge(json!({"spec": {
-        "matchConstraints": {"resourceRules": [rule]},
-        "validations": [{"expression": is_absent}],
-    }})));
-    bed.apply(admission("ValidatingAdmissionPolicyBinding").merge(json!({"spec": {
-        "policyName": "no-annotation",
-        "validationActions": ["Deny"],
-    }})));
-    let dry_run = format!("{}?dryRun=All", bed.path("pod", &old));
-    let annotated = json!({"metadata": {"annotations": {DO_NOT_DISRUPT: "true"}}});
-    wait_until("the policy", || !bed.request("PATCH", &dry_run, Some(&annotated)).is_success());
+    forbid_do_not_disrupt(&bed, &old);
     bed.taint("a", "karpenter.sh/disrupted:NoSchedule");
     let _guard = Guard::start(&bed);
 
@@ -83,6 +68,37 @@ fn a_policy_that_forbids_the_annotation_does_not_prevent_the_surge() {
 
     let new = wait_replaced(&bed, &old);
     assert_eq!((new.node(), annotation(&new, RECORD)), ("b", ""));
+}
+
+#[test]
+fn surges_that_karpenter_can_see_end_before_they_become_a_loop() {
+    let (bed, [mut pod]) = lone_pods([deployment("web", 1)]);
+    forbid_do_not_disrupt(&bed, &pod);
+    let guard = Guard::start(&bed);
+    let drain_only = |drained: &str| {
+        for node in ["a", "b"] {
+            let taint = json!({"key": "karpenter.sh/disrupted", "effect": "NoSchedule"});
+            let taints = Vec::from_iter((node == drained).then_some(taint));
+            bed.patch("node", node, json!({"spec": {"taints": taints}}));
+        }
+        bed.sync_scheduler();
+    };
+
+    for surges in 1..=3 {
+        drain_only(pod.node());
+        start_surge(&bed, &pod);
+        pod = wait_replaced(&bed, &pod);
+        wait_for_metric(&guard, r#"surges_total{result="completed"}"#, surges);
+    }
+    drain_only(pod.node());
+    let reply = bed.evict(&pod);
+    assert_eq!(reply.status, 201, "{}", reply.message());
+
+    // Any other drain still gets its surge.
+    let pod = wait_replaced(&bed, &pod);
+    drain_only("");
+    bed.cordon(pod.node());
+    start_surge(&bed, &pod);
 }
 
 #[test]

@@ -271,7 +271,7 @@ impl Decider<'_> {
             return Err(Undecided("the pod has just changed its owner".to_owned()));
         }
         match self.owner {
-            Owner::Found(owner) => case.owner = Some(owner),
+            Owner::Found(owner) => case.set_owner(owner),
             Owner::Deleted => return Ok(case.allowed_verdict(Some(Exemption::Unwanted))),
             Owner::CustomResource(_) => {}
         }

@@ -103,7 +103,15 @@ async fn release_and_hide(
     match patch::release(server, start, state, &changes).await {
         // An admission policy may forbid these annotations. A spare node is better than no surge.
         Err(error) if !changes.is_empty() && error.is_denial() => {
-            patch::release(server, start, state, &AnnotationChanges::new()).await
+            let written = patch::release(server, start, state, &AnnotationChanges::new()).await?;
+            if written == Written::Done && wanted.hides_from_karpenter() {
+                let slot = start.slot.clone();
+                let noted = context.surges.slots.update(move |it| it.streaks.note_unhidden(&slot));
+                if let Err(error) = noted.await {
+                    tracing::warn!(%error, "cannot count a surge that Karpenter can see");
+                }
+            }
+            Ok(written)
         }
         written => written,
     }

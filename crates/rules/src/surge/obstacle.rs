@@ -5,7 +5,7 @@ use std::fmt;
 use evictwise_config::GoDuration;
 use evictwise_model::{Kind, Name, well_known::TEMPLATE_HASH};
 
-use crate::{BudgetBlock, annotations::SURGE};
+use crate::{BudgetBlock, WayOut, annotations::SURGE};
 
 /// Displays as a clause, to follow "because".
 #[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -32,6 +32,8 @@ pub enum Obstacle {
     Pinned,
     /// Knative would take the surge for a failure of the pod's Revision.
     Knative,
+    /// The guard may not hide the pod from Karpenter, which answers each surge with another.
+    KarpenterLoop,
     /// The API server refuses the guard's patch, with these words.
     Forbidden(String),
     /// It would refuse the old pod's eviction even with the replacement Ready.
@@ -78,10 +80,21 @@ impl Obstacle {
         )
     }
 
+    /// For an obstacle under which a hold would do more harm than the eviction, why the pod goes.
+    pub(crate) fn way_out(&self) -> Option<WayOut> {
+        match self {
+            // Knative holds a Revision's requests while it has no pod.
+            Self::Knative => Some(WayOut::Knative),
+            Self::KarpenterLoop => Some(WayOut::KarpenterLoop),
+            _ => None,
+        }
+    }
+
     /// What the operator can do, as an imperative.
     pub fn remedy(&self) -> Option<String> {
         Some(match self {
             Self::NotADeployment | Self::Pinned | Self::Knative => return None,
+            Self::KarpenterLoop => "let the guard set karpenter.sh/do-not-disrupt on pods".into(),
             Self::Forbidden(_) => "let the guard patch pods in this namespace".into(),
             Self::UnknownDeployment => "let evictwise read deployments".into(),
             Self::Off => format!("switch surge on with the annotation {SURGE}=true"),
@@ -127,6 +140,7 @@ impl fmt::Display for Obstacle {
             }
             Self::Pinned => f.write_str("it can run only on its own node"),
             Self::Knative => f.write_str("Knative would take its Revision for failed"),
+            Self::KarpenterLoop => f.write_str("Karpenter answers each surge with another"),
             Self::Forbidden(why) => write!(f, "the guard may not patch it ({why})"),
             Self::Budget(block) => write!(f, "even with a replacement {block}"),
             Self::SameNode { node, why } => {

@@ -6,6 +6,7 @@ use evictwise_placement::{Check, Checks, Landing, Predictor, SchedulerConfig};
 use super::{
     ActiveSurge, DeleteOptions, Obstacle, Slot, Slots, State, after, has_surge_marker, time_until,
 };
+use crate::autoscalers::is_drained_by_karpenter;
 use crate::learning::Memory;
 use crate::{BudgetBlock, CallerKind, Case, Cause, Forecast, Mode, NodeState, pod_start};
 
@@ -118,6 +119,7 @@ impl Case<'_> {
                 Err(Obstacle::SameNode { node, why })
             }
             _ if self.would_fail_knative_revision(has_no_node) => Err(Obstacle::Knative),
+            _ if self.would_feed_karpenter(context) => Err(Obstacle::KarpenterLoop),
             Some(Cause::NoNode { why }) if self.is_blocked_by_old_pod(context) => {
                 Err(Obstacle::BlockedByOldPod { why })
             }
@@ -127,6 +129,14 @@ impl Case<'_> {
             }
             _ => Ok(landing),
         }
+    }
+
+    fn would_feed_karpenter(&self, context: &SurgeContext) -> bool {
+        let feeds = |owner: &Controller| {
+            context.slots.streaks.feeds_karpenter(&owner.meta.uid, context.now)
+        };
+        self.owner.is_some_and(feeds)
+            && is_drained_by_karpenter(self.cluster.node_of(self.pod).map(|node| node.node))
     }
 
     /// Whether more room would not help the replacement, but the old pod's exit would.

@@ -14,6 +14,8 @@ use super::{Slot, after};
 const LONGEST_PAUSE: Duration = Duration::from_mins(20);
 /// Replacing every node moves a pod once or twice, and seldom more often.
 const LOOP_AT_SURGES_PER_REPLICA: u32 = 5;
+/// After the streak's first surge, so many that Karpenter could see show that they feed each other.
+const MAX_UNHIDDEN_PER_REPLICA: u32 = 2;
 /// This many fit in the Lease beside the slots.
 const MAX_STREAKS: usize = 64;
 
@@ -26,6 +28,9 @@ pub struct Streak {
     pub deployment_uid: Uid,
     pub replicas: u32,
     pub surges: u32,
+    /// The later ones in which admission forbade hiding the released pod from Karpenter.
+    #[serde(default)]
+    pub unhidden: u32,
     /// The start of the first.
     pub since: Timestamp,
     /// The end of the latest.
@@ -85,9 +90,26 @@ impl Streaks {
             deployment_uid: slot.deployment_uid.clone(),
             replicas,
             surges: 1,
+            unhidden: 0,
             since: slot.started,
             latest: now,
         });
+    }
+
+    /// For a surge that has just begun. Karpenter launches a spare node for it, and may then move
+    /// the replacement to that node, which starts the next surge.
+    pub fn note_unhidden(&mut self, slot: &Slot) {
+        if let Some(streak) = self.0.iter_mut().find(|it| it.deployment_uid == slot.deployment_uid)
+        {
+            streak.unhidden = streak.unhidden.saturating_add(1);
+        }
+    }
+
+    /// Whether one more of the Deployment's surges in Karpenter's drain would only feed such a loop.
+    pub fn feeds_karpenter(&self, deployment: &Uid, now: Timestamp) -> bool {
+        let mut own =
+            self.0.iter().filter(|it| it.deployment_uid == *deployment && !it.is_over(now));
+        own.any(|it| it.unhidden >= it.replicas.max(1).saturating_mul(MAX_UNHIDDEN_PER_REPLICA))
     }
 
     /// The streaks that are too long for any drain or upgrade to explain, and are not over.
