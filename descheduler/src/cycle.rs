@@ -24,7 +24,7 @@ use crate::{
     election::Leadership,
     files::Files,
     metrics::Metrics,
-    reporter::{Reporter, log_outcome},
+    reporter::{ReportedLimits, Reporter, log_outcome},
     schedule::{CycleKind, Unfinished},
     usage::UsageReader,
 };
@@ -46,6 +46,7 @@ pub(crate) struct Runner {
     /// Set if the last cycle needs a follow-up.
     pub unfinished: Option<Unfinished>,
     handover: Handover,
+    reported_limits: ReportedLimits,
     interval: Duration,
     plugins: Arc<Plugins>,
     departures: Departures,
@@ -81,6 +82,7 @@ impl Runner {
             scheduler,
             unfinished: None,
             handover: Handover::default(),
+            reported_limits: ReportedLimits::default(),
             interval: settings.interval.unwrap_or_default(),
             plugins,
             reporter: Reporter {
@@ -133,6 +135,12 @@ impl Runner {
         if !self.reporter.dry_run {
             steering::remove_gates(&self.server, &steering::overdue_pods(&cluster)).await;
         }
+        if kind == CycleKind::Regular {
+            self.outcomes.count_cycle();
+            self.handover = std::mem::take(&mut self.handover).for_regular_cycle();
+            self.reported_limits = ReportedLimits::default();
+        }
+        let handover = std::mem::take(&mut self.handover);
         let running = self.running_guard.as_ref();
         let setup = Arc::new(Setup {
             guard: self.guard_config(),
@@ -140,7 +148,7 @@ impl Runner {
             intents: stored_intents.unwrap_or_default(),
             presence: running.map_or(GuardPresence::Unconfirmed, |guard| guard.presence),
             guard_memory: guard_outcomes.into_memory(&cluster, &self.scheduler),
-            descheduler_memory: self.outcomes.begin_cycle(),
+            descheduler_memory: self.outcomes.memory_for_cycle(),
             descheduler_namespaces: vec![self.server.default_namespace().to_owned()],
             scheduler: SchedulerConfig::clone(&self.scheduler),
             ..Setup::new(Timestamp::now())
@@ -170,10 +178,6 @@ impl Runner {
             progress: CycleProgress::default(),
         };
         let interval = self.interval;
-        let handover = match kind {
-            CycleKind::Regular => std::mem::take(&mut self.handover).for_regular_cycle(),
-            CycleKind::FollowUp => std::mem::take(&mut self.handover),
-        };
         let (plan, executor) = spawn_blocking(move || {
             let mut cluster = cluster.what_if();
             let surging_or_migrating = &executor.departures.show_as_terminating(&mut cluster);
@@ -196,6 +200,7 @@ impl Runner {
         })
         .await?;
         self.departures = executor.departures;
+        self.reporter.limits_reached(&plan, &mut self.reported_limits);
         self.reporter.cycle_finished(&plan, start.elapsed());
         if !self.reporter.dry_run {
             self.unfinished =

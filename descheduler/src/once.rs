@@ -30,14 +30,16 @@ impl Runner {
         self.check_priority_classes(&cluster)?;
         stop.run_until_cancelled(self.outcomes.sync()).await;
         let cluster = Arc::new(Mutex::new(cluster));
-        self.cycle(CycleKind::Regular, Arc::clone(&cluster).lock_owned(), None).await?;
+        let result = self.cycle(CycleKind::Regular, Arc::clone(&cluster).lock_owned(), None).await;
         if self.unfinished.is_none_or(|cycle| !cycle.has_moved) {
             // The process ends next, which frees it much faster than a drop.
             std::mem::forget(cluster);
-            return Ok(());
+            return result;
         }
         let cluster = std::mem::take(&mut *cluster.lock().await);
-        self.follow_up(&Mirror::resume(&self.server, &kinds, cluster, versions)).await
+        let mirror = Mirror::resume(&self.server, &kinds, cluster, versions);
+        // An error that ends no cycle, such as one namespace's refusal, does not end the run either.
+        result.and(self.follow_up(&mirror).await)
     }
 
     /// Moves start slowly, so the regular cycle has made only the first few.
@@ -47,6 +49,7 @@ impl Runner {
         let mut last_move = started;
         let mut schedule = Schedule::new(LONGEST_RUN, started);
         schedule.cycle_started(started);
+        let mut result = Ok(());
         while let Some(unfinished) = self.unfinished.take() {
             let now = Instant::now();
             if unfinished.has_moved {
@@ -70,7 +73,9 @@ impl Runner {
                 timeout(LONGEST_STANDSTILL, watched).await.ok().flatten()
             };
             match stop.run_until_cancelled(wait).await {
-                Some(Some(())) => self.cycle(CycleKind::FollowUp, mirror.lock(), None).await?,
+                Some(Some(())) => {
+                    result = result.and(self.cycle(CycleKind::FollowUp, mirror.lock(), None).await);
+                }
                 Some(None) => {
                     warn!(
                         "cannot watch the cluster, so the remaining moves are left to the next run"
@@ -79,6 +84,6 @@ impl Runner {
                 None => {}
             }
         }
-        Ok(())
+        result
     }
 }

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use evictwise_client::{Event, Events, Subject};
+use evictwise_model::Name;
 use evictwise_planner::plan::{Limit, Move, Origin, Plan, PodKey, SkipReason};
 use evictwise_rules::learning::Observation;
 use tracing::{debug, info};
@@ -16,6 +17,10 @@ pub(crate) struct Reporter {
     pub dry_run: bool,
     pub publishes_failures: bool,
 }
+
+/// Those of a regular cycle and its follow-ups, each with its node or namespace.
+#[derive(Default)]
+pub(crate) struct ReportedLimits(HashSet<(Origin, &'static str, Option<Name>)>);
 
 /// An eviction that was made, tried or withheld.
 #[derive(Clone, Copy)]
@@ -78,10 +83,6 @@ impl Reporter {
     }
 
     pub fn cycle_finished(&self, plan: &Plan, took: Duration) {
-        // The follow-up meets the same limits again.
-        if !plan.lacks_slots {
-            self.limits_reached(plan);
-        }
         self.metrics.time_cycle(took);
         for stay in &plan.stays {
             debug!(strategy = %stay.origin, why = stay.why.code(), "stays: {stay}");
@@ -94,8 +95,7 @@ impl Reporter {
     }
 
     /// Once for each strategy and each node or namespace that ran into a limit, not once for each pod.
-    fn limits_reached(&self, plan: &Plan) {
-        let mut reported = HashSet::new();
+    pub fn limits_reached(&self, plan: &Plan, ReportedLimits(reported): &mut ReportedLimits) {
         for stay in &plan.stays {
             let (result, scope) = match stay.why {
                 SkipReason::Limit(Limit::Total) => {
@@ -113,7 +113,7 @@ impl Reporter {
                 ),
                 _ => continue,
             };
-            if reported.insert((&stay.origin, result, scope)) {
+            if reported.insert((stay.origin.clone(), result, scope.cloned())) {
                 self.failure(
                     ReportedEviction { pod: &stay.pod, node: &stay.node, origin: &stay.origin },
                     result,

@@ -1,6 +1,11 @@
 //! One process's copies of stored records, kept by its own reads and writes and by a watch.
 
-use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use foldhash::HashMap;
 use futures::StreamExt;
@@ -11,7 +16,9 @@ use crate::{ApiServer, Error, Record, Store, Stored, Written};
 
 /// How long a process that has made a Lease waits for its own watch to show that.
 const WATCH_PATIENCE: Duration = Duration::from_secs(1);
-const LIST_AGAIN_AFTER: Duration = Duration::from_secs(1);
+/// Before a failed watch lists again. It doubles while one failure follows another.
+const FIRST_PAUSE: Duration = Duration::from_millis(800);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// A [`Store`] that remembers the last that it has seen of each record.
 pub struct Cache<T> {
@@ -112,7 +119,9 @@ impl<T: Record + Clone> Cache<T> {
     /// Learns what others write, as they write it.
     pub async fn watch(&self) -> Infallible {
         let mut has_warned = false;
+        let mut pause = FIRST_PAUSE;
         loop {
+            let started = Instant::now();
             let mut versions = pin!(self.store.watch());
             while let Some(version) = versions.next().await {
                 match version {
@@ -136,9 +145,13 @@ impl<T: Record + Clone> Cache<T> {
                     }
                 }
             }
+            if started.elapsed() > LONGEST_PAUSE {
+                pause = FIRST_PAUSE;
+            }
             // The API server may come back on a backup of etcd. A watch that resumed would then
             // wait in silence for versions that are far ahead, so a new one lists afresh.
-            tokio::time::sleep(LIST_AGAIN_AFTER).await;
+            tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 }

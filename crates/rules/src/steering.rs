@@ -123,20 +123,11 @@ impl Intents {
         self.open(now).find(|intent| intent.uid == *pod).map(|intent| &intent.node)
     }
 
-    /// A stand-in on its destination for each replacement that is still to come, such as a
-    /// StatefulSet's while the old pod stops. It has no owner, so it only takes room.
+    /// One for each steered replacement that is still to come.
     pub fn replacement_placeholders(&self, cluster: &Cluster, now: Timestamp) -> Vec<Pod> {
         let stand_in = |intent: &Intent| {
             let old = cluster.pod_named(&intent.namespace, &intent.pod);
-            let old = old.filter(|old| old.meta.uid == intent.uid && old.meta.terminating)?;
-            let meta = Meta {
-                namespace: intent.namespace.clone(),
-                name: format!("{}++", intent.pod).into(),
-                labels: old.meta.labels.clone(),
-                ..Meta::default()
-            };
-            let node_name = Some(intent.node.clone());
-            Some(Pod { meta, node_name, spec: old.spec.clone(), ..Pod::default() })
+            replacement_placeholder(old.filter(|old| old.meta.uid == intent.uid)?.pod, &intent.node)
         };
         self.open(now).filter_map(stand_in).collect()
     }
@@ -209,4 +200,18 @@ pub fn may_nominate(cluster: &Cluster, scheduler: &SchedulerConfig, pod: &Pod, n
 /// Only the group that clears a node for a Pending pod steers other pods there.
 pub fn may_steer_to(pod: &Pod, node: &Node) -> bool {
     node.taints.iter().all(|taint| taint.key == MAKE_ROOM || pod.spec.tolerates(taint))
+}
+
+/// A stand-in on its destination for a replacement that comes only once the old pod has stopped, as
+/// a StatefulSet's does. It has no owner, so it only takes room. None unless the old pod is stopping.
+pub fn replacement_placeholder(old: &Pod, node: &Name) -> Option<Pod> {
+    old.meta.terminating.then(|| {
+        let meta = Meta {
+            namespace: old.meta.namespace.clone(),
+            name: format!("{}++", old.meta.name).into(),
+            labels: old.meta.labels.clone(),
+            ..Meta::default()
+        };
+        Pod { meta, node_name: Some(node.clone()), spec: old.spec.clone(), ..Pod::default() }
+    })
 }

@@ -83,7 +83,8 @@ impl Executor for ApiExecutor {
     }
 
     fn foreign_denial(&mut self, cluster: &Cluster, pod: &Pod) -> Option<String> {
-        if self.reporter.dry_run || !self.wait_for_turn() {
+        // It takes no turn under the rate, or a large group could use up every cycle in asking.
+        if self.reporter.dry_run || !self.may_evict() {
             return None;
         }
         let annotations = BTreeMap::from([signature()]);

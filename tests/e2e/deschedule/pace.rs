@@ -66,3 +66,23 @@ fn a_node_whose_samples_lag_behind_its_moves_is_not_relieved_again() {
     let log = deschedule(&bed, policy("LowNodeUtilization", args), "");
     assert_eq!(gone(&bed, &pods), 5, "{log}");
 }
+
+#[test]
+fn a_limit_is_reported_once_for_each_node_whichever_follow_up_meets_it() {
+    let bed = Testbed::lease();
+    let nodes = ["a", "b", "c", "d", "e"];
+    bed.add_nodes(&nodes);
+    for node in nodes {
+        bed.start_on(deployment(&format!("on-{node}"), 2), &[node, node]);
+        bed.taint(node, "old:NoSchedule");
+    }
+    bed.add_nodes(&["new"]);
+    bed.sync_scheduler();
+    let policy = policy("RemovePodsViolatingNodeTaints", json!({}))
+        .set("maxNoOfPodsToEvictPerNode", 1)
+        .set("evictionFailureEventNotification", true);
+    let log = deschedule(&bed, policy, "");
+    let events = bed.list("events");
+    let count = |reason: &str| events.iter().filter(|event| event["reason"] == reason).count();
+    assert_eq!((count("RemovePodsViolatingNodeTaints"), count("EvictionFailed")), (5, 5), "{log}");
+}

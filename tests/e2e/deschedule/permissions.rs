@@ -74,3 +74,28 @@ fn without_leave_to_evict_a_single_run_fails_and_names_the_rule() {
     assert_holds(&output.stderr, "maxNoOfPodsToEvictPerHour cannot be counted");
     assert_holds(&output.stderr, "Add to its role:\n- apiGroups: [\"coordination.k8s.io\"]");
 }
+
+#[test]
+fn a_namespace_that_forbids_evictions_fails_a_run_only_once_the_others_are_done() {
+    let bed = Testbed::lease();
+    bed.add_nodes(&["a", "b"]);
+    bed.start_on(deployment("closed/web", 2), &["a", "a"]);
+    let apps = (0..5).map(|index| deployment(&format!("app{index}"), 2));
+    let pods = Vec::from_iter(apps.flat_map(|app| bed.start_on(app, &["a", "a"])));
+    let rbac = |kind| object("rbac.authorization.k8s.io/v1", kind, "default/evict");
+    let rule = json!({"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]});
+    bed.apply(rbac("Role").set("/rules", json!([rule])));
+    bed.apply(rbac("RoleBinding").merge(json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "evict"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": "kube-system", "name": "descheduler"}],
+    })));
+    let account = account_with(&bed, json!([]));
+    wait_until("the role to apply", || account.evict_dry_run(&pods[0]).is_success());
+    bed.taint("a", "old:NoSchedule");
+    bed.sync_scheduler();
+
+    let policy = policy("RemovePodsViolatingNodeTaints", json!({}));
+    let output = run(&mut descheduler_command(&account, policy));
+    assert_eq!(output.code, Some(1), "{}", output.stderr);
+    assert!(gone(&bed, &pods) >= 5, "{}", output.stderr);
+}

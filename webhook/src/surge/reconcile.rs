@@ -264,6 +264,7 @@ impl Reconciler<'_> {
             if let Some(slot) = taken.as_ref().or(slot.as_ref()) {
                 slots.free(slot, now, cool_down);
                 slots.streaks.count(slot, replicas, now);
+                slots.streaks.forget_unhidden(slot);
             }
         });
         if let Err(error) = freed.await {

@@ -185,9 +185,13 @@ impl Outcomes {
         }
     }
 
-    /// Counts a descheduler's cycle, and returns the memory to plan it with. Observe replacements first.
-    pub fn begin_cycle(&self) -> Memory {
+    /// Counts a descheduler's regular cycle towards the back-offs. Observe replacements first.
+    pub fn count_cycle(&self) {
         self.learn([MemoryUpdate::Cycle]);
+    }
+
+    /// The memory to plan a cycle with.
+    pub fn memory_for_cycle(&self) -> Memory {
         let state = self.0.state.lock();
         Memory::clone(&state.memory).awaiting(&state.tracked)
     }

@@ -181,7 +181,7 @@ fn evict(run: &mut StrategyRun, approval: Approval, executor: &mut dyn Executor)
         }
         Answer::Evicted | Answer::Surging | Answer::Migrating | Answer::Unclear => {
             if needs_slot(run, &approval) {
-                run.state.take_slot(cluster, &approval.planned);
+                run.state.take_slot(cluster, &approval);
             }
             run.state.count_move(pod, &approval.planned);
             simulate(run, &approval);

@@ -3,12 +3,16 @@
 //! Nothing shows beforehand that replacements will fail, as they all do while a registry is down.
 //! So moves start slowly, and each one that is done makes way for two.
 
-use evictwise_model::{Cluster, Timestamp, Workload};
-use evictwise_rules::groups::{PATIENCE, Stage};
+use evictwise_model::{Cluster, Name, Pod, Timestamp, Workload};
+use evictwise_rules::groups::{PATIENCE, PodKey, Stage};
+use evictwise_rules::steering::replacement_placeholder;
 use evictwise_simulation::Setup;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::{availability::PodCounts, stored::StoredGroups};
+use super::{
+    approval::Approval, availability::PodCounts, recent_moves::is_late, stored::StoredGroups,
+};
+use crate::plan::{Move, Origin};
 
 /// Equal to the number of failing replacements that pauses the descheduler.
 const AT_FIRST: usize = 3;
@@ -21,6 +25,8 @@ pub(crate) struct SingleMoves {
     in_flight: Vec<SingleMove>,
     /// When each of those that are done was made.
     done: Vec<Timestamp>,
+    /// Where each strategy's moves have gone, for as long as others wait.
+    destinations: HashMap<Origin, HashSet<Name>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,14 +37,35 @@ struct SingleMove {
     lacked_before: u32,
     /// Other moves have waited for it ever since it was made.
     is_awaited: bool,
+    /// The old pod and the destination, if the replacement is scheduled only once that pod has stopped.
+    late: Option<(PodKey, Name)>,
 }
 
 impl SingleMoves {
     /// `cluster` does not show the move yet.
-    pub fn add(&mut self, cluster: &Cluster, workload: &Workload, now: Timestamp) {
-        let lacked_before = PodCounts::of(cluster, workload, now).unavailable();
-        let workload = workload.clone();
-        self.in_flight.push(SingleMove { workload, made: now, lacked_before, is_awaited: true });
+    pub fn add(&mut self, cluster: &Cluster, approval: &Approval, now: Timestamp) {
+        let Move { pod, workload: Some(workload), to: Some(to), origin, .. } = &approval.planned
+        else {
+            return;
+        };
+        self.destinations.entry(origin.clone()).or_default().insert(to.clone());
+        self.in_flight.push(SingleMove {
+            workload: workload.clone(),
+            made: now,
+            lacked_before: PodCounts::of(cluster, workload, now).unavailable(),
+            is_awaited: true,
+            late: approval.prediction().is_some_and(is_late).then(|| (pod.clone(), to.clone())),
+        });
+    }
+
+    pub fn destinations_of(&self, origin: &Origin) -> Option<&HashSet<Name>> {
+        self.destinations.get(origin)
+    }
+
+    /// They keep later moves out of the room of replacements that are still to come.
+    pub fn placeholders(&self, cluster: &Cluster) -> Vec<Pod> {
+        let late = self.in_flight.iter().filter_map(|each| each.late.as_ref());
+        late.filter_map(|(old, to)| replacement_placeholder(old.find(cluster)?.pod, to)).collect()
     }
 
     /// A move that takes as long as would fail a group stops counting, and is never done.
@@ -58,7 +85,8 @@ impl SingleMoves {
     }
 
     /// For when no move waits. By the next one, these say nothing of how replacements fare.
-    pub fn forget_successes(&mut self) {
+    pub fn end_slow_start(&mut self) {
+        self.destinations.clear();
         self.done.clear();
         for each in &mut self.in_flight {
             each.is_awaited = false;

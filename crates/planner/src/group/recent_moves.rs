@@ -35,6 +35,13 @@ struct RecentMove {
     is_steered: bool,
 }
 
+/// Whether the replacement is scheduled only once the old pod has stopped.
+pub(super) fn is_late(prediction: &Prediction) -> bool {
+    let timing = prediction.replacement.as_ref().map(|new| new.timing);
+    !matches!(timing, Some(Timing::WhileTerminating | Timing::WhileRunning))
+        || prediction.waits_for_exit
+}
+
 impl RecentMoves {
     /// `cluster` shows the move made.
     pub fn push(
@@ -50,9 +57,7 @@ impl RecentMoves {
         let mut tied = Vec::from_iter(targets.nodes.iter().copied().filter(|node| *node != to));
         tied.sort_by_cached_key(|id| cluster.node(*id).map(|node| node.name()));
         tied.dedup();
-        let timing = prediction.replacement.as_ref().map(|new| new.timing);
-        let is_late = !matches!(timing, Some(Timing::WhileTerminating | Timing::WhileRunning))
-            || prediction.waits_for_exit;
+        let is_late = is_late(prediction);
         if self.0.len() == KEPT {
             self.0.remove(0);
         }

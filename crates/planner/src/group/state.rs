@@ -7,6 +7,7 @@ use evictwise_simulation::Setup;
 use foldhash::{HashMap, HashSet};
 
 use super::{
+    approval::Approval,
     limits::Evictions,
     pace::{self, SingleMoves},
     recent_moves::RecentMoves,
@@ -99,16 +100,16 @@ impl<'a> CycleState<'a> {
     }
 
     /// `cluster` does not show the move yet.
-    pub fn take_slot(&mut self, cluster: &Cluster, planned: &Move) {
+    pub fn take_slot(&mut self, cluster: &Cluster, approval: &Approval) {
         self.free_slots = self.free_slots.saturating_sub(1);
-        if let (None, Some(workload)) = (&planned.group, &planned.workload) {
-            self.single_moves.add(cluster, workload, self.now);
+        if approval.planned.group.is_none() {
+            self.single_moves.add(cluster, approval, self.now);
         }
     }
 
     pub fn hand_over(&mut self) -> Handover {
         if !self.lacks_slots {
-            self.single_moves.forget_successes();
+            self.single_moves.end_slow_start();
         }
         Handover {
             evictions: std::mem::take(&mut self.evictions),
@@ -136,6 +137,6 @@ impl<'a> CycleState<'a> {
     pub fn uncached_scene<'s>(&'s self, cluster: &'s Cluster) -> Scene<'s> {
         let usage = &*self.usage;
         let selected_nodes = &self.selected_nodes;
-        Scene { cluster, now: self.now, usage, selected_nodes, revision: None }
+        Scene { cluster, now: self.now, usage, selected_nodes, being_filled: None, revision: None }
     }
 }

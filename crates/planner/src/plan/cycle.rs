@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::{Executor, Input, NodeLoad, Origin, Plan, PodKey, Skipped};
 use crate::execute::{self, Flow, marks};
 use crate::group::{leaving::Answers, run::StrategyRun, state::CycleState};
-use crate::strategy::EnabledStrategy;
+use crate::strategy::{EnabledStrategy, Scene};
 use crate::usage::Usage;
 
 /// Returns the plan, and the measured load once its moves are made.
@@ -28,11 +28,12 @@ pub(super) fn run<'u>(
     let selector = input.policy.node_selector.as_ref();
     let mut strategies = Vec::new();
     for (profile, config) in input.policy.enabled_strategies() {
-        match EnabledStrategy::new(state.scene(cluster), profile, config, selector, input.plugins) {
+        let origin = Origin::of(profile, config);
+        let being_filled = input.handover.single_moves.destinations_of(&origin);
+        let scene = Scene { being_filled, ..state.scene(cluster) };
+        match EnabledStrategy::new(scene, profile, config, selector, input.plugins) {
             Ok(strategy) => strategies.push(strategy),
-            Err(reason) => {
-                plan.skipped.push(Skipped { origin: Origin::of(profile, config), reason })
-            }
+            Err(reason) => plan.skipped.push(Skipped { origin, reason }),
         }
     }
 
@@ -77,7 +78,9 @@ pub(super) fn run<'u>(
 fn begin<'u>(simulation: &mut Simulation, input: &Input, usage: Cow<'u, Usage>) -> CycleState<'u> {
     let setup = simulation.setup();
     let mut state = CycleState::new(simulation.cluster(), setup, input, usage);
-    for pod in setup.intents.replacement_placeholders(simulation.cluster(), setup.now) {
+    let mut placeholders = input.handover.single_moves.placeholders(simulation.cluster());
+    placeholders.extend(setup.intents.replacement_placeholders(simulation.cluster(), setup.now));
+    for pod in placeholders {
         state.ignored_pods.insert(simulation.update_pod(pod));
     }
     for pod in simulation.cluster().resolve(input.surging_or_migrating) {

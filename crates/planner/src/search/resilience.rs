@@ -100,11 +100,14 @@ fn nodes_by_application(cluster: &Cluster) -> NodesByApplication<'_> {
     nodes_by_workload
 }
 
-/// Puts the replicas that stored groups have moved back on their first nodes.
+/// Puts back on their first nodes the replicas that groups have moved since the oldest running one
+/// was formed.
 fn undo_stored_moves<'a>(cluster: &'a Cluster, applications: &mut NodesByApplication<'a>) {
-    let groups = cluster.nodes().filter_map(|node| StoredGroup::on(&node));
-    for each in groups.flat_map(|group| group.moves) {
-        if each.made.is_some()
+    let groups = Vec::from_iter(cluster.nodes().filter_map(|node| StoredGroup::on(&node)));
+    let running = groups.iter().filter(|group| group.is_running());
+    let Some(began) = running.map(|group| group.formed).min() else { return };
+    for each in groups.into_iter().flat_map(|group| group.moves) {
+        if each.made.is_some_and(|made| made >= began)
             && each.waiting_pod(cluster).is_none()
             && let Some(from) = cluster.node_named(&each.from)
             && let Some(application) = with_fellows(cluster, each.workload).min()

@@ -17,6 +17,8 @@ pub struct Scene<'a> {
     pub now: Timestamp,
     pub(crate) usage: &'a Usage,
     pub(crate) selected_nodes: &'a SelectedNodes,
+    /// As a strategy is prepared: the nodes to which it has moved pods while more of its moves wait.
+    pub(crate) being_filled: Option<&'a foldhash::HashSet<Name>>,
     /// Scenes of one cycle with the same revision show the same cluster. None turns caching off.
     pub(crate) revision: Option<usize>,
 }

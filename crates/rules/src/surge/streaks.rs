@@ -74,7 +74,7 @@ impl Streaks {
         let is_same = |streak: &Streak| streak.deployment_uid == slot.deployment_uid;
         // A pause lasts until the next surge's start, and not until its end.
         self.0.retain(|streak| !streak.is_over(if is_same(streak) { slot.started } else { now }));
-        if let Some(streak) = self.0.iter_mut().find(|streak| is_same(streak)) {
+        if let Some(streak) = self.of(slot) {
             streak.surges = streak.surges.saturating_add(1);
             streak.replicas = replicas;
             streak.latest = now;
@@ -99,10 +99,20 @@ impl Streaks {
     /// For a surge that has just begun. Karpenter launches a spare node for it, and may then move
     /// the replacement to that node, which starts the next surge.
     pub fn note_unhidden(&mut self, slot: &Slot) {
-        if let Some(streak) = self.0.iter_mut().find(|it| it.deployment_uid == slot.deployment_uid)
-        {
+        if let Some(streak) = self.of(slot) {
             streak.unhidden = streak.unhidden.saturating_add(1);
         }
+    }
+
+    /// For a surge that has failed. Karpenter asks again for a pod that has not moved, which is no loop.
+    pub fn forget_unhidden(&mut self, slot: &Slot) {
+        if let Some(streak) = self.of(slot) {
+            streak.unhidden = 0;
+        }
+    }
+
+    fn of(&mut self, slot: &Slot) -> Option<&mut Streak> {
+        self.0.iter_mut().find(|streak| streak.deployment_uid == slot.deployment_uid)
     }
 
     /// Whether one more of the Deployment's surges in Karpenter's drain would only feed such a loop.

@@ -56,8 +56,20 @@ fn an_upgrade_of_many_workloads_neither_hides_a_loop_nor_fills_the_record() {
 
 #[test]
 fn stored_streaks_open() {
-    let text = r#"{"taken":[],"cooling":{},"streaks":[{"namespace":"default","deployment":"web","deploymentUid":"web","replicas":1,"surges":5,"since":"2025-06-01T00:00:00Z","latest":"2025-06-01T00:05:00Z"}]}"#;
+    let text = r#"{"taken":[],"cooling":{},"streaks":[{"namespace":"default","deployment":"web","deploymentUid":"web","replicas":1,"surges":5,"unhidden":0,"since":"2025-06-01T00:00:00Z","latest":"2025-06-01T00:05:00Z"}]}"#;
     let slots: Slots = serde_json::from_str(text).unwrap();
     assert_eq!(slots.streaks, surged(1, 0..5));
     assert_eq!(serde_json::to_string(&slots).unwrap(), text);
+}
+
+#[test]
+fn only_surges_that_moved_the_pod_count_as_feeding_karpenter() {
+    let mut streaks = surged(1, 0..1);
+    let feeds = |streaks: &Streaks| streaks.feeds_karpenter(&"web".into(), at(300));
+    streaks.note_unhidden(&slot("web", 100));
+    assert!(!feeds(&streaks));
+    streaks.note_unhidden(&slot("web", 200));
+    assert!(feeds(&streaks));
+    streaks.forget_unhidden(&slot("web", 200));
+    assert!(!feeds(&streaks));
 }

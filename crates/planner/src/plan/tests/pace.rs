@@ -127,3 +127,30 @@ fn the_unready_replacements_of_an_earlier_process_take_slots() {
     world.handover = Handover::default();
     assert_eq!(world.moves().len(), 1);
 }
+
+#[test]
+fn a_node_that_was_underused_is_filled_to_its_target_although_the_first_moves_end_that() {
+    let mut world = World { starts_slowly: true, ..world(nodes("a b")) }.strategy(LOW, LOW_20_50);
+    for index in 10..24 {
+        world = world.run(app(&format!("app{index}")).cpu("280m"), "a");
+    }
+    assert_eq!(world.waves(), [3, 4]);
+}
+
+#[test]
+fn a_follow_up_leaves_the_room_of_a_replacement_that_is_still_to_come() {
+    let mut world = World { starts_slowly: true, ..tainted() }
+        .edit("Node", "a", |node| node.allocatable("cpu", "8"))
+        .run(statefulset("db", 1).cpu("3"), "a");
+    for (name, cpu) in [("e", "100m"), ("f", "100m"), ("g", "100m"), ("late", "2")] {
+        world = world.run(app(name).cpu(cpu), "a");
+    }
+    let plan = world.plan();
+    assert_eq!(moves_of(&plan), ["db-0>b", "e-0>b", "f-0>b"]);
+    world.handover = plan.handover;
+    world.replace("e-0", "b", true);
+    world.replace("f-0", "b", true);
+    let stopping =
+        world.edit("Pod", "db-0", |it| it.set("/metadata/deletionTimestamp", json!(now())));
+    assert_eq!(stopping.moves(), ["g-0>b"]);
+}

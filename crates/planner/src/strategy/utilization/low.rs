@@ -17,7 +17,7 @@ pub(in crate::strategy) struct Low {
     meter: NodeUtilization,
     low: Bounds,
     target: Bounds,
-    /// As the cycle starts. Moves go on until these are full up to the target.
+    /// As the first of its moves was made. Moves go on until these are full up to the target.
     underused: Rc<[NodeId]>,
 }
 
@@ -72,7 +72,8 @@ impl Strategy for Low {
         let is_underused = |node: &NodeRef| {
             !node.unschedulable
                 && NodeMark::of(node).is_none()
-                && self.meter.is_within(scene, *node, &self.low)
+                && (self.meter.is_within(scene, *node, &self.low)
+                    || scene.being_filled.is_some_and(|nodes| nodes.contains(node.name())))
         };
         self.underused = scene.nodes().filter(is_underused).map(|node| node.id).collect();
         Ok(())
