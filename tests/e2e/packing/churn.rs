@@ -254,7 +254,9 @@ impl Churn {
         self.steers = !self.steers;
         let guard = start_guard(&self.bed);
         let steer = if self.steers { "--steer" } else { "" };
-        let flags = format!("{GUARD} {steer} --descheduling-interval=1s");
+        // Only an interval above the first wait for replacements leaves time for a follow-up.
+        let interval = if self.rng.u8(..3) == 0 { "3s" } else { "1s" };
+        let flags = format!("{GUARD} {steer} --descheduling-interval={interval}");
         self.programs = Some((guard, Descheduler::start(&self.bed, every_strategy(), &flags)));
     }
 
