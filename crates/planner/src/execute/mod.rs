@@ -42,6 +42,7 @@ fn run_groups(run: &mut StrategyRun, executor: &mut dyn Executor) -> Flow {
     } else if is_busy {
         // A search now would see pods that are only starting, and would soon be out of date.
         run.plan.has_group_under_way = true;
+        run.state.leave_to_follow_up(&run.strategy.origin, None);
         return Flow::Continue(());
     }
     let formed = match forming::form(run) {
@@ -79,15 +80,16 @@ fn make_single_moves(
     groups: &[strategy::Group],
     executor: &mut dyn Executor,
 ) -> Flow {
+    let origin = &run.strategy.origin;
     for group in groups {
         for each in &group.moves {
             let Some(pod) = run.simulation.cluster().pod(each.pod) else { continue };
             let uid = pod.meta.uid.clone();
-            if run.input.handover.waiting.as_ref().is_some_and(|pods| !pods.contains(&uid)) {
+            if !run.input.handover.allows_single_move(origin, &uid) {
                 continue;
             } else if run.state.lacks_slots && pod.is_ready() {
                 // Deciding it would cost a prediction that is out of date by its turn.
-                run.state.waiting.insert(uid);
+                run.state.leave_to_follow_up(origin, Some(uid));
                 continue;
             }
             let assignment = Assignment {
@@ -104,7 +106,7 @@ fn make_single_moves(
                     moves: vec![*made],
                     remaining: 0,
                 }),
-                Outcome::Waits => drop(run.state.waiting.insert(uid)),
+                Outcome::Waits => run.state.leave_to_follow_up(origin, Some(uid)),
                 Outcome::Left | Outcome::Stays => {}
                 Outcome::Halted => return Flow::Continue(()),
             }

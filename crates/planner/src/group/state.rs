@@ -13,7 +13,7 @@ use super::{
     recent_moves::RecentMoves,
     stored::StoredGroups,
 };
-use crate::plan::{Handover, Input, Move, Origin};
+use crate::plan::{Handover, Input, Move, Origin, Unfinished};
 use crate::strategy::{Scene, SelectedNodes};
 use crate::usage::Usage;
 
@@ -29,8 +29,7 @@ pub(crate) struct CycleState<'a> {
     free_slots: usize,
     /// A move has not been made for lack of a slot.
     pub lacks_slots: bool,
-    /// The pods whose single moves are left to a follow-up.
-    pub waiting: HashSet<Uid>,
+    unfinished: Unfinished,
     single_moves: SingleMoves,
     pub evictions: Evictions,
     pub evictions_by_strategy: HashMap<Origin, Evictions>,
@@ -68,7 +67,7 @@ impl<'a> CycleState<'a> {
             groups,
             free_slots,
             lacks_slots: false,
-            waiting: HashSet::default(),
+            unfinished: Unfinished::default(),
             single_moves,
             evictions: input.handover.evictions.clone(),
             evictions_by_strategy: input.handover.evictions_by_strategy.clone(),
@@ -107,6 +106,11 @@ impl<'a> CycleState<'a> {
         }
     }
 
+    /// Gives the strategy a turn in the follow-up, for its groups or for this pod's single move.
+    pub fn leave_to_follow_up(&mut self, origin: &Origin, pod: Option<Uid>) {
+        self.unfinished.entry(origin.clone()).or_default().extend(pod);
+    }
+
     pub fn hand_over(&mut self) -> Handover {
         if !self.lacks_slots {
             self.single_moves.end_slow_start();
@@ -114,7 +118,7 @@ impl<'a> CycleState<'a> {
         Handover {
             evictions: std::mem::take(&mut self.evictions),
             evictions_by_strategy: std::mem::take(&mut self.evictions_by_strategy),
-            waiting: Some(std::mem::take(&mut self.waiting)),
+            unfinished: Some(std::mem::take(&mut self.unfinished)),
             single_moves: std::mem::take(&mut self.single_moves),
         }
     }

@@ -42,7 +42,7 @@ pub(super) fn run<'u>(
         let origin = &strategy.origin;
         if let Flow::Break(reason) = flow {
             plan.skipped.push(Skipped { origin: origin.clone(), reason: reason.to_owned() });
-        } else {
+        } else if input.handover.is_turn_of(origin) {
             executor.strategy_started(origin);
             let mut run = StrategyRun {
                 simulation,
@@ -60,7 +60,10 @@ pub(super) fn run<'u>(
         if input.policy.limits.allow_any() {
             state.groups.renew(origin);
         }
-        plan.has_group_under_way |= !state.groups.running_of(origin).is_empty();
+        if !state.groups.running_of(origin).is_empty() {
+            plan.has_group_under_way = true;
+            state.leave_to_follow_up(origin, None);
+        }
     }
     marks::store_changed(simulation, &mut state.groups, &mut plan, executor);
     marks::make_due_nominations(simulation, executor);

@@ -9,13 +9,16 @@ use foldhash::{HashMap, HashSet};
 use super::Origin;
 use crate::group::{limits::Evictions, pace::SingleMoves};
 
+/// The strategies that have work left, each with the pods whose single move has lacked a slot.
+pub(crate) type Unfinished = HashMap<Origin, HashSet<Uid>>;
+
 /// The default is for a process's first cycle.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Handover {
     pub(crate) evictions: Evictions,
     pub(crate) evictions_by_strategy: HashMap<Origin, Evictions>,
-    /// The pods whose single move was not decided, for lack of a slot. None lets every pod be decided.
-    pub(crate) waiting: Option<HashSet<Uid>>,
+    /// None for a regular cycle.
+    pub(crate) unfinished: Option<Unfinished>,
     pub(crate) single_moves: SingleMoves,
 }
 
@@ -24,5 +27,14 @@ impl Handover {
     #[must_use]
     pub fn for_regular_cycle(self) -> Self {
         Self { single_moves: self.single_moves, ..Self::default() }
+    }
+
+    pub(crate) fn is_turn_of(&self, origin: &Origin) -> bool {
+        self.unfinished.as_ref().is_none_or(|strategies| strategies.contains_key(origin))
+    }
+
+    pub(crate) fn allows_single_move(&self, origin: &Origin, pod: &Uid) -> bool {
+        let Some(strategies) = &self.unfinished else { return true };
+        strategies.get(origin).is_some_and(|waiting| waiting.contains(pod))
     }
 }

@@ -18,6 +18,7 @@ use std::borrow::Cow;
 pub use evictwise_rules::groups::PodKey;
 use evictwise_simulation::Simulation;
 
+pub(crate) use self::handover::Unfinished;
 pub use self::{
     handover::Handover,
     input::Input,
