@@ -36,13 +36,19 @@ pub(crate) fn run(run: &mut StrategyRun, executor: &mut dyn Executor) -> Flow {
 fn run_groups(run: &mut StrategyRun, executor: &mut dyn Executor) -> Flow {
     let stored = run.state.groups.running_of(&run.strategy.origin);
     let is_busy = running::carry_on(run, &stored, executor)?;
+    let origin = &run.strategy.origin;
     if let Err(why) = start::may_start(run, executor) {
         run.skip(why.to_string());
         return Flow::Continue(());
     } else if is_busy {
         // A search now would see pods that are only starting, and would soon be out of date.
         run.plan.has_group_under_way = true;
-        run.state.leave_to_follow_up(&run.strategy.origin, None);
+        run.state.leave_to_follow_up(origin, None);
+        return Flow::Continue(());
+    } else if run.state.lacks_slots
+        && let Some(pods) = run.input.handover.waiting_pods(origin)
+    {
+        run.state.leave_to_follow_up(origin, pods.iter().cloned());
         return Flow::Continue(());
     }
     let formed = match forming::form(run) {

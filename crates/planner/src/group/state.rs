@@ -106,9 +106,9 @@ impl<'a> CycleState<'a> {
         }
     }
 
-    /// Gives the strategy a turn in the follow-up, for its groups or for this pod's single move.
-    pub fn leave_to_follow_up(&mut self, origin: &Origin, pod: Option<Uid>) {
-        self.unfinished.entry(origin.clone()).or_default().extend(pod);
+    /// Gives the strategy a turn in the follow-up, for its groups or for these pods' single moves.
+    pub fn leave_to_follow_up(&mut self, origin: &Origin, pods: impl IntoIterator<Item = Uid>) {
+        self.unfinished.entry(origin.clone()).or_default().extend(pods);
     }
 
     pub fn hand_over(&mut self) -> Handover {

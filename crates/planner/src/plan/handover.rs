@@ -33,8 +33,12 @@ impl Handover {
         self.unfinished.as_ref().is_none_or(|strategies| strategies.contains_key(origin))
     }
 
+    /// None in a regular cycle, and for a strategy that has only groups left.
+    pub(crate) fn waiting_pods(&self, origin: &Origin) -> Option<&HashSet<Uid>> {
+        self.unfinished.as_ref()?.get(origin).filter(|pods| !pods.is_empty())
+    }
+
     pub(crate) fn allows_single_move(&self, origin: &Origin, pod: &Uid) -> bool {
-        let Some(strategies) = &self.unfinished else { return true };
-        strategies.get(origin).is_some_and(|waiting| waiting.contains(pod))
+        self.unfinished.is_none() || self.waiting_pods(origin).is_some_and(|it| it.contains(pod))
     }
 }

@@ -154,3 +154,9 @@ fn a_follow_up_leaves_the_room_of_a_replacement_that_is_still_to_come() {
         world.edit("Pod", "db-0", |it| it.set("/metadata/deletionTimestamp", json!(now())));
     assert_eq!(stopping.moves(), ["g-0>b"]);
 }
+
+#[test]
+fn a_later_strategy_gets_its_turn_once_an_earlier_one_has_left_slots() {
+    let world = clearing().with(node("d")).strategy(DUPLICATES, "").run(app("twin"), "d d");
+    assert_eq!(world.waves(), [3, 6, 12]);
+}
