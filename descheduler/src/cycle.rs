@@ -16,11 +16,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::departures::Departures;
-use crate::executor::{ApiExecutor, CycleProgress};
+use crate::executor::{ApiExecutor, CycleProgress, RateLimit};
 use crate::pause::{LivePause, PauseLog};
 use crate::steering::{self, SteeringCheck};
 use crate::{
-    Error, Rate, Settings,
+    Error, Settings,
     election::Leadership,
     files::Files,
     metrics::Metrics,
@@ -50,7 +50,7 @@ pub(crate) struct Runner {
     interval: Duration,
     plugins: Arc<Plugins>,
     departures: Departures,
-    rate: Option<Rate>,
+    rate: Option<RateLimit>,
     reported_denials: Vec<Permission>,
     /// As the last cycle found it.
     running_guard: Option<RunningGuard>,
@@ -92,7 +92,7 @@ impl Runner {
                 publishes_failures: false,
             },
             departures: Departures::new(settings.evictions_in_background),
-            rate: settings.eviction_rate,
+            rate: settings.eviction_rate.map(|rate| RateLimit::new(rate, Instant::now())),
             reported_denials: Vec::new(),
             running_guard: None,
             guard_namespace: settings.guard_namespace.clone(),
@@ -200,6 +200,7 @@ impl Runner {
         })
         .await?;
         self.departures = executor.departures;
+        self.rate = executor.rate;
         self.reporter.limits_reached(&plan, &mut self.reported_limits);
         self.reporter.cycle_finished(&plan, start.elapsed());
         if !self.reporter.dry_run {

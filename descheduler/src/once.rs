@@ -39,9 +39,7 @@ impl Runner {
         let cluster = std::mem::take(&mut *cluster.lock().await);
         let mirror = Mirror::resume(&self.server, &kinds, cluster, versions);
         // An error that ends no cycle, such as one namespace's refusal, does not end the run either.
-        let result = result.and(self.follow_up(&mirror).await);
-        std::mem::forget(mirror);
-        result
+        result.and(self.follow_up(&mirror).await)
     }
 
     /// Moves start slowly, so the regular cycle has made only the first few.

@@ -1,6 +1,7 @@
 //! Turns the planner's moves into evictions. It runs on the planner's blocking thread.
 
 mod hourly_limit;
+mod rate_limit;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -17,8 +18,9 @@ use tokio::{runtime::Handle, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
+pub(crate) use self::rate_limit::RateLimit;
 use crate::{
-    Rate, departures::Departures, election::Leadership, pause::LivePause, reporter::Reporter,
+    departures::Departures, election::Leadership, pause::LivePause, reporter::Reporter,
     steering::IntentStore,
 };
 
@@ -39,7 +41,7 @@ pub(crate) struct ApiExecutor {
     /// When the cycle took its model, which no watch changes after that.
     pub model_taken: Instant,
     pub grace_period_seconds: Option<u32>,
-    pub rate: Option<Rate>,
+    pub rate: Option<RateLimit>,
     pub hourly_limit: Option<u32>,
     pub pause: LivePause,
     pub stop: CancellationToken,
@@ -51,7 +53,6 @@ pub(crate) struct ApiExecutor {
 pub(crate) struct CycleProgress {
     /// The first error that was no verdict on the pod.
     pub failure: Option<evictwise_client::Error>,
-    requests: u32,
     first_request: Option<Instant>,
     strategy_start: Option<Instant>,
 }
@@ -254,22 +255,19 @@ impl ApiExecutor {
     /// Keeps to the rate, and says whether the cycle may still evict.
     fn wait_for_turn(&mut self) -> bool {
         let first = *self.progress.first_request.get_or_insert_with(Instant::now);
-        let beyond_burst =
-            |rate: Rate| (self.progress.requests + 1).saturating_sub(rate.burst.max(1));
-        let wait = self
-            .rate
-            .map_or(Duration::ZERO, |rate| rate.spacing.saturating_mul(beyond_burst(rate)));
-        if wait.max(first.elapsed()) > MAX_EVICTING_TIME {
+        let now = Instant::now();
+        let turn = self.rate.as_ref().map_or(now, |rate| rate.next_turn(now));
+        if turn - first > MAX_EVICTING_TIME {
             warn!("the cycle has been evicting for a minute; the rest is left to the next one");
             return false;
         }
-        if !wait.is_zero() {
-            self.runtime.block_on(
-                self.stop
-                    .run_until_cancelled(async { tokio::time::sleep_until(first + wait).await }),
-            );
+        if turn > now {
+            let wait = async { tokio::time::sleep_until(turn).await };
+            self.runtime.block_on(self.stop.run_until_cancelled(wait));
         }
-        self.progress.requests += 1;
+        if let Some(rate) = &mut self.rate {
+            rate.take_turn(turn);
+        }
         self.may_evict()
     }
 
