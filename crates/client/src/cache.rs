@@ -12,11 +12,11 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::{ApiServer, Error, Record, Store, Stored, Written};
+use crate::{ApiServer, Error, Record, Store, Stored, Written, retry::RetryPause};
 
 /// How long a process that has made a Lease waits for its own watch to show that.
 const WATCH_PATIENCE: Duration = Duration::from_secs(1);
-/// Before a failed watch lists again. It doubles while one failure follows another.
+/// Before a failed watch lists again.
 const FIRST_PAUSE: Duration = Duration::from_millis(800);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -119,7 +119,7 @@ impl<T: Record + Clone> Cache<T> {
     /// Learns what others write, as they write it.
     pub async fn watch(&self) -> Infallible {
         let mut has_warned = false;
-        let mut pause = FIRST_PAUSE;
+        let mut pause = RetryPause::new(FIRST_PAUSE, LONGEST_PAUSE);
         loop {
             let started = Instant::now();
             let mut versions = pin!(self.store.watch());
@@ -146,12 +146,11 @@ impl<T: Record + Clone> Cache<T> {
                 }
             }
             if started.elapsed() > LONGEST_PAUSE {
-                pause = FIRST_PAUSE;
+                pause.reset();
             }
             // The API server may come back on a backup of etcd. A watch that resumed would then
             // wait in silence for versions that are far ahead, so a new one lists afresh.
-            tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            pause.wait().await;
         }
     }
 }

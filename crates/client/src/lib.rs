@@ -20,6 +20,7 @@ mod patch;
 mod read;
 mod redact;
 mod request;
+mod retry;
 mod running_guard;
 mod scales;
 mod server;

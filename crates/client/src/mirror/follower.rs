@@ -26,6 +26,7 @@ use super::{Change, Health, Shared, listing::Listing};
 use crate::{
     Error, Request, Verb,
     list::Pages,
+    retry::RetryPause,
     watch::{Event, GRACE, Identified, Type, Watch, version_number},
 };
 
@@ -67,7 +68,7 @@ pub(super) async fn run(shared: Arc<Shared>, kind: Kind, version: Option<Name>) 
         lacks_proof: false,
         may_not_watch: false,
     };
-    let mut pause = FIRST_PAUSE;
+    let mut pause = RetryPause::new(FIRST_PAUSE, LONGEST_PAUSE);
     loop {
         let started = Instant::now();
         let result = match follower.version.clone() {
@@ -75,7 +76,7 @@ pub(super) async fn run(shared: Arc<Shared>, kind: Kind, version: Option<Name>) 
             None => follower.list().await,
         };
         match result {
-            Ok(()) if started.elapsed() >= VITAL_TERM => pause = FIRST_PAUSE,
+            Ok(()) if started.elapsed() >= VITAL_TERM => pause.reset(),
             // A server that ends each watch at once must not be asked in a tight loop.
             Ok(()) if follower.lacks_proof => sleep(FIRST_PAUSE).await,
             Ok(()) => {}
@@ -85,8 +86,7 @@ pub(super) async fn run(shared: Arc<Shared>, kind: Kind, version: Option<Name>) 
             }
             Err(error) => {
                 follower.failed(&error);
-                sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
-                pause = LONGEST_PAUSE.min(pause * 2);
+                pause.wait().await;
             }
         }
     }
